@@ -1,0 +1,67 @@
+"""Opening input files. Only the named local file is ever read: no URL, protocol, playlist or pattern."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Stream
+
+from ltxchain.errors import InputError, warn
+from ltxchain.media.quoting import quote
+
+# Formats that hold their own data. FFmpeg's others include playlists, which name further files and URLs.
+_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,dv,nut,ivf,yuv4mpegpipe,gif,apng,"
+    "wav,w64,aiff,caf,au,flac,mp3,aac,ac3,eac3,dts,ogg,wv,ape,tta,amr"
+)
+
+
+def check_file(path: Path) -> None:
+    """Refuse anything but a regular file with something in it. Reading a pipe could wait for ever."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise InputError(f"{quote(path)} does not exist; check its name and folder") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{quote(path)} cannot be opened ({reason(error)}); check the path") from None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+        raise InputError(f"{quote(path)} is {kind}; name a file")
+    if status.st_size == 0:
+        raise InputError(f"{quote(path)} is empty; copy or export it again")
+
+
+def reason(error: BaseException) -> str:
+    """The cause of a library's error, without the file name and code that come with it."""
+    return str(getattr(error, "strerror", None) or error)
+
+
+@contextmanager
+def open_media(path: Path) -> Iterator[InputContainer]:
+    """Open sound or video. Whatever FFmpeg rejects while it is open becomes an `InputError`."""
+    check_file(path)
+    options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    try:
+        with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
+            yield container
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{quote(path)} cannot be read as sound or video ({reason(error)}); "
+            "use a complete file in a format such as MP4, MKV, WAV, FLAC or MP3"
+        ) from error
+
+
+def decode(path: Path, container: InputContainer, stream: Stream) -> Iterator[Any]:
+    """A stream's frames. Damaged packets are passed over, as a player would, with one warning."""
+    warned = False
+    for packet in container.demux(stream):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if not warned:
+                warn(f"{quote(path)} is damaged, and part of its {stream.type} is left out; export it again")
+            warned = True

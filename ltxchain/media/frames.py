@@ -1,0 +1,48 @@
+"""Reading frames back, by number, from a video that ltxchain wrote."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from ltxchain.errors import InputError
+from ltxchain.media.files import open_media
+from ltxchain.media.images import Pixels
+from ltxchain.media.quoting import quote
+from ltxchain.media.video import frames_from, shown, video_stream
+from ltxchain.media.writer import KEYFRAME_INTERVAL, RATE_TAG
+
+
+def read_frames(path: Path, indices: Sequence[int] | None = None) -> Pixels:
+    """The frames numbered `indices`, from 0 and in any order, or all of them: [n, H, W, 3]."""
+    if indices is None:
+        converter = VideoReformatter()
+        return np.stack([shown(timed.frame, converter) for timed in frames_from(path)])
+    if len(indices) == 0:
+        return read_frames(path, [0])[:0]
+    found = dict(numbered_frames(path, indices))
+    return np.stack([found[index] for index in indices])
+
+
+def numbered_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
+    """Each of those frames once, in the video's order, with one in memory at a time."""
+    with open_media(path) as container:
+        stream = video_stream(path, container)
+        fps = Fraction(container.metadata.get(RATE_TAG) or stream.average_rate or 1)
+    converter = VideoReformatter()
+    source, position = None, 0
+    for index in sorted(set(map(int, indices))):
+        if source is None or index - position > KEYFRAME_INTERVAL // 4:
+            source = frames_from(path, (index + Fraction(1, 2)) / fps)
+        for timed in source:
+            position = round(timed.start * fps)
+            if position >= index:
+                break
+        if position != index:
+            raise InputError(
+                f"{quote(path)} has no frame {index}; frames count from 0, and the nearest is {position}",
+                "indices",
+            )
+        yield index, shown(timed.frame, converter)

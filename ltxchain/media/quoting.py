@@ -1,0 +1,18 @@
+"""Showing what a user gave us inside a message: on one line, escaped and short."""
+
+import os
+import reprlib
+
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 60, 60
+_PATHS = reprlib.Repr()
+_PATHS.maxstring = 240
+
+
+def quote(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return _PATHS.repr(os.fspath(value))
+    try:
+        return _SHORT.repr(value)
+    except ValueError:  # Python declines to print an integer of thousands of digits.
+        return "a number with thousands of digits"

@@ -1,0 +1,174 @@
+"""One value of a script at a time. A reader's error is the rest of a sentence that starts with the key."""
+
+import datetime
+import math
+import numbers
+import os
+import re
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+
+from ltxchain.errors import InputError
+from ltxchain.media.quoting import quote
+from ltxchain.track.parts import Join
+
+MOST_PIXELS = 4096  # a side
+MOST_SECONDS = 4 * 3600
+MOST_FPS = 120
+LATENT_FRAMES = 8
+
+# Bounded, and with no exponent: Fraction("1e999999999") would compute all of its digits.
+_DECIMAL = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:\.\d{1,30})?)", re.ASCII)
+_RATIO = re.compile(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", re.ASCII)
+_NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120)]
+
+
+def size(value: object) -> tuple[int, int]:
+    sides = re.split("[xX\N{MULTIPLICATION SIGN}]", value, maxsplit=2) if isinstance(value, str) else value
+    if not isinstance(sides, list | tuple) or len(sides) != 2:
+        sides = [None, None]
+    width, height = map(_whole, sides)
+    if width is None or height is None:
+        raise _must_be("a width and a height, such as '768x512'", value)
+    if not (2 <= width <= MOST_PIXELS and 2 <= height <= MOST_PIXELS):
+        raise _must_be(f"from 2 to {MOST_PIXELS:,} pixels a side", value)
+    if width % 2 or height % 2:
+        raise _must_be(f"even on both sides, such as '{width + width % 2}x{height + height % 2}'", value)
+    return width, height
+
+
+def fps(value: object) -> Fraction:
+    ratio = _RATIO.fullmatch(value.strip()) if isinstance(value, str) else None
+    rate = Fraction(int(ratio[1]), int(ratio[2])) if ratio else _number(value)
+    if rate is None or not 1 <= rate <= MOST_FPS:
+        raise _must_be(f"a rate from 1 to {MOST_FPS}, such as 24, 29.97 or '30000/1001'", value)
+    if not ratio and not isinstance(value, Fraction):
+        rate = next((ntsc for ntsc in _NTSC_RATES if abs(rate - ntsc) < 0.005), rate)
+    return rate.limit_denominator(1001)  # 100 / 3 means a third, and containers count in 32 bits.
+
+
+def seed(value: object) -> int:
+    return _integer(value, 0, 2**63 - 1)
+
+
+def window(value: object) -> int:
+    return _on_latent_grid(value, 17, 481)
+
+
+def overlap(value: object) -> int:
+    return _on_latent_grid(value, 1, 473)
+
+
+def stages(value: object) -> int:
+    count = _whole(value)
+    if count not in (1, 2):
+        raise _must_be("1 or 2", value)
+    return count
+
+
+def drift(value: object) -> float:
+    amount = _number(value)
+    if amount is None or not 0 <= amount <= 1:
+        raise _must_be("a number from 0 to 1", value)
+    return float(amount)
+
+
+def strength(value: object) -> float:
+    amount = _number(value)
+    if amount is None or not 0 < amount <= 1:
+        raise _must_be("a number above 0 and at most 1", value)
+    return float(amount)
+
+
+def frames(value: object) -> int:
+    return _integer(value, 1, MOST_SECONDS * MOST_FPS)
+
+
+def time(value: object) -> Fraction:
+    seconds = _seconds(value)
+    if not 0 <= seconds <= MOST_SECONDS:
+        raise _must_be(f"from 0 to 4 hours ({MOST_SECONDS:,} s)", value)
+    return seconds
+
+
+def length(value: object) -> Fraction:
+    seconds = _seconds(value)
+    if not 0 < seconds <= MOST_SECONDS:
+        raise _must_be(f"above 0 and at most 4 hours ({MOST_SECONDS:,} s)", value)
+    return seconds
+
+
+def prompt(value: object) -> str:
+    if not isinstance(value, str):
+        raise _must_be("text", value)
+    if not value.strip():
+        raise InputError("is empty; describe what is seen and heard")
+    if broken := re.search("[\ud800-\udfff]", value):  # what undecodable bytes in an argument become
+        raise InputError(f"holds {quote(broken[0])}, which is not a character; give it as UTF-8")
+    return value.strip()
+
+
+def join(value: object) -> Join:
+    if not isinstance(value, str) or value not in ("continue", "cut"):
+        raise _must_be("'continue' or 'cut'", value)
+    return "cut" if value == "cut" else "continue"
+
+
+def path(value: object, folder: Path) -> Path:
+    name = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(name, str) or not name.strip():
+        raise _must_be("the path of a file", value)
+    if re.match(r"[a-zA-Z][\w+.:-]+://", name):
+        raise InputError(f"{quote(name)} is a URL, and only local files are read; download it first")
+    if "\0" in name:
+        raise _must_be("a path without null characters", value)
+    return folder / os.path.expanduser(name)  # noqa: PTH111 (Path's own raises on "~draft.png")
+
+
+def _must_be(wanted: str, value: object) -> InputError:
+    return InputError(f"must be {wanted}, not {quote(value)}")
+
+
+def _number(value: object) -> Fraction | None:
+    """The number as it was typed: 0.1 is a tenth, not the nearest binary fraction."""
+    if isinstance(value, bool):
+        return None
+    if isinstance(value, numbers.Rational):
+        return Fraction(int(value.numerator), int(value.denominator))
+    if isinstance(value, numbers.Real | Decimal):
+        return Fraction(repr(float(value))) if math.isfinite(value) else None
+    if isinstance(value, str) and _DECIMAL.fullmatch(value.strip()):
+        return Fraction(value.strip())
+    return None
+
+
+def _whole(value: object) -> int | None:
+    number = _number(value)
+    return int(number) if number is not None and number.denominator == 1 else None
+
+
+def _integer(value: object, least: int, most: int) -> int:
+    number = _whole(value)
+    if number is None or not least <= number <= most:
+        raise _must_be(f"a whole number from {least} to {most:,}", value)
+    return number
+
+
+def _on_latent_grid(value: object, least: int, most: int) -> int:
+    count = _integer(value, least, most)
+    if extra := (count - 1) % LATENT_FRAMES:
+        raise _must_be(f"8k+1 frames, such as {count - extra} or {count - extra + LATENT_FRAMES}", value)
+    return count
+
+
+def _seconds(value: object) -> Fraction:
+    if isinstance(value, datetime.time):  # TOML reads an unquoted 00:01:06.5 as a time of day.
+        value = value.isoformat()
+    if isinstance(value, str) and (clock := _CLOCK.fullmatch(value.strip())):
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3])
+    seconds = _number(value)
+    if seconds is None:
+        raise _must_be("a time, such as 6.5 (seconds) or '1:06.5'", value)
+    return seconds
