@@ -15,7 +15,7 @@ from ltxchain.media.files import open_media
 from ltxchain.media.images import Pixels, Size, fill, warn_if_small
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples, read_sound_at
-from ltxchain.media.video import frames_from, shown, video_stream
+from ltxchain.media.video import frames_from, is_hdr, shown, video_stream
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def read_footage(path: Path, frames: int, fps: Fraction, size: Size, sample_rate
         stated_end = Fraction((container.start_time or 0) + (container.duration or 0), 1_000_000)
     # The header's length is only a place to start looking: it may be the sound's, or wrong.
     [last] = deque(frames_from(path, stated_end - 1), maxlen=1)
+    if is_hdr(last.frame):
+        warn(f"{quote(path)} is HDR and is converted to SDR, which can clip highlights; export it as SDR")
     end = last.start + last.seconds
     # Sampling mid-frame keeps rounded timestamps from picking a neighbour, and ends on the clip's last frame.
     final = end - min(last.seconds, 1 / fps) / 2

@@ -88,11 +88,26 @@ def _decoded(path: Path) -> Generator[av.AudioFrame, None, None]:
     with open_media(path) as container:
         stream = container.streams.best("audio")
         frames = iter(()) if stream is None else decode(path, container, stream)
-        first = next(frames, None)
-        if first is None:
+        held = next(frames, None)
+        if held is None:
             raise InputError(f"{quote(path)} has no sound in it; use a sound file, or a video with sound")
-        yield first
-        yield from frames
+        for frame in frames:
+            yield held
+            held = frame
+        yield _without_padding(held) if "mp4" in container.format.name else held
+
+
+def _without_padding(last: av.AudioFrame) -> av.AudioFrame:
+    """AAC pads its last frame. MP4 says by how much, but FFmpeg decodes it all: a picture frame too many."""
+    count = round(last.duration * (last.time_base or 0) * last.sample_rate)
+    if not 0 < count < last.samples:
+        return last
+    queue = av.AudioFifo()
+    pts, last.pts = last.pts, None  # A FIFO takes only timestamps that start from 0.
+    queue.write(last)
+    trimmed = queue.read(count) or last
+    trimmed.pts = pts
+    return trimmed
 
 
 def _stereo(path: Path, frames: Iterable[av.AudioFrame], rate: int) -> Iterator[Samples]:

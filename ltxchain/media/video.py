@@ -58,10 +58,13 @@ def frames_from(path: Path, time: Fraction | None = None) -> Generator[TimedFram
     raise InputError(f"{quote(path)} has no frame that can be decoded; export it again")
 
 
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
 def shown(frame: av.VideoFrame, converter: VideoReformatter, pixel_aspect: Fraction = Fraction(1)) -> Pixels:
     """The frame in RGB: upright, with square pixels, and in standard dynamic range."""
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-    is_hdr = frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
     # Players take untagged HD video for BT.709, where FFmpeg would take it for BT.601.
     untagged_hd = frame.colorspace == _UNTAGGED and (frame.width >= 1280 or frame.height > 576)
     image = Image.fromarray(
@@ -69,8 +72,8 @@ def shown(frame: av.VideoFrame, converter: VideoReformatter, pixel_aspect: Fract
             frame,
             format="rgba" if has_alpha else "rgb24",
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
-            dst_color_trc=ColorTrc.BT709 if is_hdr else None,
-            dst_color_primaries=ColorPrimaries.BT709 if is_hdr else None,
+            dst_color_trc=ColorTrc.BT709 if is_hdr(frame) else None,
+            dst_color_primaries=ColorPrimaries.BT709 if is_hdr(frame) else None,
             interpolation=ACCURATE,
         ).to_ndarray()
     )
@@ -85,7 +88,7 @@ def _seek(container: InputContainer, stream: av.VideoStream, time: Fraction) -> 
     if time <= 0 or stream.time_base is None:
         return False
     try:
-        container.seek(int(time / stream.time_base), stream=stream)
+        container.seek(min(int(time / stream.time_base), 2**62), stream=stream)
     except av.FFmpegError:  # Not every format can seek, and decoding from the start gives the same frames.
         return False
     return True
@@ -96,8 +99,12 @@ def _timed(frames: Iterator[av.VideoFrame], stream: av.VideoStream) -> Iterator[
     usual = 1 / (stream.guessed_rate or Fraction(25))
     end = Fraction(0)
     for frame in frames:
-        start = end if frame.pts is None else frame.pts * tick
+        # AVI stores no presentation times, and FFmpeg's guesses at them are out of order.
+        stamp = frame.dts if stream.container.format.name == "avi" else frame.pts
+        start = end if stamp is None else stamp * tick
         seconds = frame.duration * tick or usual
+        if stream.duration:  # MP4 lists durations in decoding order, so the last frame can get another's.
+            seconds = min(seconds, max(((stream.start_time or 0) + stream.duration) * tick - start, usual))
         end = start + seconds
         yield TimedFrame(frame, start, seconds)
 

@@ -137,6 +137,8 @@ class _Encoder:
             options |= {"movflags": "+faststart", "movie_timescale": str(sample_rate)}
             self.container = av.open(f"file:{path}", "w", "mp4", container_options=options)
             quality = {"crf": "17", "preset": "veryfast", "g": str(KEYFRAME_INTERVAL)}
+            # Without this, the bytes differ from run to run at some sizes, on a processor with AVX-512.
+            quality["x264-params"] = "cpu-independent=1"
             tags = dict.fromkeys(("colorspace", "color_primaries", "color_trc"), "bt709")
             self._video = self._add_video("libx264", "yuv420p", size, quality | tags | {"color_range": "tv"})
             self._audio = self.container.add_stream("aac", sample_rate, layout="stereo", bit_rate=256_000)

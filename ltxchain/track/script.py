@@ -87,6 +87,7 @@ def _advice(line: str) -> str:
     """The line at fault, and the fix if it shows one of the usual slips."""
     for sign, fix in (
         ("[\u201c\u201d]", "use straight quotes"),
+        ("\u00a0", "replace the no-break space with a plain one"),
         (r"\\", "write paths with / in place of \\"),
         (r"""=\s*(?!true|false)(\d+[:x/]\d|[^\W\d])""", "put text, sizes and times such as 1:06 in quotes"),
         (r"=\s*\d+,\d", "write decimals with a point"),

@@ -1,0 +1,160 @@
+import tracemalloc
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.media.footage import read_footage
+from tests.media_files import (
+    RED,
+    corners,
+    flat,
+    numbered,
+    numbers,
+    quadrants,
+    tone,
+    write_clip,
+    write_image,
+    write_sound,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def tail(path, frames=9, fps=24, size=(64, 48)):
+    return read_footage(path, frames, Fraction(fps), size, 48_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp4", "libx264"),
+        ("a:b %d.mkv", "libx264"),
+        ("a.ts", "libx264"),
+        ("a.flv", "libx264"),
+        ("a.avi", "libx264"),
+        ("a.avi", "mpeg4"),
+        ("a.mpg", "mpeg2video"),
+        ("a.webm", "libvpx"),
+    ],
+)
+def test_the_last_frames_come_once_each(tmp_path, name, codec):
+    fps = Fraction(30000, 1001)
+    footage = tail(write_clip(tmp_path / name, numbered(100), fps, codec=codec), 25, fps)
+    assert numbers(footage.frames) == list(range(75, 100))
+    assert footage.sound is None
+
+
+@pytest.mark.parametrize(("own_fps", "expected"), [(48, [51, 53, 55, 57, 59]), (12, [57, 58, 58, 59, 59])])
+def test_another_rate_keeps_its_speed(tmp_path, own_fps, expected):
+    assert numbers(tail(write_clip(tmp_path / "a.mp4", numbered(60), own_fps), 5).frames) == expected
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_variable_rate_follows_the_timestamps(tmp_path, name):
+    path = write_clip(tmp_path / name, numbered(8), ticks=[0, 1, 2, 3, 7, 8, 10, 11])
+    assert numbers(tail(path, 10).frames) == [2, 3, 3, 3, 3, 4, 5, 5, 6, 7]
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_short_clip_is_padded_at_the_front(tmp_path, count):
+    sound = tone(500, count / 24)
+    path = write_clip(tmp_path / "a.mov", numbered(count), sound=sound, sound_codec="pcm_s16le")
+    with pytest.warns(LtxchainWarning, match=f"gives {count} of the 9 frames"):
+        footage = tail(path)
+    assert numbers(footage.frames) == [0] * (9 - count) + list(range(count))
+    assert_allclose(footage.sound, np.pad(sound, ((0, 0), ((9 - count) * 2000, 0))), atol=1e-4)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_rotation_and_mirror_tags_are_applied(tmp_path, degrees, mirrored):
+    path = write_clip(tmp_path / "a.mp4", quadrants()[None], rotation=(degrees, mirrored))
+    shown = np.rot90(quadrants(), degrees // 90)[:, :: -1 if mirrored else 1]
+    assert_allclose(corners(tail(path, 1, size=shown.shape[1::-1]).frames[0]), corners(shown), atol=8)
+
+
+def test_wide_pixels_are_made_square(tmp_path):
+    squeezed = np.vstack([flat(RED, (32, 8)), flat((0, 0, 0), (32, 40))])
+    path = write_clip(tmp_path / "a.mp4", squeezed[None], pixel_aspect=Fraction(2))
+    assert_allclose(tail(path, 1).frames[0, 2, 32], RED, atol=8)  # Cropping would have lost this edge.
+
+
+@pytest.mark.parametrize(
+    ("size", "encoding"),
+    [
+        ((64, 48), {"matrix": "ITU709", "options": {"colorspace": "bt709"}}),
+        ((64, 48), {"matrix": "ITU601"}),
+        ((1280, 720), {"matrix": "ITU709"}),
+        ((1280, 720), {"matrix": "ITU601", "options": {"colorspace": "smpte170m"}}),
+        ((64, 48), {"options": {"color_range": "pc"}}),
+        ((64, 48), {"pixel_format": "yuv422p10le"}),
+        ((1280, 720), {"codec": "png", "pixel_format": "rgb24"}),
+    ],
+)
+def test_colours_are_those_a_player_shows(tmp_path, size, encoding):
+    path = write_clip(tmp_path / "a.mov", flat((220, 40, 30), size)[None], **encoding)
+    assert_allclose(tail(path, 1).frames[0], flat((220, 40, 30)), atol=3)
+
+
+def test_hdr_is_brought_into_the_standard_range(tmp_path):
+    tags = {"colorspace": "bt2020nc", "color_primaries": "bt2020", "color_trc": "smpte2084"}
+    paper_white = flat((148, 148, 148))[None]  # 203 cd/m2 on the PQ curve
+    path = write_clip(tmp_path / "a.mp4", paper_white, pixel_format="yuv420p10le", options=tags)
+    with pytest.warns(LtxchainWarning, match="is HDR"):
+        assert tail(path, 1).frames.min() > 175
+
+
+def test_colour_under_transparency_stays_hidden(tmp_path):
+    path = write_clip(tmp_path / "a.mov", flat((0, 255, 0, 0))[None], codec="png", pixel_format="rgba")
+    assert tail(path, 1).frames.max() == 0
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "flac"), ("a.ts", "aac")])
+@pytest.mark.parametrize(("start", "seconds"), [(0, 2), (0, 4), (Fraction(1, 2), 1.4)])
+def test_sound_lines_up_with_the_frames(tmp_path, name, codec, start, seconds):
+    sound = np.zeros((2, round(seconds * 44_100)), np.float32)
+    click = round((1.75 - start) * 44_100)  # at frame 42 of 48
+    sound[:, click - 20 : click + 21] = 0.8 * np.hanning(41)
+    path = write_clip(
+        tmp_path / name, numbered(48), sound=sound, rate=44_100, sound_start=start, sound_codec=codec
+    )
+    footage = tail(path)
+    assert numbers(footage.frames) == list(range(39, 48))
+    assert footage.sound.shape == (2, 18_000)
+    assert footage.sound[0].argmax() == pytest.approx(3 * 2000, abs=72)  # Matroska rounds to 1 ms.
+
+
+def test_only_the_tail_is_kept_in_memory(tmp_path):
+    frames = numbered(600)
+    path = write_clip(tmp_path / "a.mp4", frames, options={"g": "600", "preset": "ultrafast"})
+    tracemalloc.start()
+    footage = tail(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert numbers(footage.frames) == list(range(591, 600))
+    assert peak < frames.nbytes / 5
+
+
+def test_an_album_cover_is_not_footage(tmp_path):
+    cover = write_image(tmp_path / "a.png", quadrants()).read_bytes()
+    entry = b"\0image/png\0\3\0" + cover
+    tag = b"APIC" + len(entry).to_bytes(4) + bytes(2) + entry
+    song = write_sound(tmp_path / "a.mp3", tone(440, 0.5), id3v2_version="0")
+    song.write_bytes(b"ID3\3" + bytes(4) + bytes(divmod(len(tag), 128)) + tag + song.read_bytes())
+    with av.open(song) as container:
+        assert container.streams.video
+    with pytest.raises(InputError, match="has no video"):
+        tail(song)
+
+
+def test_files_without_usable_video_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.wav' has no video"):
+        tail(write_sound(tmp_path / "a.wav", tone(440, 0.1)))
+    path = write_clip(tmp_path / "a.mp4", numbered(24))
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(InputError, match=r"a\.mp4' cannot be read"):
+        tail(path)

@@ -1,0 +1,298 @@
+import json
+import pickle
+import time
+import tomllib
+from dataclasses import FrozenInstanceError
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ltxchain.errors import InputError
+from ltxchain.track.track import Keyframe, Retake, Shot, Track, one_shot
+from tests.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
+
+SCRIPT = """\
+size = "960x544"
+fps = 24
+seed = 7
+audio = "song.wav"
+
+[[shot]]
+prompt = '''
+ Un café
+sous la pluie '''
+seconds = 1
+image = "é.png"
+
+[[shot]]
+prompt = "The stairs"
+frames = 8
+
+[[shot]]
+prompt = "The lamp"
+join = "cut"
+video = "clip.mp4"
+
+[[keyframe]]
+at = "0:01.5"
+image = "é.png"
+strength = 0.8
+
+[[retake]]
+start = 0.5
+end = 1.0
+seed = 11
+"""
+
+
+@pytest.fixture(scope="module")
+def media(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("media").resolve()
+    write_image(folder / "é.png", quadrants())
+    write_clip(folder / "clip.mp4", numbered(3))
+    write_sound(folder / "song.wav", tone(440, 2.01, 8_000, 1), 8_000)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def beside_the_media(media, monkeypatch):
+    monkeypatch.chdir(media)
+
+
+def shot(**fields):
+    return {"prompt": "a ball", "seconds": 2} | fields
+
+
+def read(name, content):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return Track.read(name)
+
+
+def test_a_script_resolves_to_frames_and_paths_beside_it(media, tmp_path, monkeypatch):
+    (media / "story.toml").write_text(SCRIPT, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    track = Track.read(media / "story.toml")
+    assert (track.size, track.fps, track.seed, track.audio) == ((960, 544), 24, 7, media / "song.wav")
+    assert track.frames == 49  # 2.01 s is 48.24 frames, and none of the song is lost.
+    assert track.shots == (
+        Shot("Un café\nsous la pluie", 0, 24, "cut", media / "é.png", None),
+        Shot("The stairs", 24, 32, "continue", None, None),
+        Shot("The lamp", 32, 49, "cut", None, media / "clip.mp4"),
+    )
+    assert track.keyframes == (Keyframe(36, media / "é.png", 0.8),)
+    assert track.retakes == (Retake(12, 24, 11, None),)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.toml", "\ufeff" + SCRIPT.replace("\n", "\r\n")),
+        ("a.TOML", SCRIPT.replace("= 24", "= 24.0").replace("= 8", "= 8.0").replace("= 1\n", "= 1.0\n")),
+        ("a.toml", SCRIPT.replace('"960x544"', "[960, 544]").replace('"0:01.5"', "00:00:01.5")),
+        ("a.toml", SCRIPT.replace("960x544", "960 \u00d7 544").replace("]]", "s]]")),
+        ("a.json", "\ufeff" + json.dumps(tomllib.loads(SCRIPT) | {"window": None}, ensure_ascii=False)),
+    ],
+    ids=["bom-crlf", "floats", "pair-and-time", "plurals", "json"],
+)
+def test_scripts_read_the_same_however_they_are_saved(name, text):
+    assert read(name, text) == Track(**tomllib.loads(SCRIPT))
+
+
+def test_the_worked_example():
+    track = Track.read(Path(__file__).parents[1] / "docs/examples/story.toml")
+    assert [(shot.start, shot.join) for shot in track.shots] == [(0, "cut"), (96, "continue"), (192, "cut")]
+
+
+def test_defaults():
+    track = one_shot("a ball", seconds=None, size=None, seed=None)
+    assert (track.size, track.fps, track.seed, track.frames) == (None, 24, 0, 120)
+    assert (track.window, track.overlap, track.stages, track.drift) == (121, 25, 2, 0)
+    assert track == Track(shots=[{"prompt": "a ball"}])
+
+
+def test_a_track_is_an_immutable_value():
+    track = one_shot("a ball", size=(np.int64(64), 48.0), seed=2**63 - 1, retakes=[{"start": 0, "end": 5}])
+    with pytest.raises(FrozenInstanceError):
+        track.seed = 1
+    assert {pickle.loads(pickle.dumps(track))} == {track}
+    assert (
+        repr(track)
+        == f"<Track 'a ball': 5 s, 120 frames at 24 fps, 64x48, 1 shot, 1 retake, seed {2**63 - 1}>"
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "rate"),
+    [
+        (23.976, "24000/1001"),
+        ("23.98", "24000/1001"),
+        (29.97, "30000/1001"),
+        (30000 / 1001, "30000/1001"),
+        ("30000/1001", "30000/1001"),
+        (59.94, "60000/1001"),
+        (12.5, "25/2"),
+        (100 / 3, "100/3"),
+        ("2997/100", "2997/100"),
+    ],
+)
+def test_rates_are_exact(given, rate):
+    assert one_shot("a", fps=given).fps == Fraction(rate)
+
+
+@pytest.mark.parametrize(
+    ("given", "frames"), [("1:06.5", 1596), ("1:00:01", 86_424), ("2.5", 60), (14_400, 345_600)]
+)
+def test_times(given, frames):
+    assert one_shot("a", seconds=given).frames == frames
+
+
+def test_ten_thousand_shots_neither_drift_nor_take_long():
+    started = time.process_time()
+    track = Track(fps=29.97, shots=[shot(seconds=1.1, join="cut", image="é.png")] * 10_000)
+    assert time.process_time() - started < 5
+    assert track.frames == round(11_000 * Fraction(30000, 1001))
+    assert [shot.start for shot in track.shots[1:]] == [shot.end for shot in track.shots[:-1]]
+
+
+def test_a_shot_in_frames_keeps_them_after_a_half_frame():
+    last = Track(fps=25, shots=[shot(seconds=0.5), shot(seconds=None, frames=9)]).shots[1]
+    assert last.end - last.start == 9
+
+
+def test_a_given_length_overrides_the_soundtrack_and_home_is_expanded(media, monkeypatch):
+    monkeypatch.setenv("HOME", str(media))
+    track = one_shot("a", audio="~/song.wav", seconds=9)
+    assert (track.frames, track.audio) == (216, media / "song.wav")
+
+
+BAD_ARGUMENTS = {
+    "prompt": ["", " \n", None, 5, "\udcff"],
+    "seconds": [
+        0,
+        -1,
+        0.01,
+        14_401,
+        True,
+        float("nan"),
+        float("inf"),
+        "1e999999999",
+        "1:75",
+        "1,5",
+        10**5000,
+    ],
+    "frames": [0, 1.5, 345_601, "many"],
+    "size": ["0x0", "4098x64", "65x64", "64", "8x8x8", 64, [64], [64, True], "9" * 5000 + "x2"],
+    "fps": [0, 0.5, 121, "1/0", "1e999999999", False],
+    "seed": [-1, 2**63, 0.5, [1]],
+    "window": [9, 120, 489, 25],
+    "overlap": [0, 24, 121],
+    "stages": [0, 3, True],
+    "drift": [-0.1, 1.1],
+    "image": ["gone.png", "song.wav", ".", "", 5, "a\0", "file:///é.png", "x" * 5000, "~nobody-here/a"],
+    "video": ["song.wav", "é.png"],
+    "audio": ["clip.mp4", "concat:song.wav|song.wav"],
+    "keyframes": ["é.png", {"at": 1}, [1]],
+}
+
+
+@pytest.mark.parametrize(
+    ("key", "n"), [(key, n) for key, bad in BAD_ARGUMENTS.items() for n in range(len(bad))]
+)
+def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
+    with pytest.raises(InputError) as caught:
+        one_shot(**{"prompt": "a", key: BAD_ARGUMENTS[key][n]})
+    message = str(caught.value)
+    assert caught.value.argument == key
+    assert key in message and "shot 1" not in message
+    assert message.isprintable() and len(message) < 350
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"shots": []}, "there is no shot"),
+        ({"shots": [shot()] * 10_001}, "10,001 entries, and the limit is 10,000"),
+        ({"shots": shot()}, "two brackets"),
+        ({"shot": [shot()]}, "both shot and shots"),
+        ({"sede": 1}, "unknown key 'sede'; did you mean 'seed'"),
+        ({"self": 1}, "unknown key 'self'"),
+        ({"prompt": "a"}, "move it into a"),
+        ({"shots": [{"promt": "a"}]}, "shot 1: unknown key 'promt'; did you mean 'prompt'"),
+        ({"shots": [shot(), {"prompt": "a", "duration": 1}]}, "shot 2: .* did you mean 'seconds'"),
+        ({"shots": [shot(fps=30)]}, "shot 1: .* move it to the top"),
+        ({"shots": [shot(frames=9)]}, "shot 1: seconds and frames"),
+        ({"shots": [shot(), shot(seconds=None)]}, "shot 2: its length is missing"),
+        ({"shots": [shot(), shot(seconds=7 / 24)]}, "shot 2: .* 7 of the 8 frames"),
+        ({"shots": [shot(), shot(join="fade", image="é.png")]}, "shot 2: join must be 'continue' or 'cut'"),
+        ({"shots": [shot(), shot(image="é.png")]}, "shot 2: image .* 'cut', or use a ..keyframe"),
+        ({"shots": [shot(), shot(video="clip.mp4")]}, "shot 2: video cannot"),
+        ({"shots": [shot(image="é.png", video="clip.mp4")]}, "shot 1: image and video"),
+        ({"shots": [shot(seconds=8000)] * 3}, "shot 2: .* 16000 s, past the limit of 4 hours"),
+        ({"audio": "song.wav", "shots": [shot(seconds=3), shot(seconds=None)]}, "audio ends at 2.01 s"),
+        ({"keyframes": [{"at": 2, "image": "é.png"}]}, "keyframe 1: .* last frame is at 1.958 s"),
+        ({"keyframes": [{"at": 1}]}, "keyframe 1: image is missing"),
+        ({"keyframes": [{"at": 1, "image": "é.png", "strength": 0}]}, "keyframe 1: strength"),
+        (
+            {"keyframes": [{"at": at, "image": "é.png"} for at in (1, 1.01)]},
+            "keyframe 2: .* as is keyframe 1",
+        ),
+        ({"shots": [shot(image="é.png")], "keyframes": [{"at": 0, "image": "é.png"}]}, "as is shot 1"),
+        ({"retakes": [{"start": 1, "end": 1}]}, "retake 1: end .* after start"),
+        ({"retakes": [{"start": 1, "end": 3}]}, "retake 1: .* use 2 s or less"),
+        ({"retakes": [{"start": 1, "end": 2}, {"start": 0, "end": 1.5}]}, "retake 1: it overlaps retake 2"),
+    ],
+)
+def test_one_slip_is_one_mistake_with_its_place(fields, message):
+    with pytest.raises(InputError, match=message) as caught:
+        Track(**{"shots": [shot()]} | fields)
+    assert "\n" not in str(caught.value)
+
+
+def test_retakes_may_touch():
+    assert len(one_shot("a", retakes=[{"start": 0, "end": 1}, {"start": 1, "end": 2}]).retakes) == 2
+
+
+def test_all_mistakes_come_together():
+    script = SCRIPT.replace("seed = 7", "seed = -7").replace("clip", "clap").replace("0:01.5", "1:01.5")
+    with pytest.raises(InputError) as caught:
+        read("a.toml", script + "[[retake]]\nstart = 0\nend = 2\n")
+    heading, *lines = str(caught.value).splitlines()
+    assert heading == "'a.toml' has 4 mistakes:"
+    assert [line.split()[:2] for line in lines] == [
+        ["seed", "must"],
+        ["shot", "3:"],
+        ["keyframe", "1:"],
+        ["retake", "1:"],
+    ]
+    assert caught.value.argument == "seed"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.yaml", "seed: 1", "must end in .toml or .json"),
+        ("a.toml", "", "is empty"),
+        ("a.toml", "#" * (2**20 + 1), "limit of 1 MB"),
+        ("a.toml", SCRIPT.encode("cp1252"), r"not UTF-8 \(line 8\)"),
+        ("a.toml", SCRIPT.encode("utf-16"), "not UTF-8"),
+        ("a.toml", "seed = 1\nsize = 960x960\n", "line 2.* in quotes"),
+        ("a.toml", 'audio = "C:\\Users\\a.wav"\n', "with / in place of"),
+        ("a.toml", "audio = \u201ca.wav\u201d\n", "straight quotes"),
+        ("a.toml", "seed =\u00a07\n", "no-break space"),
+        ("a.toml", "seed = 1\nseed = 2\n", "line 2"),
+        ("a.toml", "seed = " + "9" * 9999, "thousands of digits"),
+        ("a.toml", "a" + ".a" * 400_000 + " = 1", "nested too deeply"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", '{"seed": 1, "seed": 2}', "'seed' is given 2 times"),
+        ("a.json", '{"seed": 1,\n}', "line 2.* comma"),
+        ("a.json", "[]", "one object"),
+        ("a.json", '{"shot": [{"prompt": "a", "seconds": 1e999999999}]}', "shot 1: seconds must be a time"),
+        ("a.json", json.dumps({f"k{n}": 1 for n in range(50_000)}), "and 49,801 more"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_a_file_that_is_no_script_is_refused_with_its_cause(name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content)
