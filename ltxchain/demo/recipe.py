@@ -1,0 +1,49 @@
+"""The stages that made the bundled weights. They are independent, so any order or any split will do."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from ltxchain.demo import sound_codec, text, transformer, video_codec
+from ltxchain.demo.fitting import Run
+
+
+class Stage(NamedTuple):
+    train: Callable[[Run], nn.Module]
+    steps: int
+
+
+STAGES = {
+    "decoder": Stage(video_codec.train_decoder, 3000),
+    "encoder": Stage(video_codec.train_encoder, 1500),
+    "upsampler": Stage(video_codec.train_upsampler, 600),
+    "audio_encoder": Stage(sound_codec.train_audio_encoder, 600),
+    "vocoder": Stage(sound_codec.train_vocoder, 1500),
+    "text": Stage(text.train_text, 800),
+    "transformer": Stage(transformer.train_transformer, 4000),
+}
+
+
+def finished(name: str, work: Path) -> bool:
+    return (work / f"{name}.safetensors").exists()
+
+
+def train(name: str, work: Path, steps: int | None = None) -> None:
+    """Train one stage into `work/NAME.safetensors`, going on from where it was interrupted."""
+    stage = STAGES[name]
+    work.mkdir(parents=True, exist_ok=True)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # Sums round differently on more threads. For speed, run stages side by side.
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            module = stage.train(Run(name, steps or stage.steps, work))
+    finally:
+        torch.set_num_threads(threads)
+    partial = work / f"{name}.partial"
+    save_file({key: tensor.contiguous() for key, tensor in module.state_dict().items()}, partial)
+    partial.replace(work / f"{name}.safetensors")
