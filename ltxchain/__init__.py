@@ -1,0 +1,58 @@
+"""Long, seamless video with sound from LTX-2.3, on one consumer GPU.
+
+The names in `__all__` are the public surface. Every submodule is private.
+"""
+
+from importlib import import_module, metadata
+from typing import TYPE_CHECKING
+
+from ltxchain.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
+
+if TYPE_CHECKING:
+    from ltxchain.api import load, plan, txt2vid
+    from ltxchain.model.embeds import ConnectorEmbeds
+    from ltxchain.pipeline.doctor import doctor
+    from ltxchain.pipeline.forecast import Plan
+    from ltxchain.pipeline.pipeline import Pipeline
+    from ltxchain.render.result import Video
+    from ltxchain.track.track import Track
+
+__version__ = metadata.version("ltxchain")
+__all__ = [
+    "ConnectorEmbeds",
+    "InputError",
+    "LtxchainError",
+    "LtxchainWarning",
+    "NotEnoughMemoryError",
+    "Pipeline",
+    "Plan",
+    "Track",
+    "Video",
+    "doctor",
+    "load",
+    "plan",
+    "txt2vid",
+]
+
+# Imported on first use, so that `ltxchain --help` does not wait for torch.
+_HOMES = {
+    "ConnectorEmbeds": "model.embeds",
+    "Pipeline": "pipeline.pipeline",
+    "Plan": "pipeline.forecast",
+    "Track": "track.track",
+    "Video": "render.result",
+    "doctor": "pipeline.doctor",
+    "load": "api",
+    "plan": "api",
+    "txt2vid": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ltxchain' has no attribute {name!r}")
+    return getattr(import_module(f"ltxchain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

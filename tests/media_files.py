@@ -55,9 +55,7 @@ def write_image(path: Path, pixels: np.ndarray, **options) -> Path:
     return path
 
 
-def write_sound(
-    path: Path, samples: np.ndarray, rate: int = 48_000, codec: str | None = None, **options: str
-) -> Path:
+def write_sound(path: Path, samples: np.ndarray, rate: int = 48_000, codec: str | None = None, **options: str) -> Path:
     """Samples are [channels, n]. The suffix picks the container, and the codec unless one is named."""
     with av.open(f"file:{path}", "w", container_options=options) as container:
         stream = container.add_stream(codec or container.default_audio_codec, rate, layout=_layout(samples))

@@ -119,9 +119,7 @@ def test_sound_lines_up_with_the_frames(tmp_path, name, codec, start, seconds):
     sound = np.zeros((2, round(seconds * 44_100)), np.float32)
     click = round((1.75 - start) * 44_100)  # at frame 42 of 48
     sound[:, click - 20 : click + 21] = 0.8 * np.hanning(41)
-    path = write_clip(
-        tmp_path / name, numbered(48), sound=sound, rate=44_100, sound_start=start, sound_codec=codec
-    )
+    path = write_clip(tmp_path / name, numbered(48), sound=sound, rate=44_100, sound_start=start, sound_codec=codec)
     footage = tail(path)
     assert numbers(footage.frames) == list(range(39, 48))
     assert footage.sound.shape == (2, 18_000)

@@ -56,8 +56,7 @@ def test_every_pixel_format_looks_as_in_a_viewer(tmp_path, name, mode, stored, s
 
 
 @pytest.mark.parametrize(
-    ("mode", "colour", "key"),
-    [("P", GREEN, 0), ("RGB", GREEN, GREEN), ("L", 99, 99), ("I;16", 50_000, 50_000)],
+    ("mode", "colour", "key"), [("P", GREEN, 0), ("RGB", GREEN, GREEN), ("L", 99, 99), ("I;16", 50_000, 50_000)]
 )
 def test_a_transparent_colour_stays_hidden(tmp_path, mode, colour, key):
     Image.new(mode, SIZE, colour).save(tmp_path / "a.png", transparency=key)

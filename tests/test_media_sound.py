@@ -38,9 +38,7 @@ def test_any_rate_and_layout_keeps_its_pitch_and_length(tmp_path, name, rate, ch
 
 
 def test_mono_keeps_its_level_and_stereo_its_sides(tmp_path):
-    assert_allclose(
-        whole(write_sound(tmp_path / "a.wav", tone(440, 0.1, channels=1))), tone(440, 0.1), atol=1e-4
-    )
+    assert_allclose(whole(write_sound(tmp_path / "a.wav", tone(440, 0.1, channels=1))), tone(440, 0.1), atol=1e-4)
     sides = np.vstack([tone(440, 0.1, channels=1), tone(880, 0.1, channels=1)])
     assert_allclose(whole(write_sound(tmp_path / "b.wav", sides)), sides, atol=1e-4)
 

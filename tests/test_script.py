@@ -117,10 +117,7 @@ def test_a_track_is_an_immutable_value():
     with pytest.raises(FrozenInstanceError):
         track.seed = 1
     assert {pickle.loads(pickle.dumps(track))} == {track}
-    assert (
-        repr(track)
-        == f"<Track 'a ball': 5 s, 120 frames at 24 fps, 64x48, 1 shot, 1 retake, seed {2**63 - 1}>"
-    )
+    assert repr(track) == f"<Track 'a ball': 5 s, 120 frames at 24 fps, 64x48, 1 shot, 1 retake, seed {2**63 - 1}>"
 
 
 @pytest.mark.parametrize(
@@ -141,9 +138,7 @@ def test_rates_are_exact(given, rate):
     assert one_shot("a", fps=given).fps == Fraction(rate)
 
 
-@pytest.mark.parametrize(
-    ("given", "frames"), [("1:06.5", 1596), ("1:00:01", 86_424), ("2.5", 60), (14_400, 345_600)]
-)
+@pytest.mark.parametrize(("given", "frames"), [("1:06.5", 1596), ("1:00:01", 86_424), ("2.5", 60), (14_400, 345_600)])
 def test_times(given, frames):
     assert one_shot("a", seconds=given).frames == frames
 
@@ -169,19 +164,7 @@ def test_a_given_length_overrides_the_soundtrack_and_home_is_expanded(media, mon
 
 BAD_ARGUMENTS = {
     "prompt": ["", " \n", None, 5, "\udcff"],
-    "seconds": [
-        0,
-        -1,
-        0.01,
-        14_401,
-        True,
-        float("nan"),
-        float("inf"),
-        "1e999999999",
-        "1:75",
-        "1,5",
-        10**5000,
-    ],
+    "seconds": [0, -1, 0.01, 14_401, True, float("nan"), float("inf"), "1e999999999", "1:75", "1,5", 10**5000],
     "frames": [0, 1.5, 345_601, "many"],
     "size": ["0x0", "4098x64", "65x64", "64", "8x8x8", 64, [64], [64, True], "9" * 5000 + "x2"],
     "fps": [0, 0.5, 121, "1/0", "1e999999999", False],
@@ -197,9 +180,7 @@ BAD_ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("key", "n"), [(key, n) for key, bad in BAD_ARGUMENTS.items() for n in range(len(bad))]
-)
+@pytest.mark.parametrize(("key", "n"), [(key, n) for key, bad in BAD_ARGUMENTS.items() for n in range(len(bad))])
 def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
     with pytest.raises(InputError) as caught:
         one_shot(**{"prompt": "a", key: BAD_ARGUMENTS[key][n]})
@@ -234,10 +215,7 @@ def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
         ({"keyframes": [{"at": 2, "image": "é.png"}]}, "keyframe 1: .* last frame is at 1.958 s"),
         ({"keyframes": [{"at": 1}]}, "keyframe 1: image is missing"),
         ({"keyframes": [{"at": 1, "image": "é.png", "strength": 0}]}, "keyframe 1: strength"),
-        (
-            {"keyframes": [{"at": at, "image": "é.png"} for at in (1, 1.01)]},
-            "keyframe 2: .* as is keyframe 1",
-        ),
+        ({"keyframes": [{"at": at, "image": "é.png"} for at in (1, 1.01)]}, "keyframe 2: .* as is keyframe 1"),
         ({"shots": [shot(image="é.png")], "keyframes": [{"at": 0, "image": "é.png"}]}, "as is shot 1"),
         ({"retakes": [{"start": 1, "end": 1}]}, "retake 1: end .* after start"),
         ({"retakes": [{"start": 1, "end": 3}]}, "retake 1: .* use 2 s or less"),

@@ -42,7 +42,6 @@ def numbered_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, P
                 break
         if position != index:
             raise InputError(
-                f"{quote(path)} has no frame {index}; frames count from 0, and the nearest is {position}",
-                "indices",
+                f"{quote(path)} has no frame {index}; frames count from 0, and the nearest is {position}", "indices"
             )
         yield index, shown(timed.frame, converter)

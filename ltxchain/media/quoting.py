@@ -16,3 +16,8 @@ def quote(value: object) -> str:
         return _SHORT.repr(value)
     except ValueError:  # Python declines to print an integer of thousands of digits.
         return "a number with thousands of digits"
+
+
+def printable(text: str) -> str:
+    """With control codes escaped, so that a terminal shows them and does not obey them."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

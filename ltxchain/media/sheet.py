@@ -1,17 +1,30 @@
 """A contact sheet: a whole video on one page, as timestamped frames under a timeline of its joins."""
 
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ltxchain.errors import InputError
 from ltxchain.media.frames import numbered_frames
+from ltxchain.media.quoting import quote
 
 _PAPER, _WELL, _RULE = "#16181d", "#262a33", "#4a5160"
 _INK, _FAINT, _JOIN = "#eceef2", "#98a0af", "#ffb238"
 _TILE, _GAP, _CAPTION, _MARGIN, _HEADER = 232, 12, 26, 28, 112  # pixels
 _COLUMNS, _FEWEST_TILES, _MOST_TILES = 6, 24, 60
+
+
+def check_sheet_path(path: str | os.PathLike[str]) -> Path:
+    """The absolute path, once it is known that an image can be saved there."""
+    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own raises on "~draft.png")
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp") or os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"sheet {quote(path)} must be a file ending in .png, .jpg or .webp", "sheet")
+    if not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):  # noqa: PTH112
+        raise InputError(f"sheet {quote(path)} is not in a folder that can be written to; name another", "sheet")
+    return path
 
 
 def contact_sheet(path: Path, frames: int, fps: float, joins: Sequence[int]) -> Image.Image:
@@ -34,9 +47,7 @@ def contact_sheet(path: Path, frames: int, fps: float, joins: Sequence[int]) -> 
     facts = f"{_clock(frames / fps)}   {width}x{height}   {fps:.5g} fps   frames: {frames:,}"
     draw.text((_MARGIN, _MARGIN), facts, _INK, ImageFont.load_default(20))
     pictured = len(tiles.keys() & inner_joins)
-    legend = f"joins: {len(inner_joins):,}" + (
-        f" ({pictured} pictured)" if pictured < len(inner_joins) else ""
-    )
+    legend = f"joins: {len(inner_joins):,}" + (f" ({pictured} pictured)" if pictured < len(inner_joins) else "")
     draw.text((page[0] - _MARGIN, _MARGIN), legend, _JOIN, ImageFont.load_default(20), "ra")
     _draw_timeline(draw, page[0], frames, fps, inner_joins, list(tiles))
 

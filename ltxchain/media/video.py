@@ -18,12 +18,7 @@ from ltxchain.media.images import Pixels, over_black
 from ltxchain.media.quoting import quote
 
 # The default conversion between YUV and RGB is a few levels off, and differs between processors.
-ACCURATE = (
-    Interpolation.BILINEAR
-    | Interpolation.ACCURATE_RND
-    | Interpolation.FULL_CHR_H_INT
-    | Interpolation.BITEXACT
-)
+ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
 _UNTAGGED = 2  # FFmpeg's value for an unspecified colour matrix
 
 

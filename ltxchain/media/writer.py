@@ -158,9 +158,7 @@ class _Encoder:
         self.container.mux(self._audio.encode(None))
         self.container.close()
 
-    def _add_video(
-        self, codec: str, pixel_format: str, size: Size, options: dict[str, str]
-    ) -> av.VideoStream:
+    def _add_video(self, codec: str, pixel_format: str, size: Size, options: dict[str, str]) -> av.VideoStream:
         stream = self.container.add_stream(codec, self._fps, options | {"threads": _THREADS})
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = size

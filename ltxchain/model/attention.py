@@ -28,7 +28,7 @@ def rotation(axes: Sequence[Tensor], width: int, heads: int, theta: float, like:
     angles = [(2 * axis[..., None] - 1) * frequencies for axis in axes]
 
     def spread(tables: list[Tensor], unrotated: float) -> Tensor:
-        on_device = torch.broadcast_tensors(*(table.to(like.dtype).to(like.device) for table in tables))
+        on_device: list[Tensor] = torch.broadcast_tensors(*(table.to(like.dtype).to(like.device) for table in tables))
         table = torch.stack(on_device, dim=-1).flatten(-2)
         return functional.pad(table, (width // 2 - table.shape[-1], 0), value=unrotated).unflatten(-1, (heads, -1))
 
@@ -60,6 +60,6 @@ def _heads(layer: Network, x: Tensor, at: Rotation | None) -> Tensor:
     x = x.unflatten(-1, (layer.heads, -1))
     if at is not None:
         first, second = x.chunk(2, dim=-1)
-        halves = (first * at.cos).addcmul_(second, at.sin, value=-1), (second * at.cos).addcmul_(first, at.sin)
+        halves = ((first * at.cos).addcmul_(second, at.sin, value=-1), (second * at.cos).addcmul_(first, at.sin))
         x = torch.cat(halves, dim=-1)
     return x.flatten(1, -3).transpose(1, 2)

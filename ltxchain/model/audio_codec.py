@@ -65,9 +65,7 @@ def decode_mel(vae: Network, latents: Tensor) -> Tensor:
     return vae.decoder(raw.unflatten(1, (vae.config.latent_channels, -1)).transpose(0, 1)[None])  # type: ignore[no-any-return]
 
 
-def decode_stream(
-    vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int
-) -> Iterator[Tensor]:
+def decode_stream(vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int) -> Iterator[Tensor]:
     """Pieces [2, samples] at 48 kHz, of a timeline whose latents `read(start, stop)` gives."""
     margin = _vocoder_reach(vocoder)
     per_frame = DECODER_RATE * _HOP // ENCODER_RATE
@@ -82,14 +80,14 @@ def decode_stream(
 
 def _vae_reach(vae: Network) -> int:
     """How many latents back the causal encoder or decoder can see, at most."""
-    blocks = vae.config.num_res_blocks + 1
+    blocks: int = vae.config.num_res_blocks + 1
     # A convolution reaches two steps back. Steps are a latent, half of one, and a quarter.
     return math.ceil(2 * 5 + 2 * (2 * blocks + 1) * (1 + 1 / 2 + 1 / 4))
 
 
 def _vocoder_reach(vocoder: Network) -> int:
     """How many latents either way can touch a sample, at most."""
-    analysis = vocoder.config.window_length / ENCODER_RATE
+    analysis: float = vocoder.config.window_length / ENCODER_RATE
     extension_rate = ENCODER_RATE / vocoder.config.hop_length
     seconds = _generator_reach(vocoder.vocoder, ENCODER_RATE / _HOP) + analysis
     seconds += _generator_reach(vocoder.bwe_generator, extension_rate)

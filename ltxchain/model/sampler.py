@@ -10,10 +10,7 @@ from itertools import pairwise
 from torch import Tensor
 
 # One schedule a stage.
-SIGMAS = (
-    (1.0, 0.99375, 0.9875, 0.98125, 0.975, 0.909375, 0.725, 0.421875, 0.0),
-    (0.909375, 0.725, 0.421875, 0.0),
-)
+SIGMAS = ((1.0, 0.99375, 0.9875, 0.98125, 0.975, 0.909375, 0.725, 0.421875, 0.0), (0.909375, 0.725, 0.421875, 0.0))
 
 Pair = tuple[Tensor, Tensor]  # video, audio
 Velocity = Callable[[Pair, float], Pair]

@@ -45,6 +45,7 @@ def _sliding_mask(position: Tensor, window: int | None) -> Tensor | None:
 
 def project(connectors: Network, states: Tensor) -> tuple[Tensor, Tensor]:
     """One prompt's hidden states to [1, tokens, width], for video and for audio."""
+    states = states.to(connectors.video_text_proj_in.weight.dtype)
     normed = rms_norm(states.transpose(-1, -2)).transpose(-1, -2).flatten(-2)
     video, audio = (
         layer(normed * math.sqrt(layer.out_features / states.shape[-2]))

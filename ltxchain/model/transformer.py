@@ -114,7 +114,7 @@ def velocity(
     v_time, a_time = (sigma * config.timestep_scale_multiplier for sigma in sigmas)
     v_gate_time, a_gate_time = (sigma * config.cross_attn_timestep_scale_multiplier for sigma in sigmas[::-1])
     v_embedders = model.time_embed, model.av_cross_attn_video_scale_shift, model.av_cross_attn_video_a2v_gate
-    a_embedders = model.audio_time_embed, model.av_cross_attn_audio_scale_shift, model.av_cross_attn_audio_v2a_gate
+    a_embedders = (model.audio_time_embed, model.av_cross_attn_audio_scale_shift, model.av_cross_attn_audio_v2a_gate)
     v, v_final = _guidance(*v_embedders, model.prompt_adaln, layouts[0], v_time, v_gate_time)
     a, a_final = _guidance(*a_embedders, model.audio_prompt_adaln, layouts[1], a_time, a_gate_time)
 
@@ -142,7 +142,7 @@ def _guidance(
 
     distinct = time[:, None] * layout.masks
     own_table, final = map(by_frame, embed(own, distinct))
-    tables = by_frame(embed(cross, distinct)[0]), embed(gate, gate_time[:, None])[0], embed(text, time[:, None])[0]
+    tables = (by_frame(embed(cross, distinct)[0]), embed(gate, gate_time[:, None])[0], embed(text, time[:, None])[0])
     return Guidance(own_table, *tables, context[:, None], layout.at, layout.cross_at), final
 
 
@@ -168,7 +168,7 @@ def _attend_to_text(
 
 def _exchange(block: Network, video: Tensor, audio: Tensor, v: Guidance, a: Guidance) -> tuple[Tensor, Tensor]:
     """Each modality attends to the other, as it was before either changed."""
-    v_table, a_table = block.video_a2v_cross_attn_scale_shift_table, block.audio_a2v_cross_attn_scale_shift_table
+    v_table, a_table = (block.video_a2v_cross_attn_scale_shift_table, block.audio_a2v_cross_attn_scale_shift_table)
     v_rows, a_rows = _rows(v_table[:4], v.cross), _rows(a_table[:4], a.cross)
     v_normed, a_normed = rms_norm(video), rms_norm(audio)
     v_in, a_in = _modulate(v_normed, v_rows[3], v_rows[2]), _modulate(a_normed, a_rows[3], a_rows[2])

@@ -7,7 +7,7 @@ Latents are normalised, [frames, rows, columns, channels]. Pixels are [frames, h
 from -1 to 1. Inside, pieces are [1, channels, frames, height, width], with channels last in memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from typing import Protocol
 
@@ -17,6 +17,8 @@ from torch.nn import functional
 
 from ltxchain.model.attention import rms_norm
 from ltxchain.model.modules import Network
+
+PIECE_LATENTS = 4  # fed to the decoder at a time
 
 
 def decode_stream(vae: Network, latents: Iterable[Tensor], piece_bytes: int) -> Iterator[Tensor]:
@@ -49,20 +51,18 @@ def decode_stream(vae: Network, latents: Iterable[Tensor], piece_bytes: int) -> 
 def encode(vae: Network, pixels: Iterable[Tensor]) -> Tensor:
     """Latents for pieces of one clip: its first frame, then multiples of eight frames."""
     encoder, size = vae.encoder, vae.encoder.patch_size
-    layers: list[_Layer] = [_Convolution(encoder.conv_in, causal=True)]
+    layers: list[Callable[[Tensor], Tensor]] = [_CausalConvolution(encoder.conv_in)]
     for stage in (*encoder.down_blocks, encoder.mid_block):
         layers += [_CausalResidual(block) for block in stage.resnets]
         layers += [_Downsampling(layer) for layer in getattr(stage, "downsamplers", ())]
-    layers.append(_Convolution(encoder.conv_out, activated=True, causal=True))
+    layers.append(_CausalConvolution(encoder.conv_out, activated=True))
 
     weight, latents = encoder.conv_in.conv.weight, []
     for piece in pixels:
         patches = piece.to(weight).unflatten(2, (-1, size)).unflatten(1, (-1, size))
-        x: Tensor | None = _piece(patches.permute(0, 1, 3, 5, 4, 2).flatten(3))
+        x = _piece(patches.permute(0, 1, 3, 5, 4, 2).flatten(3))
         for layer in layers:
-            assert x is not None
-            x = layer.push(x, last=False)
-        assert x is not None
+            x = layer(x)
         latents.append(_normalise(vae, x[:, :-1]))  # the last channel is the variance
     return torch.cat(latents)
 
@@ -93,8 +93,8 @@ class _History:
 
 
 class _Convolution:
-    def __init__(self, layer: Network, activated: bool = False, causal: bool = False) -> None:
-        self._convolve, self._activated, self._history = layer.conv, activated, _History(causal)
+    def __init__(self, layer: Network, activated: bool = False) -> None:
+        self._convolve, self._activated, self._history = layer.conv, activated, _History()
 
     def push(self, x: Tensor, last: bool) -> Tensor | None:
         x = self._history.join(_activate(x) if self._activated else x, last)
@@ -130,26 +130,32 @@ class _Upsampling:
         return _piece(out)
 
 
+class _CausalConvolution:
+    def __init__(self, layer: Network, activated: bool = False) -> None:
+        self._convolve: Callable[[Tensor], Tensor] = layer.conv
+        self._activated, self._history = activated, _History(causal=True)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._convolve(self._history.join(_activate(x) if self._activated else x, last=False))
+
+
 class _CausalResidual:
     def __init__(self, block: Network) -> None:
-        self._first, self._second = (_Convolution(c, activated=True, causal=True) for c in (block.conv1, block.conv2))
+        self._first, self._second = (_CausalConvolution(c, activated=True) for c in (block.conv1, block.conv2))
 
-    def push(self, x: Tensor, last: bool) -> Tensor | None:
-        hidden = self._first.push(x, last)
-        assert hidden is not None and (out := self._second.push(hidden, last)) is not None
-        return out.add_(x)
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._second(self._first(x)).add_(x)
 
 
 class _Downsampling:
     def __init__(self, layer: Network) -> None:
-        self._convolution, self._layer = _Convolution(layer.conv, causal=True), layer
+        self._convolution, self._layer = _CausalConvolution(layer.conv), layer
         self._missing = layer.stride[0] - 1  # the first frame makes a latent of its own
 
-    def push(self, x: Tensor, last: bool) -> Tensor | None:
+    def __call__(self, x: Tensor) -> Tensor:
         if self._missing:
             x, self._missing = torch.cat([x[:, :, :1], x], dim=2), 0
-        out = self._convolution.push(x, last)
-        assert out is not None
+        out = self._convolution(x)
         skip = self._fold(x).unflatten(-1, (-1, self._layer.group_size)).mean(dim=-1)
         return _piece(self._fold(out) + skip)
 

@@ -1,0 +1,1 @@
+"""The only layer that decides what is on the device when."""

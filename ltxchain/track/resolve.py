@@ -95,9 +95,7 @@ class _Resolver:
             elif end == start:
                 table.report(key, f"{key} is less than one frame; use at least {float(1 / self.fps):.3g}")
             if elapsed <= values.MOST_SECONDS < elapsed + seconds and key != "audio":
-                table.report(
-                    key, f"{key} takes the track to {_time(elapsed + seconds)}, past the limit of 4 hours"
-                )
+                table.report(key, f"{key} takes the track to {_time(elapsed + seconds)}, past the limit of 4 hours")
             if image and placed:
                 self.pictures[start] = table.place or "the start image"
             shots.append(Shot(prompt or "", start, end, join or "cut", image, video))
@@ -109,13 +107,9 @@ class _Resolver:
         """The image or the footage that a shot starts from."""
         image, video = table.get("image", self.file("image")), table.get("video", self.file("video"))
         if "image" in table and "video" in table:
-            table.report(
-                "video", "image and video are both given, and a shot starts from one; remove the other"
-            )
+            table.report("video", "image and video are both given, and a shot starts from one; remove the other")
         if continues and "image" in table:
-            table.report(
-                "image", "image cannot start a continuing shot; set join = 'cut', or use a [[keyframe]]"
-            )
+            table.report("image", "image cannot start a continuing shot; set join = 'cut', or use a [[keyframe]]")
         elif continues and "video" in table:
             table.report("video", "video cannot start a continuing shot; set join = 'cut'")
         return image, video
@@ -169,9 +163,7 @@ class _Resolver:
                 last = _time((self.frames - 1) / self.fps)
                 table.report("at", f"at ({_time(at)}) is past the end; the last frame is at {last}")
             elif self.pictures.setdefault(frame, table.place) != table.place:
-                table.report(
-                    "at", f"at ({_time(at)}) is frame {frame}, as is {self.pictures[frame]}; move one"
-                )
+                table.report("at", f"at ({_time(at)}) is frame {frame}, as is {self.pictures[frame]}; move one")
             if image and strength:
                 keyframes.append(Keyframe(frame, image, strength))
         return tuple(sorted(keyframes, key=lambda keyframe: keyframe.frame))
@@ -185,9 +177,7 @@ class _Resolver:
                 continue
             retake = Retake(_frame(start, self.fps), _frame(end, self.fps), seed, prompt)
             if retake.end <= retake.start:
-                table.report(
-                    "end", f"end ({_time(end)}) must be a frame or more after start ({_time(start)})"
-                )
+                table.report("end", f"end ({_time(end)}) must be a frame or more after start ({_time(start)})")
                 continue
             if self.frames and retake.end > self.frames:
                 total = _time(self.frames / self.fps)

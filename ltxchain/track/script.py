@@ -27,9 +27,7 @@ def read_script(path: Path) -> dict[str, Any]:
     except ValueError as error:
         # Of the parsers' own messages, only the one about Python's limit on digits is not for users.
         problem = "a number has thousands of digits" if "int_max_str_digits" in str(error) else error
-        raise InputError(
-            f"{quote(path)} is not valid {path.suffix[1:].upper()}: {problem}", "script"
-        ) from None
+        raise InputError(f"{quote(path)} is not valid {path.suffix[1:].upper()}: {problem}", "script") from None
     if not isinstance(fields, dict):
         raise InputError(f'{quote(path)} must hold one object, such as {{"shot": [...]}}', "script")
     return fields
@@ -41,9 +39,7 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
-            raise InputError(
-                f"{quote(path)} has {path.stat().st_size:,} bytes, over the limit of 1 MB; split it"
-            )
+            raise InputError(f"{quote(path)} has {path.stat().st_size:,} bytes, over the limit of 1 MB; split it")
         return data.decode("utf-8-sig")
     except InputError as error:
         raise InputError(f"script {error}", "script") from None
@@ -51,9 +47,7 @@ def _text(path: Path) -> str:
         raise InputError(f"script {quote(path)} cannot be read ({reason(error)})", "script") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"script {quote(path)} is not UTF-8 (line {line}); save it as UTF-8", "script"
-        ) from None
+        raise InputError(f"script {quote(path)} is not UTF-8 (line {line}); save it as UTF-8", "script") from None
 
 
 def _toml(text: str) -> object:

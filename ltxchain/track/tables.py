@@ -105,9 +105,7 @@ class Table:
         if "shot" in keys and key in KEYS["shot"]:
             return f"{problem} at the top level; move it into a [[shot]]"
         name = key[:40].strip().lower() if isinstance(key, str) else ""
-        known = {other: own for other, own in _OTHER_NAMES.items() if own in keys} | {
-            own: own for own in keys
-        }
+        known = {other: own for other, own in _OTHER_NAMES.items() if own in keys} | {own: own for own in keys}
         if close := difflib.get_close_matches(name, known, 1, 0.7):
             self._misspelt.add(known[close[0]])
             return f"{problem}; did you mean {known[close[0]]!r}?"
@@ -116,9 +114,7 @@ class Table:
 
 def _list_of_tables(value: object, kind: str, most: int) -> list[Mapping[Any, object]]:
     if not isinstance(value, list | tuple):
-        raise InputError(
-            f"must be a list of tables ([[{kind}]] in TOML, with two brackets), not {quote(value)}"
-        )
+        raise InputError(f"must be a list of tables ([[{kind}]] in TOML, with two brackets), not {quote(value)}")
     if len(value) > most:
         raise InputError(f"has {len(value):,} entries, and the limit is {most:,}; split the track")
     for number, entry in enumerate(value, 1):

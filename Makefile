@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint test-python test-r
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	RPY2_CFFI_MODE=ABI $(BIN)/python -m pip install --quiet -c constraints.txt -e '.[r,dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/ltxchain generate "a red ball on a black background" --model demo --seconds 10 -o demo.mp4
+
+test: lint test-python test-r
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-python: setup
+	$(BIN)/pytest
+
+test-r: setup
+	LTXCHAIN_PYTHON="$(CURDIR)/$(BIN)/python" sh r-package/tools/check.sh

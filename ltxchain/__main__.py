@@ -1,0 +1,3 @@
+from ltxchain.cli import main
+
+main()

@@ -1,0 +1,163 @@
+"""Every call that depends on the kind of device. Only CUDA has pinning, streams and memory counters."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+from torch import Tensor
+
+from ltxchain.errors import InputError
+
+_ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}
+
+
+class Device:
+    """A torch device, and a count of the weights sent to it."""
+
+    def __init__(self, name: str | None = None, local_rank: int = 0) -> None:
+        self.torch = _resolve(name, local_rank)
+        self.is_cuda = self.torch.type == "cuda"
+        self.is_cpu = self.torch.type == "cpu"
+        self.uploaded_bytes = 0
+        if self.is_cuda and sys.platform == "linux" and not _ALLOCATOR_VARIABLES & os.environ.keys():
+            torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+
+    @property
+    def name(self) -> str:
+        if self.is_cuda:
+            return torch.cuda.get_device_name(self.torch)
+        return f"{self.torch.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+    @property
+    def emulates_bf16(self) -> bool:
+        """Whether bfloat16 is many times slower here than float32."""
+        return self.is_cpu and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+    def current(self) -> AbstractContextManager[object]:
+        return torch.cuda.device(self.torch) if self.is_cuda else nullcontext()
+
+    def fence(self) -> None:
+        if self.is_cuda:
+            torch.cuda.synchronize(self.torch)
+
+    def free_bytes(self) -> int | None:
+        """What this process could use, or None where the device does not say."""
+        if not self.is_cuda:
+            return None
+        cached = torch.cuda.memory_reserved(self.torch) - torch.cuda.memory_allocated(self.torch)
+        return torch.cuda.mem_get_info(self.torch)[0] + cached
+
+    def take_peak_bytes(self) -> int:
+        """The most that was reserved since the last call; 0 where the device does not count."""
+        if not self.is_cuda:
+            return 0
+        peak = torch.cuda.max_memory_reserved(self.torch)
+        torch.cuda.reset_peak_memory_stats(self.torch)
+        return peak
+
+    @contextmanager
+    def capped(self, limit: int | None) -> Iterator[None]:
+        """Make the allocator refuse to reserve more than `limit` bytes."""
+        if not self.is_cuda or limit is None:
+            yield
+            return
+        before = torch.cuda.get_per_process_memory_fraction(self.torch)
+        total = torch.cuda.get_device_properties(self.torch).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(before, max(limit, 0) / total), self.torch)
+        try:
+            yield
+        finally:
+            torch.cuda.set_per_process_memory_fraction(before, self.torch)
+
+    def release(self) -> None:
+        """Give back the cached device and pinned memory."""
+        if not self.is_cuda:
+            return
+        self.fence()
+        torch.cuda.empty_cache()
+        if hasattr(torch.accelerator, "empty_host_cache"):
+            torch.accelerator.empty_host_cache()
+        else:
+            torch._C._host_emptyCache()
+
+    def download(self, groups: Iterable[tuple[Tensor, ...]]) -> Iterator[tuple[Tensor, ...]]:
+        """Each group on the host. On CUDA the next is already being computed when one is handed over."""
+        if not self.is_cuda:
+            yield from (tuple(tensor.cpu() for tensor in group) for group in groups)
+            return
+        in_flight = []
+        for group in groups:
+            copies = tuple(tensor.to("cpu", non_blocking=True) for tensor in group)
+            in_flight.append((copies, torch.cuda.current_stream(self.torch).record_event()))
+            if len(in_flight) == 2:
+                copies, arrived = in_flight.pop(0)
+                arrived.synchronize()
+                yield copies
+        self.fence()
+        yield from (copies for copies, _ in in_flight)
+
+    def copy_lane(self) -> "CopyLane":
+        return CudaCopyLane(self.torch) if self.is_cuda else CopyLane()
+
+
+class CopyLane:
+    """Orders copies into numbered slots against the computing that reads them. Here, all runs in order."""
+
+    def writing(self, slot: int) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def reading(self, slot: int) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def drain(self) -> None:
+        pass
+
+
+class CudaCopyLane(CopyLane):
+    """Copies run on a stream of their own. Make the lane after the slots."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._compute, self._copy = torch.cuda.current_stream(device), torch.cuda.Stream(device)
+        self._ready: dict[int, torch.cuda.Event] = {}
+        self._free: dict[int, torch.cuda.Event] = {}
+        # The slots' memory may have belonged to work that is still queued.
+        self._copy.wait_stream(self._compute)
+
+    @contextmanager
+    def writing(self, slot: int) -> Iterator[None]:
+        if slot in self._free:
+            self._copy.wait_event(self._free[slot])
+        with torch.cuda.stream(self._copy):
+            yield
+        self._ready[slot] = self._copy.record_event()
+
+    @contextmanager
+    def reading(self, slot: int) -> Iterator[None]:
+        self._compute.wait_event(self._ready[slot])
+        try:
+            yield
+        finally:
+            self._free[slot] = self._compute.record_event()
+
+    def drain(self) -> None:
+        self._copy.synchronize()
+
+
+def _resolve(name: str | None, local_rank: int) -> torch.device:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    try:
+        device = torch.device(name or ("cuda" if gpus else "cpu"))
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", local_rank)
+        if device.type == "meta" or (device.type == "cuda" and device.index >= gpus):
+            raise RuntimeError("no such device")
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"device {name or f'cuda:{local_rank}'!r:.40} cannot be used: PyTorch {torch.__version__} sees "
+            f"{gpus} CUDA device(s). Use 'cpu', or 'cuda:N' for one of those.",
+            "device",
+        ) from error

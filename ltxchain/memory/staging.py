@@ -1,0 +1,97 @@
+"""Weights that live on the host and visit the device.
+
+Weights never change, so the host copy stays valid: an onload copies, and an offload only points the
+modules back at the host. Where a weight is, is read from its slots and kept nowhere else.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from ltxchain.errors import warn
+from ltxchain.memory.budget import format_bytes
+from ltxchain.memory.device import Device
+
+Tier = Literal["pinned", "pageable", "mapped"]
+Slot = tuple[dict[str, Tensor], str]  # a module's table of parameters or of buffers, and a key in it
+
+
+def find_slots(network: nn.Module) -> dict[str, list[Slot]]:
+    """The slots of each distinct parameter and buffer, under its first name. Ties stay together."""
+    found: dict[int, tuple[str, list[Slot]]] = {}
+    for path, module in network.named_modules():
+        for table in (module._parameters, module._buffers):
+            for key, tensor in table.items():
+                if tensor is not None:
+                    name = f"{path}.{key}" if path else key
+                    found.setdefault(id(tensor), (name, []))[1].append((table, key))
+    return dict(found.values())
+
+
+def pinned_size(nbytes: int) -> int:
+    """PyTorch rounds each pinned block up to a power of two."""
+    return 1 << (nbytes - 1).bit_length()
+
+
+class HostMemory:
+    """Allocates host tensors. After the first refusal to pin, the rest are pageable."""
+
+    def __init__(self) -> None:
+        self.pinned_bytes = 0
+        self.refused = False
+
+    def empty_like(self, like: Tensor, pin: bool) -> Tensor:
+        if pin and not self.refused:
+            try:
+                host = torch.empty_strided(like.size(), like.stride(), dtype=like.dtype, pin_memory=True)
+            except RuntimeError:
+                self.refused = True
+                warn(
+                    f"The system refused to pin more than {format_bytes(self.pinned_bytes)}. The other weights "
+                    "stay pageable, and upload more slowly. `ltxchain doctor` measures by how much."
+                )
+            else:
+                self.pinned_bytes += host.nbytes
+                return host
+        return torch.empty_strided(like.size(), like.stride(), dtype=like.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class StagingPair:
+    host: Tensor
+    slots: list[Slot]
+
+    def bind(self, tensor: Tensor) -> None:
+        for table, key in self.slots:
+            table[key] = tensor
+
+    def is_on(self, device: Device) -> bool:
+        return all(table[key].device == device.torch for table, key in self.slots)
+
+
+class Staged:
+    """Staging pairs that move together."""
+
+    def __init__(self, pairs: Iterable[StagingPair]) -> None:
+        self.pairs = list(pairs)
+
+    def is_on(self, device: Device) -> bool:
+        return all(pair.is_on(device) for pair in self.pairs)
+
+    def onload(self, device: Device) -> None:
+        """Upload whatever is not there yet. On any failure, everything is back on the host."""
+        try:
+            for pair in self.pairs:
+                if not pair.is_on(device):
+                    pair.bind(pair.host.to(device.torch, non_blocking=True))
+                    device.uploaded_bytes += pair.host.nbytes
+        except BaseException:
+            self.offload()
+            raise
+
+    def offload(self) -> None:
+        for pair in self.pairs:
+            pair.bind(pair.host)

@@ -1,0 +1,73 @@
+"""A prompt as the transformer sees it."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ltxchain.errors import InputError
+from ltxchain.model.records import read_record, write_record
+from ltxchain.model.tensor_file import content_hash
+
+
+class ConnectorEmbeds:
+    """What Gemma and the connectors made of one prompt. `Pipeline.encode` makes them.
+
+    They cannot be altered: `video` and `audio` give copies.
+    """
+
+    __slots__ = ("_audio", "_digest", "_model", "_prompt", "_video")
+
+    def __init__(self, prompt: str, model: str, video: Tensor, audio: Tensor) -> None:
+        self._prompt, self._model = prompt, model
+        self._video, self._audio = video.to("cpu", copy=True), audio.to("cpu", copy=True)
+        self._digest = content_hash(self._video, self._audio)
+
+    @property
+    def prompt(self) -> str:
+        return self._prompt
+
+    @property
+    def model(self) -> str:
+        """The fingerprint of the checkpoint that made them."""
+        return self._model
+
+    @property
+    def video(self) -> Tensor:
+        """[1, 1024, width]"""
+        return self._video.clone()
+
+    @property
+    def audio(self) -> Tensor:
+        """[1, 1024, width]"""
+        return self._audio.clone()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write them as a safetensors file."""
+        try:
+            write_embeds(Path(path).expanduser(), self)
+        except OSError as error:
+            raise InputError(f"Cannot write {str(path)!r}: {error.strerror}. Choose another path.", "path") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
+        """Read a file that `save` wrote."""
+        tensors, notes = read_record(Path(path).expanduser(), "embeddings", "connector_embeds")
+        return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"])
+
+    def __repr__(self) -> str:
+        return f"ConnectorEmbeds(prompt={self._prompt!r}, model={self._model[:8]!r})"
+
+
+def write_embeds(path: Path, embeds: ConnectorEmbeds) -> None:
+    tensors = {"video": embeds._video, "audio": embeds._audio}
+    write_record(path, "embeddings", tensors, {"prompt": embeds.prompt, "model": embeds.model})
+
+
+def digest(embeds: ConnectorEmbeds) -> str:
+    return embeds._digest
+
+
+def contexts(embeds: ConnectorEmbeds, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    return embeds.video.to(dtype).to(device), embeds.audio.to(dtype).to(device)

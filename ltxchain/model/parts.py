@@ -1,0 +1,29 @@
+"""The groups of weights that board the device together, by the names in their component."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Part:
+    component: str
+    prefixes: tuple[str, ...] = ("",)
+    blocks: str | None = None  # the stack that may be streamed
+    mappable: bool = True  # convolutions are laid out anew in RAM, so they cannot stay on disk
+
+
+# In order of reuse, which is the order in which they get pinned memory.
+PARTS = {
+    "transformer": Part("transformer", blocks="transformer_blocks"),
+    "upsampler": Part("upsampler", mappable=False),
+    "video_statistics": Part("vae", ("latents_",), mappable=False),
+    "audio_statistics": Part("audio_vae", ("latents_",), mappable=False),
+    "video_decoder": Part("vae", ("decoder.",), mappable=False),
+    "audio_decoder": Part("audio_vae", ("decoder.",), mappable=False),
+    "vocoder": Part("vocoder", mappable=False),
+    "video_encoder": Part("vae", ("encoder.",), mappable=False),
+    "audio_encoder": Part("audio_vae", ("encoder.",), mappable=False),
+    "gemma": Part("gemma", ("layers.", "norm.", "rotary_emb."), blocks="layers"),
+    "projections": Part("connectors", ("video_text_proj_in.", "audio_text_proj_in.")),
+    "video_connector": Part("connectors", ("video_connector.",), blocks="video_connector.transformer_blocks"),
+    "audio_connector": Part("connectors", ("audio_connector.",), blocks="audio_connector.transformer_blocks"),
+}

@@ -1,0 +1,232 @@
+"""One track on its way to one file, phase by phase."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property, partial
+
+from torch import Tensor
+
+from ltxchain.errors import InputError, LtxchainError, collect_warnings, warn
+from ltxchain.media.sound import sound_seconds
+from ltxchain.model import kernels, transformer, video_codec
+from ltxchain.model.denoiser import Denoiser, Noise, Stage
+from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.model.modules import Network
+from ltxchain.model.sampler import Pair
+from ltxchain.model.tensor_file import content_hash
+from ltxchain.pipeline.forecast import Workload, summary
+from ltxchain.pipeline.planner import Choices, Job
+from ltxchain.pipeline.request import Request
+from ltxchain.pipeline.studio import Studio
+from ltxchain.render.chain import Chain, Chunk
+from ltxchain.render.decode import Decoders, write_track
+from ltxchain.render.health import Health
+from ltxchain.render.inputs import Encoders, Inputs
+from ltxchain.render.phases import Phases
+from ltxchain.render.progress import Progress, Task
+from ltxchain.render.result import Video
+from ltxchain.render.store import Store
+from ltxchain.render.timeline import Timeline
+from ltxchain.track.windows import Run, Window, latent_of
+
+# Compiling takes a minute or so, and is expected to save about a tenth of the denoising.
+_COMPILE_FROM_OPERATIONS = 3e16
+
+
+@dataclass(frozen=True)
+class Settings(Choices):
+    """The choices, and the kernels. The work folder keeps them, and every process follows them."""
+
+    attention: list[str]
+    compile: bool
+
+
+class Film:
+    """Making one checks the request against the model and the machine, and loads nothing."""
+
+    def __init__(self, studio: Studio, request: Request, progress: Progress) -> None:
+        self.request, self.store, self.phases = request, Store(request.output), Phases(studio.device)
+        self.warnings: list[str] = []
+        self._studio, self._track, self._progress = studio, request.track, progress
+        with self._phase("plan"):
+            self.workload = Workload(request.track, studio.checkpoint)
+            self.runs, self._geometry = self.workload.runs, self.workload.geometry
+            prompts = [] if request.embeds else self.workload.prompts
+            for prompt in prompts:
+                studio.checkpoint.tokenize(prompt)
+            self._job = Job.of(self._track, self._geometry, self.runs, len(prompts))
+            self.plan = studio.plan(self._job, self._earlier())
+
+    def choose(self) -> Settings:
+        """What an earlier render into this folder chose, where that still works; and record it."""
+        studio = self._studio
+        with self._phase("plan"):
+            earlier, passing = self._earlier(), studio.checked_attention(self.plan)
+            attention = earlier.attention if earlier and set(earlier.attention) <= set(passing) else passing
+            compile = studio.options.compile
+            if compile is None:
+                repays = sum(map(self.workload.run_cost, self.runs)) >= _COMPILE_FROM_OPERATIONS
+                compile = studio.device.is_cuda and (earlier.compile if earlier else repays)
+            settings = Settings(**asdict(self.plan.choices), attention=attention, compile=compile)
+            self.store.record_choices(asdict(settings) | {"for": self._subject})
+            self._progress.say(summary(self.workload, self.plan, studio.machine))
+            if (
+                self._track.audio
+                and (spare := self._track.frames / self._track.fps - sound_seconds(self._track.audio))
+                > 1 / self._track.fps
+            ):
+                warn(f"The soundtrack ends {float(spare):.2f} s before the picture, and silence follows it.")
+        return settings
+
+    def follow(self, settings: Settings) -> None:
+        with self._phase("plan"):
+            if not self.store.choices():
+                raise LtxchainError(f"{self.store.folder} is not the same folder on every machine. Use shared storage.")
+            self._settings = settings
+            self.plan = self._studio.plan(
+                self._job, Choices(settings.precision, settings.piece_tokens, settings.piece_bytes)
+            )
+            self._studio.checked_attention(self.plan)
+            embeds, model = self.request.embeds, self._studio.checkpoint["connectors"].fingerprint
+            if embeds and embeds.model != model:
+                raise InputError(
+                    f"connector_embeds were made with another model ({embeds.model[:8]}; this one is {model[:8]}). "
+                    "Encode the prompt again with this one.",
+                    "connector_embeds",
+                )
+
+    def prepare(self, runs: Sequence[Run]) -> None:
+        """Encode the prompts and the media that these runs use, and that are not in the store yet."""
+        placement, store = self._studio.placement, self.store
+        with self._phase("plan"):
+            prompts = dict.fromkeys(window.prompt for run in runs for window in run.windows if not self.request.embeds)
+            new_prompts = [prompt for prompt in prompts if not store.has(self._prompt_key(prompt), "embeddings")]
+            new_media = {key: encode for key, encode in self._inputs.needed(runs).items() if not store.has(key)}
+        if new_prompts:
+            with self._working("text"):
+                for embeds in self._studio.encode_prompts(new_prompts, self._progress):
+                    store.put_embeds(self._prompt_key(embeds.prompt), embeds)
+        if new_media:
+            with self._working("encode"), self._progress.task("Encoding media", len(new_media)) as task:
+                encoders = Encoders(placement.network("vae"), placement.network("audio_vae"))
+                for key, encode in new_media.items():
+                    store.put(key, placement.run("encode", lambda _, encode=encode: encode(encoders)))  # type: ignore[misc]
+                    task.advance(1)
+
+    def denoise(self, runs: Sequence[Run], task: Task) -> list[list[Chunk]]:
+        """Each run's chunks. The transformer boards for the first that is not in the store, and stays."""
+        config = self._studio.checkpoint["transformer"].skeleton.config
+        model = content_hash(self._model, self._settings.precision)
+        channels, generate = (config.in_channels, config.audio_in_channels), partial(self._generate, task)
+        chain = Chain(self._track, self._geometry, self.store, self._inputs, model, channels, self._embeds, generate)
+        chunks: list[list[Chunk]] = [[] for _ in runs]
+        with self._working("denoise"), kernels.using_attention(self._settings.attention):
+            for run, done in zip(runs, chunks, strict=True):
+                for chunk in chain.render(run):
+                    done.append(chunk)
+                    if chunk.reused:
+                        task.skip(self.workload.window_cost(chunk.window))
+        return chunks
+
+    def decode(self, chunks: Sequence[Sequence[Chunk]]) -> Video:
+        """From every run's chunks."""
+        track, placement = self._track, self._studio.placement
+
+        def timelines() -> Iterator[tuple[Run, Timeline]]:
+            for run, done in zip(self.runs, chunks, strict=True):
+                timeline = Timeline(run, self.store, self._inputs.opening(run))
+                for chunk in done:
+                    timeline.place(chunk.key, chunk.window)
+                yield run, timeline
+
+        def write(_: object) -> Health:
+            health, (vae, audio_vae, vocoder) = (Health(track), map(placement.network, ("vae", "audio_vae", "vocoder")))
+            decoders = Decoders(vae, audio_vae, vocoder, self._studio.device, placement.plan.choices.piece_bytes)
+            with self._progress.task("Decoding", track.frames) as task:
+                watchers = health.watch, lambda frames: task.advance(len(frames))
+                write_track(track, self._geometry, timelines(), decoders, self.store, watchers)
+            return health
+
+        with self._working("decode"):
+            rows = placement.run("decode", write).report([chunk for done in chunks for chunk in done])
+            if not self.request.keep_work:
+                self.store.clear()
+        (width, height), precision = self._geometry.size, self._settings.precision
+        return Video(
+            self.request.output,
+            track.frames,
+            float(track.fps),
+            width,
+            height,
+            track.seed,
+            precision,
+            self.warnings,
+            rows,
+            self.phases.rows,
+        )
+
+    def _generate(
+        self, task: Task, window: Window, prompt: ConnectorEmbeds, stages: Sequence[Stage], noise: Noise
+    ) -> list[Pair]:
+        studio, placement = self._studio, self._studio.placement
+        # Unless asked to, compile only the shape that recurs.
+        usual = len(window.video.seen) == latent_of(self._track.window) and not window.keyframes
+        compiled = self._settings.compile and (usual or studio.options.compile)
+        run_block = studio.compiled_block() if compiled else transformer.run_block
+        step_costs = [sum(step) for step in self.workload.steps(window)]
+
+        def upsample(latents: Tensor) -> Tensor:
+            return video_codec.upsample(placement.network("vae"), placement.network("upsampler"), latents)
+
+        def work(blocks: Iterable[Network]) -> list[Pair]:
+            network, pieces = placement.network("transformer"), self.plan.choices.piece_tokens
+            denoiser = Denoiser(network, blocks, upsample, studio.device, run_block, pieces)
+            return denoiser.generate(prompt, stages, noise, lambda stage: task.advance(step_costs[stage]))
+
+        return placement.run("denoise", work)
+
+    def _embeds(self, prompt: str) -> ConnectorEmbeds:
+        return self.request.embeds or self.store.embeds(self._prompt_key(prompt))
+
+    def _prompt_key(self, prompt: str) -> str:
+        return content_hash("prompt", self._text_model, prompt)
+
+    @cached_property
+    def _text_model(self) -> str:
+        checkpoint, precisions = self._studio.checkpoint, self.plan.precisions
+        return content_hash(*((checkpoint[name].fingerprint, precisions.of(name)) for name in ("gemma", "connectors")))
+
+    @cached_property
+    def _model(self) -> list[str]:
+        return [
+            self._studio.checkpoint[name].fingerprint for name in ("transformer", "upsampler")[: self._track.stages]
+        ]
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        codec = content_hash(self._studio.checkpoint["vae"].fingerprint, self.plan.precisions.plain)
+        return Inputs(self._track, self._geometry, self.runs, codec)
+
+    @property
+    def _subject(self) -> str:
+        """What the recorded choices were made for. It is known from the header, before any download."""
+        file = self._studio.checkpoint.file
+        return content_hash(sorted(file.metadata.items()), file.nbytes, self._geometry.canvas, self._track.stages)
+
+    def _earlier(self) -> Settings | None:
+        recorded = self.store.choices()
+        if recorded.get("for") != self._subject:
+            return None
+        return Settings(**{field.name: recorded[field.name] for field in fields(Settings)})
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        with collect_warnings(self.warnings), self.phases(name):
+            yield
+
+    @contextmanager
+    def _working(self, name: str) -> Iterator[None]:
+        with self._phase(name), self._studio.working(self.plan, self.phases, self._progress):
+            yield
+            self.plan = self._studio.placement.plan  # with whatever running out of memory has taught

@@ -1,0 +1,264 @@
+"""Chooses the precision, and where every weight is in every phase: a pure function of headers and budgets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ltxchain.memory.budget import MIB, format_bytes
+from ltxchain.memory.staging import Tier
+from ltxchain.memory.streaming import SLOTS
+from ltxchain.model import costs
+from ltxchain.model.modules import Network
+from ltxchain.model.parts import PARTS
+from ltxchain.model.text import TEXT_POSITIONS
+from ltxchain.pipeline.catalogue import Catalogue, Precisions
+from ltxchain.pipeline.machine import Machine
+from ltxchain.pipeline.options import Options
+from ltxchain.pipeline.tiers import assign_tiers
+from ltxchain.track.track import Track
+from ltxchain.track.windows import Geometry, Run
+
+GEMMA_TOKENS = 2 * TEXT_POSITIONS  # whose hidden states are on the device at once
+CONNECTOR_PROMPTS = 8  # that pass through the connectors together
+TEXT_VISITS = "gemma", "video_connector", "audio_connector"
+# Largest first. None is the whole window; 1 is a frame at a time.
+FEED_FORWARD_TOKENS = None, 4096, 1
+DECODE_BYTES = 128 * MIB, 32 * MIB, 4 * MIB, 1
+_CPU_DECODE_BYTES = 32 * MIB
+_BUFFERED_FRAMES = 64  # in the encoder's queue and look-ahead
+
+
+@dataclass(frozen=True)
+class Job:
+    """What of a track matters to memory."""
+
+    geometry: Geometry
+    window_frames: int  # latent frames of the largest window, with its keyframes
+    window_audio: int
+    prompts: int  # to be encoded
+    picture_frames: int = 0  # of the longest image or footage to be encoded
+    encodes_sound: bool = False
+
+    @classmethod
+    def of(cls, track: Track, geometry: Geometry, runs: Sequence[Run], prompts: int) -> "Job":
+        windows = [window for run in runs for window in run.windows]
+        footage = any(run.lead for run in runs)
+        images = bool(track.keyframes) or any(run.opening.image for run in runs)
+        return cls(
+            geometry,
+            max(len(window.video.seen) + len(window.keyframes) for window in windows),
+            max(len(window.audio.seen) for window in windows),
+            prompts,
+            track.overlap if footage else int(images),
+            footage or track.audio is not None,
+        )
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What changes a result by rounding, and so is kept for a resumed render."""
+
+    precision: str
+    piece_tokens: int | None
+    piece_bytes: int
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Parts that are on the device together. The blocks of the first may be streamed."""
+
+    parts: tuple[str, ...]
+    blocks: int
+    streamed: int
+    weight_bytes: int
+    working_bytes: int
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.weight_bytes + self.working_bytes
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    precisions: Precisions
+    choices: Choices
+    visits: dict[str, Visit]
+    resident: bool  # whether all but the text parts stay on the device between phases
+    tiers: dict[str, list[Tier]]  # of each part's units
+    vram_bytes: int
+    ram_bytes: int
+    host_bytes: dict[Tier, int]
+    shortfall: str | None  # why it does not fit
+
+
+@dataclass(frozen=True)
+class Planner:
+    catalogue: Catalogue
+    machine: Machine
+    options: Options
+
+    def plan(self, job: Job, earlier: Choices | None = None, precision: str | None = None) -> MemoryPlan:
+        """Keeps to the `earlier` choices where they still fit, and to a `precision` that is already loaded."""
+        precision = earlier.precision if earlier else precision
+        if self.options.precision != "auto" or precision is None:
+            precision = self._precision(job)
+        if earlier and (kept := self._plan(job, replace(earlier, precision=precision))).shortfall is None:
+            return kept
+        return self._plan(job, self._pieces(job, precision))
+
+    def refusal(self, job: Job, plan: MemoryPlan) -> str:
+        """The shortfall, and the nearest jobs that fit."""
+        nearest = [text for way in self._smaller(job) if (text := self._first_fitting(way, plan))]
+        advice = f"It would fit {' or '.join(nearest)}." if nearest else "No smaller job fits: it needs more memory."
+        return f"{job.geometry.size[0]}x{job.geometry.size[1]} in {plan.choices.precision} {plan.shortfall}. {advice}"
+
+    def _first_fitting(self, ways: Iterator[tuple[str, "Planner", Job]], plan: MemoryPlan) -> str | None:
+        precision = plan.choices.precision
+        return next((text for text, planner, job in ways if not planner.plan(job, None, precision).shortfall), None)
+
+    def _smaller(self, job: Job) -> Iterator[Iterator[tuple[str, "Planner", Job]]]:
+        if self.options.residency != "auto":
+            yield iter([("with residency 'auto'", replace(self, options=replace(self.options, residency="auto")), job)])
+        size = job.geometry.size
+        sides = range((max(size) - 1) // 64 * 64, 0, -64)
+        sizes = (
+            (max(64, size[0] * side // max(size) // 64 * 64), max(64, size[1] * side // max(size) // 64 * 64))
+            for side in sides
+        )
+        yield ((f"at {w}x{h}", self, replace(job, geometry=replace(job.geometry, size=(w, h)))) for w, h in sizes)
+        shorter = range(job.window_frames - 1, 6, -1)
+        yield ((f"with a window of {8 * n - 7} frames", self, replace(job, window_frames=n)) for n in shorter)
+
+    def _precision(self, job: Job) -> str:
+        """The first whose host copy fits in RAM. Failing that, one that is mapped from disk."""
+        if self.options.precision != "auto":
+            return self.options.precision
+        published_fp8 = bool(self.catalogue.checkpoint["transformer"].scales)
+        candidates = ["fp8", "nf4"] if published_fp8 else ["bf16", "int8", "nf4"]
+        if self.machine.emulates_bf16:
+            candidates.insert(0, "fp32")
+        for candidate in candidates:
+            if "mapped" not in self._plan(job, self._pieces(job, candidate)).tiers["transformer"]:
+                return candidate
+        return "fp8" if published_fp8 else "int8"
+
+    def _pieces(self, job: Job, precision: str) -> Choices:
+        """The largest that fit, whatever the residency, so that it cannot change the frames."""
+        streaming = replace(self, options=replace(self.options, residency="auto"))
+
+        def fits(visit: str, choices: Choices) -> bool:
+            found = streaming._visits(job, choices)[visit]
+            if self.machine.kind == "cpu" and found.working_bytes > self.machine.ram // 4:
+                return False
+            return streaming._fits(found.peak_bytes)
+
+        choices = Choices(precision, FEED_FORWARD_TOKENS[-1], DECODE_BYTES[-1])
+        tokens = (replace(choices, piece_tokens=count) for count in FEED_FORWARD_TOKENS)
+        choices = next((candidate for candidate in tokens if fits("denoise", candidate)), choices)
+        largest = _CPU_DECODE_BYTES if self.machine.kind == "cpu" else DECODE_BYTES[0]
+        pieces = (replace(choices, piece_bytes=size) for size in DECODE_BYTES if size <= largest)
+        return next((candidate for candidate in pieces if fits("decode", candidate)), choices)
+
+    def _plan(self, job: Job, choices: Choices) -> MemoryPlan:
+        machine, precisions = self.machine, Precisions(choices.precision, self.options.text_precision)
+        visits = self._visits(job, choices)
+        staying = {name: visit for name, visit in visits.items() if name not in TEXT_VISITS}
+        all_weights = sum(sum(self._sizes(part, precisions)) for part in {p for v in staying.values() for p in v.parts})
+        together = {name: replace(visit, weight_bytes=all_weights) for name, visit in staying.items()}
+        residency = self.options.residency
+        resident = residency == "resident" or (
+            residency == "auto" and all(self._fits(visit.peak_bytes) for visit in together.values())
+        )
+        if resident:
+            visits |= together
+
+        largest = max(visits, key=lambda name: visits[name].peak_bytes)
+        vram_bytes = visits[largest].peak_bytes + machine.room
+        width, height = job.geometry.canvas
+        ram_bytes = machine.process_bytes + (_BUFFERED_FRAMES + job.picture_frames) * width * height * 3
+        if machine.kind == "cpu":
+            ram_bytes += max(visit.working_bytes for visit in visits.values())
+        needed = {part for visit in visits.values() for part in visit.parts}
+        units = {part: self.catalogue.units(part, precisions) for part in PARTS if part in needed}
+        tiers, host_bytes = assign_tiers(units, machine.ram - ram_bytes, machine.pinnable)
+        ram_bytes += host_bytes["pinned"] + host_bytes["pageable"]
+
+        shortfall = None
+        if not self._fits(visits[largest].peak_bytes):
+            phase = "encode the prompt" if largest in TEXT_VISITS else largest
+            shortfall = _short_of(f"device memory to {phase}", vram_bytes, machine.vram or 0)
+        elif ram_bytes > machine.ram:
+            shortfall = _short_of("RAM", ram_bytes, machine.ram)
+        return MemoryPlan(precisions, choices, visits, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall)
+
+    def _visits(self, job: Job, choices: Choices) -> dict[str, Visit]:
+        precision, grid, visits = choices.precision, job.geometry.grids[-1], {}
+        precisions = Precisions(precision, self.options.text_precision)
+
+        def network(component: str) -> Network:
+            return self.catalogue.checkpoint[component].skeleton
+
+        def add(name: str, parts: Sequence[str], working: int) -> None:
+            visits[name] = self._visit(name, tuple(parts), working, precisions)
+
+        if job.prompts:
+            tokens = min(GEMMA_TOKENS, job.prompts * TEXT_POSITIONS)
+            add(
+                "gemma",
+                ["gemma", "projections"],
+                costs.gemma_bytes(network("gemma"), tokens, precision, precisions.text),
+            )
+            for name in TEXT_VISITS[1:]:
+                connector = getattr(network("connectors"), name)
+                add(name, [name], costs.connector_bytes(connector, min(job.prompts, CONNECTOR_PROMPTS), precision))
+
+        parts, working = [], 0
+        if job.picture_frames:
+            parts += ["video_encoder", "video_statistics"]
+            working = costs.video_encode_bytes(network("vae"), job.picture_frames, grid, precision)
+        if job.encodes_sound:
+            parts += ["audio_encoder", "audio_statistics"]
+            working = max(working, costs.audio_vae_bytes(network("audio_vae")))
+        if parts:
+            add("encode", parts, working)
+
+        parts = ["transformer"]
+        working = costs.denoise_bytes(
+            network("transformer"), job.window_frames, grid, job.window_audio, precision, choices.piece_tokens
+        )
+        if job.geometry.stages == 2:
+            parts += ["upsampler", "video_statistics"]
+            working = max(working, costs.upsample_bytes(network("upsampler"), job.window_frames, grid, precision))
+        add("denoise", parts, working)
+
+        # Sound is decoded while the video decoder holds its frames.
+        sound = max(costs.audio_vae_bytes(network("audio_vae")), costs.vocoder_bytes(network("vocoder")))
+        working = costs.video_decode_bytes(network("vae"), grid, precision, choices.piece_bytes) + sound
+        add("decode", ["video_decoder", "video_statistics", "audio_decoder", "audio_statistics", "vocoder"], working)
+        return visits
+
+    def _visit(self, name: str, parts: tuple[str, ...], working: int, precisions: Precisions) -> Visit:
+        """With as few blocks streamed as the budget and the residency allow."""
+        trunk, *blocks = self._sizes(parts[0], precisions)
+        fixed = trunk + sum(sum(self._sizes(part, precisions)) for part in parts[1:])
+
+        def streaming(count: int) -> Visit:
+            kept, passing = blocks[: len(blocks) - count], blocks[len(blocks) - count :]
+            slots = min(count, SLOTS) * max(passing, default=0)
+            return Visit(parts, len(blocks), count, fixed + sum(kept) + slots, working)
+
+        if self.options.residency == "streamed":
+            return streaming(len(blocks))
+        if self.options.residency != "auto" and name not in TEXT_VISITS:
+            return streaming(0)
+        candidates = map(streaming, [0, *range(SLOTS + 1, len(blocks))])
+        return next((visit for visit in candidates if self._fits(visit.peak_bytes)), streaming(len(blocks)))
+
+    def _sizes(self, part: str, precisions: Precisions) -> list[int]:
+        return [unit.device_bytes for unit in self.catalogue.units(part, precisions)]
+
+    def _fits(self, peak_bytes: int) -> bool:
+        return self.machine.vram is None or peak_bytes + self.machine.room <= self.machine.vram
+
+
+def _short_of(what: str, needed: int, budget: int) -> str:
+    return f"needs {format_bytes(needed)} of {what}, {format_bytes(needed - budget)} over the {format_bytes(budget)} budget"

@@ -1,0 +1,146 @@
+"""The work folder: finished work under the hash of its inputs, so that none is done twice."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from ltxchain.errors import InputError, LtxchainError, warn
+from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
+from ltxchain.model.records import FORMAT_VERSION, read_record, write_record
+
+Record = dict[str, Tensor]
+
+_MANIFEST, _LOCK = "ltxchain.json", "ltxchain.lock"
+_FINISHED = re.compile(r"[0-9a-f]{32}\.safetensors")
+_UNFINISHED = re.compile(r"([0-9a-f]{32}\.safetensors\.[0-9a-f]{8}|ltxchain\.(json|output))\.partial")
+_RECENT = 4  # records kept in memory: enough to carry from one window to the next
+
+
+class Store:
+    def __init__(self, output: Path) -> None:
+        self.output, self.folder = output, output.with_name(f"{output.name}.work")
+        self.partial_output = self.folder / "ltxchain.output.partial"
+        self._recent: dict[str, Record] = {}
+        self.embeds: Callable[[str], ConnectorEmbeds] = lru_cache(1)(lambda key: ConnectorEmbeds.load(self._path(key)))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held for the whole render. The system lets go of it when a process dies."""
+        lock = FileLock(self.folder / _LOCK, timeout=0)
+        try:
+            self.folder.mkdir(exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{str(self.output)!r} is being rendered by another process. Wait for it, or name another output.",
+                "output",
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {str(self.folder)!r} as the work folder: {error.strerror}. Name another output.", "output"
+            ) from error
+        try:
+            self.choices()  # refuses a folder from a later release before anything in it is touched
+            self._remove(_UNFINISHED)
+            try:
+                yield
+            finally:
+                if not any(_FINISHED.fullmatch(path.name) for path in self.folder.iterdir()):
+                    (self.folder / _MANIFEST).unlink(missing_ok=True)
+        finally:
+            lock.release()
+            if {path.name for path in self.folder.iterdir()} <= {_LOCK}:
+                with suppress(OSError):  # another render has just begun here
+                    (self.folder / _LOCK).unlink(missing_ok=True)
+                    self.folder.rmdir()
+
+    def clear(self) -> None:
+        """Remove the finished work, and nothing that ltxchain did not write."""
+        self._remove(_FINISHED)
+
+    def choices(self) -> dict[str, Any]:
+        """What an earlier render into this folder chose."""
+        try:
+            manifest = json.loads((self.folder / _MANIFEST).read_bytes())
+            version, choices = manifest["format_version"], dict(manifest["choices"])
+        except FileNotFoundError:
+            return {}
+        except (ValueError, KeyError, TypeError):
+            warn(f"{self.folder / _MANIFEST} is damaged, so the precision and kernels are chosen again.")
+            return {}
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{str(self.folder)!r} has format {version!r:.20}, and this ltxchain reads {FORMAT_VERSION}. "
+                "Upgrade ltxchain, or name another output.",
+                "output",
+            )
+        return choices
+
+    def record_choices(self, choices: dict[str, Any]) -> None:
+        partial = self.folder / f"{_MANIFEST}.partial"
+        with self._writing(), partial.open("w") as file:
+            json.dump({"format_version": FORMAT_VERSION, "choices": choices}, file, indent=2)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self.folder / _MANIFEST)
+
+    def has(self, key: str, kind: str = "latents") -> bool:
+        """Whether it is there and whole."""
+        if not self._path(key).exists():
+            return False
+        try:
+            self._remember(key, read_record(self._path(key), kind, "output")[0])
+        except InputError:
+            warn(f"A damaged file in {self.folder} is being made again.")
+            return False
+        return True
+
+    def get(self, key: str) -> Record:
+        if key not in self._recent:
+            try:
+                self._remember(key, read_record(self._path(key), "latents", "output")[0])
+            except InputError as error:
+                raise LtxchainError(
+                    f"{self._path(key)} was lost or damaged during the render. Run it again."
+                ) from error
+        return self._recent[key]
+
+    def put(self, key: str, record: Record) -> None:
+        with self._writing():
+            write_record(self._path(key), "latents", record, {})
+        self._remember(key, record)
+
+    def put_embeds(self, key: str, embeds: ConnectorEmbeds) -> None:
+        with self._writing():
+            write_embeds(self._path(key), embeds)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.safetensors"
+
+    def _remember(self, key: str, record: Record) -> None:
+        self._recent[key] = record
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+
+    def _remove(self, names: re.Pattern[str]) -> None:
+        for path in self.folder.iterdir():
+            if names.fullmatch(path.name):
+                path.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise LtxchainError(
+                f"Could not write to {self.folder}: {error.strerror}. Finished chunks are kept: make room, "
+                "and run the same command again."
+            ) from error

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+import ltxchain
+from tests import checkpoints
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache_and_no_hub(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LTXCHAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        yield
+
+
+@pytest.fixture(scope="session")
+def conformance_files(tmp_path_factory):
+    return checkpoints.write_conformance_model(tmp_path_factory.mktemp("conformance"))
+
+
+@pytest.fixture(scope="session")
+def real_files(tmp_path_factory):
+    return checkpoints.write_real_headers(tmp_path_factory.mktemp("real"))
+
+
+@pytest.fixture(scope="session")
+def demo():
+    with ltxchain.load("demo", device="cpu") as pipeline:
+        yield pipeline
