@@ -99,6 +99,17 @@ def plan(
         terminal.say(tables.plan_summary(forecast))
 
 
+@app.command()
+@taking({"device": MODEL["device"]})
+def doctor(json: Json = False, quiet: Quiet = False, **flags: Any) -> None:
+    """Measure pinned uploads and each precision, and check the encoders and the R bridge."""
+    diagnosis = ltxchain.doctor(**flags, progress=not quiet)
+    if json:
+        terminal.print_json(diagnosis.to_dict())
+    else:
+        terminal.say(repr(diagnosis))
+
+
 def _render(requests: "Sequence[Request]", options: "Options", sheets: Sequence[Path], json: bool, quiet: bool) -> None:
     from ltxchain.api import render_requests
     from ltxchain.media.sheet import check_sheet_path

@@ -27,10 +27,14 @@ def format_bytes(count: float) -> str:
 
 
 def available_ram() -> int:
-    """What this process may hold. psutil reports the host, so a container's limit counts too."""
+    """What this process may hold, with what it holds now."""
     memory = psutil.Process().memory_info()
-    own = memory.rss - getattr(memory, "shared", 0)
-    return int(own + min(psutil.virtual_memory().available, *cgroup_headrooms(), 2**60))
+    return int(memory.rss - getattr(memory, "shared", 0)) + spare_ram()
+
+
+def spare_ram() -> int:
+    """What this process may still take. psutil reports the host, so a container's limit counts too."""
+    return min([psutil.virtual_memory().available, *cgroup_headrooms()])
 
 
 def cgroup_headrooms(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> list[int]:

@@ -32,6 +32,11 @@ class Device:
         return f"{self.torch.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
 
     @property
+    def uuid(self) -> str:
+        """Of a CUDA device. Its index differs between CUDA and the driver's tools."""
+        return str(torch.cuda.get_device_properties(self.torch).uuid)
+
+    @property
     def emulates_bf16(self) -> bool:
         """Whether bfloat16 is many times slower here than float32."""
         return self.is_cpu and not torch.ops.mkldnn._is_mkldnn_bf16_supported()

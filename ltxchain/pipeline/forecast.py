@@ -1,22 +1,21 @@
 """What a track will take: its chunks, arithmetic, memory and time."""
 
-import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
-from ltxchain.model import cache, costs
+from ltxchain.model import costs
 from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.sampler import SIGMAS
 from ltxchain.pipeline.catalogue import Catalogue
 from ltxchain.pipeline.machine import Machine
 from ltxchain.pipeline.options import Options
 from ltxchain.pipeline.planner import TEXT_VISITS, Job, MemoryPlan, Planner, Visit
+from ltxchain.pipeline.rates import load_rates
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Run, Window, plan_runs
-
-MEASUREMENTS = "doctor.json"  # in the cache folder: {"device": name, "rates": {precision or "upload": a second}}
 
 
 class Workload:
@@ -158,15 +157,15 @@ def _residency(visit: Visit, resident: bool) -> str:
 
 def _expected_seconds(workload: Workload, plan: MemoryPlan, catalogue: Catalogue, device: Device) -> float | None:
     """Each step's arithmetic or its uploads, whichever is slower, and the decode. Loading is left out."""
-    try:
-        measured = json.loads((cache.folder() / MEASUREMENTS).read_bytes())
-        rates = measured["rates"] if measured["device"] == device.name else {}
-        linear, plain = rates[plan.choices.precision], rates[plan.precisions.plain]
-    except (OSError, ValueError, KeyError, TypeError):
+    rates = load_rates(device.name)
+    if not {plan.choices.precision, plan.precisions.plain} <= rates.keys():
         return None
-    blocks = catalogue.units("transformer", plan.precisions)[1:]
-    streamed = sum(unit.nbytes for unit in blocks[len(blocks) - plan.visits["denoise"].streamed :])
-    upload = streamed / rates["upload"] if "upload" in rates else 0
+    linear, plain = rates[plan.choices.precision], rates[plan.precisions.plain]
+    units = list(zip(catalogue.units("transformer", plan.precisions), plan.tiers["transformer"], strict=True))
+    upload = sum(
+        unit.nbytes / rates.get(tier, rates.get("pageable", math.inf))
+        for unit, tier in units[len(units) - plan.visits["denoise"].streamed :]
+    )
     steps = (step for window in workload.windows for step in workload.all_steps(window))
     return float(
         sum(max(step.linear / linear + step.other / plain, upload) for step in steps) + workload.decode_cost() / plain
