@@ -2,13 +2,20 @@
 
 import math
 from statistics import NormalDist
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 _TINY = 1e-20  # the least scale, so that a row of zeros stays zero
+
+
+class QuantisedInput(NamedTuple):
+    """Activations in 8 bits, ready for any layer of the kind that made them."""
+
+    values: Tensor  # [..., in]
+    scales: Tensor  # [..., 1], in the activations' own dtype
 
 
 class QuantisedLinear(nn.Module):
@@ -32,6 +39,10 @@ class QuantisedLinear(nn.Module):
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         """From float32 [out, in]."""
         raise NotImplementedError
+
+    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
+        """The part of `forward` that does not depend on the weights. `forward` also takes its result."""
+        return x
 
     def _empty(self) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
@@ -76,14 +87,18 @@ class Int8Linear(Int8WeightLinear):
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         return super().quantise(_rotate(weight, _hadamard(len(self.rotation))))
 
-    def forward(self, x: Tensor) -> Tensor:
-        rows = _rotate(x.reshape(-1, self.in_features), self.rotation)
-        count, scale = len(rows), _row_scales(rows, 127)
-        rows = _to_int8(rows.div_(scale))
+    def prepare(self, x: Tensor) -> QuantisedInput:
+        rotated = _rotate(x, self.rotation)
+        scales = _row_scales(rotated, 127)
+        return QuantisedInput(_to_int8(rotated.div_(scales)), scales)
+
+    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
+        values, scales = x if isinstance(x, QuantisedInput) else self.prepare(x)
+        rows, count = values.view(-1, self.in_features), scales.numel()
         if count <= 16:  # CUDA's kernel needs more
             rows = functional.pad(rows, (0, 0, 0, 32 - count))
-        product = torch._int_mm(rows, self.weight.T)[:count].to(x.dtype)
-        return self._finish(product.mul_(scale)).view(*x.shape[:-1], -1)
+        product = torch._int_mm(rows, self.weight.T)[:count].to(scales.dtype)
+        return self._finish(product.view(*values.shape[:-1], -1).mul_(scales))
 
 
 class Fp8Linear(QuantisedLinear):
@@ -104,17 +119,24 @@ class Fp8Linear(QuantisedLinear):
         scale = _row_scales(weight.flatten(), self._LARGEST)[0]
         return self._to_fp8(weight / scale), scale
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda and torch.cuda.get_device_capability(x.device) >= (8, 9):
+    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
+        return self._scaled(x) if _multiplies_fp8(x.device) else x
+
+    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
+        if isinstance(x, QuantisedInput) or _multiplies_fp8(x.device):
             return self.scaled_product(x)
         return functional.linear(x, self.weight.to(x.dtype).mul_(self.weight_scale), self.bias)
 
-    def scaled_product(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, self.in_features)
-        scale, one = _row_scales(rows, self._LARGEST), torch.ones_like(self.weight_scale)
-        product = torch._scaled_mm(self._to_fp8(rows / scale), self.weight.T, one, self.weight_scale, out_dtype=x.dtype)
-        product = product.mul_(scale) if self.bias is None else torch.addcmul(self.bias, product, scale)
-        return product.view(*x.shape[:-1], -1)
+    def scaled_product(self, x: Tensor | QuantisedInput) -> Tensor:
+        values, scales = x if isinstance(x, QuantisedInput) else self._scaled(x)
+        rows, one = values.reshape(-1, self.in_features), torch.ones_like(self.weight_scale)
+        product = torch._scaled_mm(rows, self.weight.T, one, self.weight_scale, out_dtype=scales.dtype)
+        product = product.view(*values.shape[:-1], -1)
+        return product.mul_(scales) if self.bias is None else torch.addcmul(self.bias, product, scales, out=product)
+
+    def _scaled(self, x: Tensor) -> QuantisedInput:
+        scales = _row_scales(x, self._LARGEST)
+        return QuantisedInput(self._to_fp8(x / scales), scales)
 
     def _to_fp8(self, x: Tensor) -> Tensor:
         return x.clamp_(-self._LARGEST, self._LARGEST).to(torch.float8_e4m3fn)
@@ -155,6 +177,18 @@ LAYERS: dict[str, type[QuantisedLinear]] = {
     "fp8": Fp8Linear,
     "nf4": Nf4Linear,
 }
+
+
+def shared_input(x: Tensor, first: nn.Module, *others: nn.Module) -> Tensor | QuantisedInput:
+    """What to give these layers in place of `x`, so that it is quantised once for all of them."""
+    if isinstance(first, QuantisedLinear) and all(type(layer) is type(first) for layer in others):
+        return first.prepare(x)
+    return x
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _multiplies_fp8(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 9)
 
 
 def _row_scales(x: Tensor, largest: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Gated attention with split rotary positions, as the transformer and the connectors share it."""
+"""Gated attention with split rotary positions, and the layers around it, for the transformer and the connectors."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ltxchain.memory.quantised import shared_input
 from ltxchain.model.modules import Network
+
+_FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
 
 
 class Rotation(NamedTuple):
@@ -35,31 +38,51 @@ def rotation(axes: Sequence[Tensor], width: int, heads: int, theta: float, like:
     return Rotation(spread([a.cos() for a in angles], 1.0), spread([a.sin() for a in angles], 0.0))
 
 
-def rms_norm(x: Tensor, eps: float = 1e-6) -> Tensor:
+def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
     """Over the last axis. The sum is in float32, with no float32 copy of `x`."""
+    if x.is_cuda and x.shape[-1] >= _FUSED_NORM_WIDTH:
+        return functional.rms_norm(x, x.shape[-1:], weight, eps)
+    # Elsewhere PyTorch's own makes float32 copies, and takes up to eight times as long as this.
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True).float()
-    return x * torch.rsqrt(length.square() / x.shape[-1] + eps).to(x.dtype)
+    normed: Tensor = x * torch.rsqrt(length.square() / x.shape[-1] + eps).to(x.dtype)
+    return normed if weight is None else normed.mul_(weight)
 
 
 def attend(
     layer: Network, x: Tensor, source: Tensor, at: Rotation | None = None, source_at: Rotation | None = None
 ) -> Tensor:
     """Tokens `x` attend to all of `source`. Both are [batch, ..., width]."""
-    mixed = functional.scaled_dot_product_attention(
-        _heads(layer, rms_norm(layer.to_q(x)) * layer.norm_q.weight, at),
-        _heads(layer, rms_norm(layer.to_k(source)) * layer.norm_k.weight, source_at),
-        _heads(layer, layer.to_v(source), None),
-    )
     gates = 2 * torch.sigmoid(layer.to_gate_logits(x))
+    mixed = functional.scaled_dot_product_attention(*_queries_keys_values(layer, x, source, at, source_at))
     mixed = mixed.transpose(1, 2).unflatten(1, x.shape[1:-1]) * gates[..., None]
     return layer.to_out[0](mixed.flatten(-2))  # type: ignore[no-any-return]
+
+
+def _queries_keys_values(
+    layer: Network, x: Tensor, source: Tensor, at: Rotation | None, source_at: Rotation | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    to_itself = x is source
+    shared = shared_input(source, layer.to_k, layer.to_v, *[layer.to_q] * to_itself)
+    return (
+        _heads(layer, rms_norm(layer.to_q(shared if to_itself else x), layer.norm_q.weight), at),
+        _heads(layer, rms_norm(layer.to_k(shared), layer.norm_k.weight), source_at),
+        _heads(layer, layer.to_v(shared), None),
+    )
 
 
 def _heads(layer: Network, x: Tensor, at: Rotation | None) -> Tensor:
     """[batch, ..., width] to [batch, heads, tokens, head width]."""
     x = x.unflatten(-1, (layer.heads, -1))
     if at is not None:
-        first, second = x.chunk(2, dim=-1)
-        halves = ((first * at.cos).addcmul_(second, at.sin, value=-1), (second * at.cos).addcmul_(first, at.sin))
-        x = torch.cat(halves, dim=-1)
+        halves = x.unflatten(-1, (2, -1))
+        turned = halves * at.cos[..., None, :]
+        turned[..., 0, :].addcmul_(halves[..., 1, :], at.sin, value=-1)
+        turned[..., 1, :].addcmul_(halves[..., 0, :], at.sin)
+        x = turned.flatten(-2)
     return x.flatten(1, -3).transpose(1, 2)
+
+
+def feed_forward(layer: Network, x: Tensor) -> Tensor:
+    """As `layer(x)`, with one copy of the four times wider hidden state in place of two."""
+    widen, _, narrow = layer.net
+    return narrow(torch.ops.aten.gelu_(widen.proj(x), approximate=widen.approximate))  # type: ignore[no-any-return]

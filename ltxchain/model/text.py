@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ltxchain.model.attention import attend, rms_norm, rotation
+from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
 from ltxchain.model.modules import Network
 
 TEXT_POSITIONS = 1024
@@ -66,5 +66,5 @@ def connect(connector: Network, projected: Sequence[Tensor], blocks: Iterable[Ne
         for i, x in enumerate(current):
             normed = rms_norm(x)
             x = x + attend(block.attn1, normed, normed, at, at)
-            current[i] = x + block.ff(rms_norm(x))
+            current[i] = x + feed_forward(block.ff, rms_norm(x))
     return [rms_norm(x) for x in current]

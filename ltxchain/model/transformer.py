@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ltxchain.model.attention import Rotation, attend, rms_norm, rotation
+from ltxchain.model.attention import Rotation, attend, feed_forward, rms_norm, rotation
 from ltxchain.model.modules import Network
 
 PIXELS_PER_LATENT = 32
@@ -90,8 +90,8 @@ def run_block(
     audio = _attend_to_text(block.audio_attn2, block.audio_prompt_scale_shift_table, audio, a, *a_own[6:])
     video, audio = _exchange(block, video, audio, v, a)
     pieces = zip(*(t.split(piece_frames or video.shape[1], dim=1) for t in (video, *v_own[3:6])), strict=True)
-    video = torch.cat([_feed_forward(block.ff, *piece) for piece in pieces], dim=1)
-    return video, _feed_forward(block.audio_ff, audio, *a_own[3:6])
+    fed = [_feed_forward(block.ff, *piece) for piece in pieces]
+    return torch.cat(fed, dim=1) if len(fed) > 1 else fed[0], _feed_forward(block.audio_ff, audio, *a_own[3:6])
 
 
 BlockFunction = Callable[[Network, Tensor, Tensor, Guidance, Guidance, int | None], tuple[Tensor, Tensor]]
@@ -180,4 +180,4 @@ def _exchange(block: Network, video: Tensor, audio: Tensor, v: Guidance, a: Guid
 
 
 def _feed_forward(layer: Network, x: Tensor, shift: Tensor, scale: Tensor, gate: Tensor) -> Tensor:
-    return torch.addcmul(x, layer(_modulate(rms_norm(x), shift, scale)), gate)
+    return torch.addcmul(x, feed_forward(layer, _modulate(rms_norm(x), shift, scale)), gate)
