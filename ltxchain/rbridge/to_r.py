@@ -1,0 +1,74 @@
+"""Results as R objects: lists, data frames and conditions."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ltxchain.errors import InputError, LtxchainError
+from ltxchain.media.quoting import printable
+from ltxchain.rbridge.embedded import RObject, native, r, rinterface
+
+
+def convert(value: object, name: str = "") -> RObject:
+    """`name` is the value's key in its list."""
+    if isinstance(value, rinterface.Sexp):
+        return value
+    if value is None:
+        return rinterface.NULL
+    if isinstance(value, Path):
+        return native(value)
+    if isinstance(value, bytes):
+        return rinterface.ByteSexpVector.from_memoryview(memoryview(value))
+    if isinstance(value, Mapping):
+        return record(value)
+    return _vector(value, name) if isinstance(value, list) else _vector([value], name)
+
+
+def record(fields: Mapping[str, object], *classes: str) -> RObject:
+    items = r("list", **{name: convert(value, name) for name, value in fields.items()})
+    return r("oldClass<-", items, _strings(classes))
+
+
+def data_frame(rows: Sequence[Mapping[str, Any]]) -> RObject:
+    """None is `NA`. A cell that holds rows of its own becomes a data frame in a list column."""
+    return r("list2DF", record({name: [row[name] for row in rows] for name in rows[0]}))
+
+
+def condition(error: Exception) -> RObject:
+    fields: dict[str, object] = {"message": printable(str(error))}
+    classes = ["ltxchain_error", "error", "condition"]
+    if isinstance(error, InputError):
+        return record(fields | {"argument": error.argument}, "ltxchain_input_error", *classes)
+    if isinstance(error, MemoryError):
+        fields["message"] = fields["message"] or "The worker ran out of RAM. Ask for less, or close other programs."
+        return record(fields, "ltxchain_memory_error", *classes)
+    if not isinstance(error, LtxchainError):
+        fields["message"] = f"Python raised {type(error).__name__}: {fields['message']}\nSee the error's `traceback`."
+        fields["traceback"] = "".join(traceback.format_exception(error))
+    return record(fields, *classes)
+
+
+def _vector(values: list[Any], name: str) -> RObject:
+    known = [value for value in values if value is not None]
+    if any(isinstance(value, list) for value in known):
+        return r("I", r("list", *map(data_frame, values)))
+    if values and not known:
+        absent = rinterface.BoolSexpVector([rinterface.NA_Logical] * len(values))
+        return r("as.character" if name == "problem" else "as.double", absent)
+    if known and all(isinstance(value, bool) for value in known):
+        return rinterface.BoolSexpVector([rinterface.NA_Logical if value is None else value for value in values])
+    # A seed can be longer than a double holds, and text is read back as the same seed.
+    if all(isinstance(value, str) for value in known) or (name == "seed" and max(known) > 2**53):
+        return _strings(values)
+    # Counts of bytes are doubles even when small, so that a column's type does not depend on the model.
+    if not name.endswith("_bytes") and all(isinstance(value, int) and abs(value) < 2**31 for value in values):
+        return rinterface.IntSexpVector(values)
+    doubles = rinterface.FloatSexpVector([value or 0.0 for value in values])
+    return r("is.na<-", doubles, rinterface.BoolSexpVector([value is None for value in values]))
+
+
+def _strings(values: Sequence[object]) -> RObject:
+    return rinterface.StrSexpVector(
+        [None if value is None else str(value).encode(errors="backslashreplace").decode() for value in values]
+    )

@@ -1,0 +1,4 @@
+library(testthat)
+library(ltxchain)
+
+test_check("ltxchain")

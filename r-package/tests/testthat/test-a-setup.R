@@ -1,0 +1,49 @@
+# These run first, since they replace the worker that the others share.
+
+expect_setup_error <- function(regexp) {
+  testthat::expect_error(load_pipeline("demo"), regexp, class = "ltxchain_setup_error")
+}
+
+test_that("without Python, the error says how to get it", {
+  withr::local_envvar(LTXCHAIN_PYTHON = NA, R_USER_DATA_DIR = withr::local_tempdir())
+  expect_false(has_ltxchain())
+  expect_setup_error("not installed. Run install_ltxchain")
+  withr::local_envvar(LTXCHAIN_PYTHON = "/no/such/python")
+  expect_setup_error("/no/such/python, which is not a program")
+})
+
+test_that("a Python without ltxchain is reported, with its own words", {
+  skip_without_python()
+  skip_on_os("windows")
+  empty <- withr::local_tempdir()
+  python("import sys, venv; venv.create(sys.argv[1], symlinks=True)", empty)
+  withr::local_envvar(LTXCHAIN_PYTHON = file.path(empty, "bin", "python"))
+  expect_setup_error("install_ltxchain.*No module named 'ltxchain'")
+})
+
+test_that("a version mismatch is reported, with its remedy", {
+  skip_without_python()
+  metadata <- file.path(withr::local_tempdir(), "ltxchain-9.9.9.dist-info")
+  dir.create(metadata)
+  writeLines(c("Name: ltxchain", "Version: 9.9.9"), file.path(metadata, "METADATA"))
+  withr::local_envvar(PYTHONPATH = dirname(metadata))
+  stop_worker()
+  expect_setup_error("has ltxchain 9.9.9. Install both from one source")
+  expect_null(current_worker())
+})
+
+test_that("a source is a checkout, a wheel or a git URL, and never a bare name", {
+  withr::local_dir(withr::local_tempdir())
+  expect_input_error(install_ltxchain("ltxchain"), "source", "not on PyPI")
+  expect_input_error(install_ltxchain(), "source")
+
+  dir.create("ltxchain")
+  file.create("ltxchain/pyproject.toml", "a.whl")
+  expect_input_error(install_ltxchain("ltxchain", python = "no-such-python"), "python")
+  sources <- c("ltxchain", "a.whl", "https://example.org/a.git@v1", "git@example.org:a/b.git")
+  expect_identical(unname(vapply(sources, pip_requirement, "")), c(
+    paste0(normalizePath(sources[1:2]), "[r]"),
+    "ltxchain[r] @ git+https://example.org/a.git@v1",
+    "ltxchain[r] @ git+ssh://git@example.org/a/b.git"
+  ))
+})

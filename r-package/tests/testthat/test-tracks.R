@@ -1,0 +1,38 @@
+render <- function(verb, ...) ignoring_health(verb(..., pipeline = demo(), progress = FALSE))
+
+test_that("a script and a list give the same film, and a second render reuses it", {
+  scripted <- render(render_track, write_script(), mkv())
+  expect_identical(read_frames(scripted), pixels(seed = 0))
+
+  track <- list(size = c(64, 64), shots = data.frame(prompt = red, frames = 9))
+  expect_true(render(render_track, track, scripted$path, keep_work = FALSE)$chunks$reused)
+  expect_false(dir.exists(paste0(scripted$path, ".work")))
+})
+
+test_that("several tracks render in one call", {
+  tracks <- list(a = write_script(), b = data.frame(prompt = blue, frames = 17))
+  outputs <- c(mkv(), mkv())
+  videos <- render(render_tracks, tracks, outputs)
+  expect_identical(vapply(videos, `[[`, 0L, "frames"), c(a = 9L, b = 17L))
+  expect_identical(videos$b$path, outputs[2])
+  expect_length(render(render_tracks, write_script()), 1)
+})
+
+test_that("all tracks are checked before any is rendered", {
+  outputs <- c(mkv(), mkv())
+  scripts <- c(write_script(), write_script("join = 'wipe'"))
+  expect_input_error(render(render_tracks, scripts, outputs), "tracks", "^track 2: .*wipe")
+  expect_false(file.exists(outputs[1]))
+  expect_input_error(render(render_tracks, scripts, outputs[c(1, 1)]), "outputs", "different file")
+})
+
+test_that("a track that fails leaves its error in its place", {
+  skip_without_python()
+  overflowing <- stats::setNames(1e38, write_lora())
+  expect_warning(
+    videos <- render_tracks(write_script(), model = "demo", lora = overflowing, progress = FALSE),
+    "Track 1 failed: .*non-finite",
+    class = "ltxchain_warning"
+  )
+  expect_s3_class(videos[[1]], "ltxchain_error")
+})

@@ -1,0 +1,55 @@
+test_that("a video prints a summary, and has data frames", {
+  v <- clip(frames = 12)
+  expect_output(print(v), "0.5 s at 64x64 and 24 fps, seed 1\n12 frames in 1 chunk,")
+  expect_s3_class(v$chunks, "data.frame")
+  expect_true(all(c("text", "denoise", "decode") %in% v$phases$name))
+  expect_type(v$phases$uploaded_bytes, "double")
+})
+
+test_that("frames count from 1, in any order, and as.raster() takes one", {
+  v <- clip(size = "96x64")
+  all <- read_frames(v)
+  expect_identical(read_frames(v$path, c(9, 1, 9)), all[, , , c(9, 1, 9)])
+  expect_identical(dim(as.raster(all[, , , 1])), c(64L, 96L))
+  expect_identical(dim(read_frames(v, integer())), c(64L, 96L, 3L, 0L))
+  expect_input_error(read_frames(v, 0:1), "frames", "from 1, not 0")
+  expect_input_error(read_frames(v, 10), "frames", "the video has 9")
+  expect_input_error(read_frames(v$path), "frames")
+  unlink(v$path)
+  expect_input_error(read_frames(v, 1), "video", "does not exist")
+})
+
+test_that("plot() draws the contact sheet, which marks the joins", {
+  v <- clip(frames = 25, window = 17, overlap = 9)
+  file <- tempfile(fileext = ".png")
+  sheet <- contact_sheet(v, file)
+  expect_identical(readBin(file, raw(), 4)[-1], charToRaw("PNG"))
+  expect_input_error(contact_sheet(v, "sheet.txt"), "file")
+  unjoined <- v
+  unjoined$chunks <- data.frame(start = 0L, end = 25L)
+  marked <- function(sheet) sum(as.raster(sheet) == "#FFB238")
+  expect_gt(marked(sheet), marked(contact_sheet(unjoined)) + 1000)
+
+  withr::local_pdf(NULL)
+  grDevices::dev.control("enable")
+  margins <- par("mar")
+  plot(v)
+  drawn <- unlist(lapply(grDevices::recordPlot()[[1]], function(step) as.list(step[[2]])), FALSE)
+  expect_true(any(vapply(drawn, identical, logical(1), as.raster(sheet))))
+  expect_identical(par("mar"), margins)
+})
+
+test_that("a video plays in HTML, and its name stays text", {
+  skip_if_not_installed("rmarkdown")
+  skip_if_not(rmarkdown::pandoc_available())
+  v <- clip(output = file.path(tempdir(), "*a* & b.mp4"))
+  page <- tempfile(fileext = ".Rmd")
+  writeLines(c("---", "title: A film", "---", "```{r}", "v", "```"), page)
+  knit <- function(format) {
+    paste(readLines(rmarkdown::render(page, format, envir = list2env(list(v = v)), quiet = TRUE)))
+  }
+  html <- knit("html_fragment")
+  expect_match(html, '<video controls src="data:video/mp4;base64,', all = FALSE)
+  expect_match(html, "*a* &amp; b.mp4", fixed = TRUE, all = FALSE)
+  expect_match(knit("md_document"), "9 frames in 1 chunk", all = FALSE)
+})

@@ -1,0 +1,57 @@
+#!/bin/sh
+# Lints, builds and checks the R package as CRAN would, offline, against the Python in LTXCHAIN_PYTHON.
+# Without R it skips, unless LTXCHAIN_REQUIRE_R=1.
+set -eu
+
+debian="r-base-core r-cran-cli r-cran-processx r-cran-withr r-cran-testthat r-cran-tibble"
+debian="$debian r-cran-knitr r-cran-rmarkdown r-cran-lintr pandoc qpdf"
+
+fail() {
+    echo "R checks FAILED: $1" >&2
+    exit 1
+}
+
+skip() {
+    reason="$1. On Debian: apt-get install --no-install-recommends $debian"
+    [ "${LTXCHAIN_REQUIRE_R:-}" != 1 ] || fail "LTXCHAIN_REQUIRE_R is 1, but $reason"
+    echo "R checks SKIPPED: $reason" >&2
+    exit 0
+}
+
+for program in R Rscript pandoc qpdf; do
+    command -v "$program" >/dev/null || skip "$program is not installed"
+done
+missing=$(Rscript -e 'cat(setdiff(commandArgs(TRUE), .packages(all.available = TRUE)))' \
+    cli processx withr testthat tibble knitr rmarkdown lintr)
+[ -z "$missing" ] || skip "these R packages are not installed: $missing"
+
+python=$(command -v "${LTXCHAIN_PYTHON:-}") || fail "set LTXCHAIN_PYTHON to a Python that has ltxchain[r]"
+LTXCHAIN_PYTHON="$(cd "$(dirname "$python")" && pwd)/$(basename "$python")"
+package=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+cd "$work"
+
+# An empty repository stands in for CRAN, which the check would otherwise ask about the dependencies.
+mkdir -p library repository/src/contrib
+: >repository/src/contrib/PACKAGES
+echo "options(repos = c(CRAN = 'file://$work/repository'))" >profile.R
+export LTXCHAIN_PYTHON LTXCHAIN_CACHE="$work/cache" HF_HUB_OFFLINE=1 R_PROFILE_USER="$work/profile.R"
+export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false _R_CHECK_TESTS_NLINES_=0
+
+echo "* linting"
+R CMD INSTALL --no-docs --library=library "$package" >install.log 2>&1 || fail "$(cat install.log)"
+R_LIBS="$work/library${R_LIBS:+:$R_LIBS}" Rscript -e '
+    lints <- lintr::lint_package(commandArgs(TRUE))
+    print(lints)
+    quit(status = length(lints) > 0)' "$package" || fail "lintr found the above"
+
+R CMD build "$package"
+# With --run-donttest the examples run once; --as-cran alone runs them twice.
+R CMD check --as-cran --run-donttest --no-manual ltxchain_*.tar.gz || fail "see above"
+grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"
+
+tests=ltxchain.Rcheck/tests/testthat.Rout
+grep -m 1 'FAIL 0 | WARN 0 | SKIP 0 | PASS [1-9]' "$tests" || fail "tests were skipped or warned: $(cat "$tests")"
+echo "R checks passed."
