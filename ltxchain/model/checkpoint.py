@@ -42,8 +42,8 @@ class Component:
 
     @property
     def fingerprint(self) -> str:
-        loras = {(a.down.file.fingerprint, a.strength): None for found in self.adapters.values() for a in found}
-        return content_hash([file.fingerprint for file in self.files], list(loras))
+        loras = {name: [(a.down.file.fingerprint, a.strength) for a in found] for name, found in self.adapters.items()}
+        return content_hash([file.fingerprint for file in self.files], sorted(loras.items()))
 
 
 class Checkpoint:
@@ -54,7 +54,8 @@ class Checkpoint:
         upsampler: str | None = None,
         loras: Sequence[tuple[str, float]] = (),
     ) -> None:
-        self.file = TensorFile(locations.MODELS.get(model) or locations.find_file(model, "model"), "model")
+        self._location = locations.MODELS.get(model) or locations.find_file(model, "model")
+        self.file = TensorFile(self._location, "model")
         self._text_encoder = text_encoder or self._companion("text_encoder", locations.DEFAULT_TEXT_ENCODER)
         self._upsampler = upsampler or self._companion("upsampler", locations.DEFAULT_UPSAMPLER)
         self._loras = [LoraFile(locations.find_file(path, "lora"), strength) for path, strength in loras]
@@ -98,8 +99,8 @@ class Checkpoint:
         )
 
     def _companion(self, key: str, default: str) -> str:
-        """A checkpoint's metadata may name the files beside it that go with it."""
-        named, here = self.file.metadata.get(key), self.file.location
+        """A local checkpoint's metadata may name the files beside it that go with it."""
+        named, here = self.file.metadata.get(key), self._location
         return str(here.parent / named) if named and isinstance(here, Path) else default
 
     def _refuse_other_models(self) -> None:

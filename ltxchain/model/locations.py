@@ -63,11 +63,13 @@ class TextEncoderFolder:
             raise self.refusal(f"has no readable {name}") from error
 
     def shards(self) -> list[Path | HubFile]:
-        index = "model.safetensors.index.json"
-        names = (
-            set(self.read_json(index)["weight_map"].values()) if self._file(index).exists() else {"model.safetensors"}
-        )
-        return [self._file(name) for name in sorted(names)]
+        index, whole = "model.safetensors.index.json", self._file("model.safetensors")
+        if (isinstance(whole, HubFile) and whole.cached()) or not self._file(index).exists():
+            return [whole]
+        try:
+            return [self._file(name) for name in sorted(set(self.read_json(index)["weight_map"].values()))]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise self.refusal(f"has no readable {index}") from error
 
     def refusal(self, problem: str) -> InputError:
         return InputError(

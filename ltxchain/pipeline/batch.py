@@ -10,8 +10,9 @@ from functools import partial
 
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.quoting import quote
-from ltxchain.pipeline.film import Film, Settings
+from ltxchain.pipeline.film import Film
 from ltxchain.pipeline.request import Request
+from ltxchain.pipeline.settings import Settings
 from ltxchain.pipeline.studio import Studio
 from ltxchain.pipeline.team import Team, attempt
 from ltxchain.render.chain import Chunk

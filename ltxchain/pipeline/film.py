@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
 
 from torch import Tensor
@@ -16,8 +15,9 @@ from ltxchain.model.modules import Network
 from ltxchain.model.sampler import Pair
 from ltxchain.model.tensor_file import content_hash
 from ltxchain.pipeline.forecast import Workload, summary
-from ltxchain.pipeline.planner import Choices, Job
+from ltxchain.pipeline.planner import Job
 from ltxchain.pipeline.request import Request
+from ltxchain.pipeline.settings import Settings
 from ltxchain.pipeline.studio import Studio
 from ltxchain.render.chain import Chain, Chunk
 from ltxchain.render.decode import Decoders, write_track
@@ -30,16 +30,8 @@ from ltxchain.render.store import Store
 from ltxchain.render.timeline import Timeline
 from ltxchain.track.windows import Run, Window, latent_of
 
-# Compiling takes a minute or so, and is expected to save about a tenth of the denoising.
+# About ten minutes of denoising on a consumer card. That compiling repays itself by then is an estimate.
 _COMPILE_FROM_OPERATIONS = 3e16
-
-
-@dataclass(frozen=True)
-class Settings(Choices):
-    """The choices, and the kernels. The work folder keeps them, and every process follows them."""
-
-    attention: list[str]
-    compile: bool
 
 
 class Film:
@@ -56,37 +48,31 @@ class Film:
             for prompt in prompts:
                 studio.checkpoint.tokenize(prompt)
             self._job = Job.of(self._track, self._geometry, self.runs, len(prompts))
-            self.plan = studio.plan(self._job, self._earlier())
+            earlier = Settings.recorded(self.store, self._subject)
+            self.plan = studio.plan(self._job, earlier.choices if earlier else None)
 
     def choose(self) -> Settings:
         """What an earlier render into this folder chose, where that still works; and record it."""
-        studio = self._studio
+        studio, track = self._studio, self._track
         with self._phase("plan"):
-            earlier, passing = self._earlier(), studio.checked_attention(self.plan)
+            earlier, passing = Settings.recorded(self.store, self._subject), studio.checked_attention(self.plan)
             attention = earlier.attention if earlier and set(earlier.attention) <= set(passing) else passing
             compile = studio.options.compile
             if compile is None:
                 repays = sum(map(self.workload.run_cost, self.runs)) >= _COMPILE_FROM_OPERATIONS
                 compile = studio.device.is_cuda and (earlier.compile if earlier else repays)
-            settings = Settings(**asdict(self.plan.choices), attention=attention, compile=compile)
-            self.store.record_choices(asdict(settings) | {"for": self._subject})
+            settings = Settings(self.plan.choices, attention, compile)
+            settings.record(self.store, self._subject)
             self._progress.say(summary(self.workload, self.plan, studio.machine))
-            if (
-                self._track.audio
-                and (spare := self._track.frames / self._track.fps - sound_seconds(self._track.audio))
-                > 1 / self._track.fps
-            ):
-                warn(f"The soundtrack ends {float(spare):.2f} s before the picture, and silence follows it.")
+            if track.audio and (silent := track.frames - sound_seconds(track.audio) * track.fps) > 1:
+                warn(f"The soundtrack ends {float(silent / track.fps):.2f} s before the picture; silence follows it.")
         return settings
 
     def follow(self, settings: Settings) -> None:
         with self._phase("plan"):
             if not self.store.choices():
                 raise LtxchainError(f"{self.store.folder} is not the same folder on every machine. Use shared storage.")
-            self._settings = settings
-            self.plan = self._studio.plan(
-                self._job, Choices(settings.precision, settings.piece_tokens, settings.piece_bytes)
-            )
+            self._settings, self.plan = settings, self._studio.plan(self._job, settings.choices)
             self._studio.checked_attention(self.plan)
             embeds, model = self.request.embeds, self._studio.checkpoint["connectors"].fingerprint
             if embeds and embeds.model != model:
@@ -117,7 +103,7 @@ class Film:
     def denoise(self, runs: Sequence[Run], task: Task) -> list[list[Chunk]]:
         """Each run's chunks. The transformer boards for the first that is not in the store, and stays."""
         config = self._studio.checkpoint["transformer"].skeleton.config
-        model = content_hash(self._model, self._settings.precision)
+        model = content_hash(self._model, self.plan.choices.precision)
         channels, generate = (config.in_channels, config.audio_in_channels), partial(self._generate, task)
         chain = Chain(self._track, self._geometry, self.store, self._inputs, model, channels, self._embeds, generate)
         chunks: list[list[Chunk]] = [[] for _ in runs]
@@ -152,7 +138,7 @@ class Film:
             rows = placement.run("decode", write).report([chunk for done in chunks for chunk in done])
             if not self.request.keep_work:
                 self.store.clear()
-        (width, height), precision = self._geometry.size, self._settings.precision
+        (width, height), precision = self._geometry.size, self.plan.choices.precision
         return Video(
             self.request.output,
             track.frames,
@@ -180,7 +166,7 @@ class Film:
             return video_codec.upsample(placement.network("vae"), placement.network("upsampler"), latents)
 
         def work(blocks: Iterable[Network]) -> list[Pair]:
-            network, pieces = placement.network("transformer"), self.plan.choices.piece_tokens
+            network, pieces = placement.network("transformer"), placement.plan.choices.piece_tokens
             denoiser = Denoiser(network, blocks, upsample, studio.device, run_block, pieces)
             return denoiser.generate(prompt, stages, noise, lambda stage: task.advance(step_costs[stage]))
 
@@ -213,12 +199,6 @@ class Film:
         """What the recorded choices were made for. It is known from the header, before any download."""
         file = self._studio.checkpoint.file
         return content_hash(sorted(file.metadata.items()), file.nbytes, self._geometry.canvas, self._track.stages)
-
-    def _earlier(self) -> Settings | None:
-        recorded = self.store.choices()
-        if recorded.get("for") != self._subject:
-            return None
-        return Settings(**{field.name: recorded[field.name] for field in fields(Settings)})
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:

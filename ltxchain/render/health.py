@@ -49,13 +49,15 @@ class Health:
 
     def report(self, chunks: Sequence[Chunk]) -> list[ChunkRow]:
         first_colours: dict[int, np.ndarray] = {}
-        rows = []
+        rows, cuts = [], {shot.start for shot in self._track.shots if shot.join == "cut"}
         suspects: dict[str, list[range]] = {}
         for chunk in chunks:
             window, shot = chunk.window, self._track.shots[chunk.window.shot]
             start, end = window.frames.start, window.frames.stop
             colour = self._colour[start:end].mean(axis=0)
-            opens_run = start == shot.start and shot.join == "cut"
+            # A retake that holds its tail has a join there too.
+            joins = [start] * (start not in cuts)
+            joins += [end] * (window.video.seen.stop > window.video.generated.stop)
             row = ChunkRow(
                 start=start,
                 end=end,
@@ -64,7 +66,7 @@ class Health:
                 retake=window.retake,
                 contrast=_rounded(np.median(self._contrast[start:end])),
                 motion=_rounded(self._change[start + 1 : end].sum() / max(1, end - start - 1)),
-                jump=1.0 if opens_run else self._jump(start),
+                jump=max(map(self._jump, joins), default=1.0),
                 drift=_rounded(np.abs(colour - first_colours.setdefault(window.shot, colour)).max()),
             )
             rows.append(row)
@@ -77,8 +79,11 @@ class Health:
                 "has drifted in colour": row["drift"] > _DRIFT and same_prompt,
             }
             for fault in (fault for fault, found in faults.items() if found):
-                around_join = range(max(start - 8, 0), min(start + 8, end))
-                suspects.setdefault(fault, []).append(around_join if fault == "jumps at a join" else window.frames)
+                frames = window.frames
+                if fault == "jumps at a join":
+                    worst = max(joins, key=self._jump)
+                    frames = range(max(worst - 8, 0), min(worst + 8, self._track.frames))
+                suspects.setdefault(fault, []).append(frames)
         for fault, ranges in suspects.items():
             warn(f"The picture {fault} {self._times(ranges)}. A [[retake]] of that range renders it again.")
         return rows

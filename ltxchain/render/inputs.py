@@ -41,6 +41,7 @@ class Inputs:
     def __init__(self, track: Track, geometry: Geometry, runs: Sequence[Run], codec: str) -> None:
         self._track, self._geometry, self._codec = track, geometry, codec
         self._content = cache(_file_hash)
+        self._soundtrack_record: Record | None = None
         # Footage that opens the track is heard before the soundtrack begins.
         self._silence = max(0, -min(run.soundtrack_start for run in runs))
         self._soundtrack_latents = self._silence + max(run.soundtrack_start + run.audio_latents for run in runs)
@@ -73,7 +74,9 @@ class Inputs:
         """The latents that lie along the run's timeline."""
         if (key := self._soundtrack()) is None:
             return None
-        return store.get(key)["audio"][self._silence + run.soundtrack_start :][: run.audio_latents]
+        if self._soundtrack_record is None:  # read once, however many runs there are
+            self._soundtrack_record = store.get(key)
+        return self._soundtrack_record["audio"][self._silence + run.soundtrack_start :][: run.audio_latents]
 
     def _footage(self, path: Path) -> str:
         timing = self._track.overlap, self._track.fps

@@ -16,7 +16,7 @@ class PhaseRow(TypedDict):
 
 
 class Phases:
-    """A phase inside another takes its share out of the outer one, so the rows sum to the whole."""
+    """One row a name. A phase inside another takes its share out of the outer one, so the rows sum to the whole."""
 
     def __init__(self, device: Device) -> None:
         self.rows: list[PhaseRow] = []
@@ -26,12 +26,14 @@ class Phases:
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
         self._settle()
-        self._open.append(PhaseRow(name=name, seconds=0.0, uploaded_bytes=0, peak_device_bytes=0))
+        if not any(row["name"] == name for row in self.rows):
+            self.rows.append(PhaseRow(name=name, seconds=0.0, uploaded_bytes=0, peak_device_bytes=0))
+        self._open += [row for row in self.rows if row["name"] == name]
         try:
             yield
         finally:
             self._settle()
-            self.rows.append(self._open.pop())
+            self._open.pop()
 
     def _settle(self) -> None:
         self._device.fence()

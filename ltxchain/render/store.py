@@ -48,7 +48,6 @@ class Store:
                 f"Cannot use {str(self.folder)!r} as the work folder: {error.strerror}. Name another output.", "output"
             ) from error
         try:
-            self.choices()  # refuses a folder from a later release before anything in it is touched
             self._remove(_UNFINISHED)
             try:
                 yield
@@ -56,11 +55,12 @@ class Store:
                 if not any(_FINISHED.fullmatch(path.name) for path in self.folder.iterdir()):
                     (self.folder / _MANIFEST).unlink(missing_ok=True)
         finally:
+            # Before letting go, so that this cannot be another render's lock. Windows refuses, and removes it later.
+            with suppress(OSError):
+                (self.folder / _LOCK).unlink()
             lock.release()
-            if {path.name for path in self.folder.iterdir()} <= {_LOCK}:
-                with suppress(OSError):  # another render has just begun here
-                    (self.folder / _LOCK).unlink(missing_ok=True)
-                    self.folder.rmdir()
+            with suppress(OSError):  # it is not empty
+                self.folder.rmdir()
 
     def clear(self) -> None:
         """Remove the finished work, and nothing that ltxchain did not write."""
@@ -70,19 +70,18 @@ class Store:
         """What an earlier render into this folder chose."""
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
-            version, choices = manifest["format_version"], dict(manifest["choices"])
-        except FileNotFoundError:
+            if (version := manifest["format_version"]) == FORMAT_VERSION:
+                return dict(manifest["choices"])
+        except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError):
             warn(f"{self.folder / _MANIFEST} is damaged, so the precision and kernels are chosen again.")
             return {}
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{str(self.folder)!r} has format {version!r:.20}, and this ltxchain reads {FORMAT_VERSION}. "
-                "Upgrade ltxchain, or name another output.",
-                "output",
-            )
-        return choices
+        raise InputError(
+            f"{str(self.folder)!r} has format {version!r:.20}, and this ltxchain reads {FORMAT_VERSION}. "
+            "Upgrade ltxchain, or name another output.",
+            "output",
+        )
 
     def record_choices(self, choices: dict[str, Any]) -> None:
         partial = self.folder / f"{_MANIFEST}.partial"

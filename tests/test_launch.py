@@ -1,0 +1,156 @@
+"""Real launches of two CPU processes on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+
+import ltxchain
+from ltxchain.memory.device import Device
+from ltxchain.pipeline.machine import Machine
+from ltxchain.pipeline.options import Options
+from ltxchain.pipeline.team import Team
+from tests.outputs import BLUE, GREEN, RED, SMALL
+
+RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
+SCRIPTS = {
+    "a": {**SMALL, "shots": [{"prompt": prompt, "frames": 105, "join": "cut"} for prompt in (RED, BLUE, RED)]},
+    "b": {**SMALL, "shots": [{"prompt": GREEN, "frames": 89}], "retakes": [{"start": 1, "end": 1.5}]},
+}
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """Each film's bytes from one process with one thread."""
+    folder, threads = tmp_path_factory.mktemp("alone"), torch.get_num_threads()
+    torch.set_num_threads(1)
+    with ltxchain.load("demo", device="cpu") as pipe:
+        videos = pipe.render_all({folder / f"{name}.mp4": ltxchain.Track(**script) for name, script in SCRIPTS.items()})
+    torch.set_num_threads(threads)
+    return {video.path.name: video.path.read_bytes() for video in videos}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, script in SCRIPTS.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(script))
+    return tmp_path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def start(folder, *arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | ENVIRONMENT | environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def torchrun():
+    return [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+
+
+def accelerate():
+    place = ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
+    return ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", *place]
+
+
+def films(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("films/*.mp4")}
+
+
+def wait_for_chunks(folder, process):
+    while len(list(folder.glob("films/*.work/*.safetensors"))) < 8:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+
+
+def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
+    job = start(folder, *accelerate(), *RENDER)
+    wait_for_chunks(folder, job)
+    workers = psutil.Process(job.pid).children()
+    assert len(workers) == 2
+    workers[1].kill()
+    job.communicate(timeout=120)
+    assert job.returncode != 0 and not psutil.wait_procs(workers, 10)[1] and films(folder) != alone
+
+    job = start(folder, *accelerate(), *RENDER)
+    out, err = job.communicate(timeout=300)
+    assert job.returncode == 0, err
+    results = json.loads(out)  # one list, for the whole job
+    assert [result["frames"] for result in results] == [315, 89] and err.count("315 frames at") == 1
+    assert {chunk["reused"] for result in results for chunk in result["chunks"]} == {True, False}
+    assert [phase["name"] for phase in results[0]["phases"]].count("denoise") == 2  # both worked on the first film
+    assert films(folder) == alone
+
+
+def test_pipeline_render_under_torchrun(folder, alone):
+    (folder / "films").mkdir()
+    (folder / "job.py").write_text(
+        "import os, pathlib, ltxchain\n"
+        "with ltxchain.load('demo', device='cpu') as pipe:\n"
+        "    videos = [pipe.render(f'{name}.json', f'films/{name}.mp4') for name in 'ab']\n"
+        "pathlib.Path(os.environ['RANK']).write_text(repr([video.to_dict() for video in videos]))\n"
+    )
+    job = start(folder, *torchrun(), "job.py")
+    _, err = job.communicate(timeout=300)
+    assert job.returncode == 0, err
+    assert films(folder) == alone and (folder / "0").read_text() == (folder / "1").read_text()
+
+
+def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
+    """As on another machine."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    first, second = (start(folder, *RENDER, RANK=rank, **place) for rank in "01")
+    wait_for_chunks(folder, first)
+    second.kill()
+    second.communicate()
+    _, err = first.communicate(timeout=120)
+    assert first.returncode == 1 and "Another process of this job has stopped" in err and "Traceback" not in err
+
+
+def team_of(monkeypatch, rank, size):
+    for name, value in {"MASTER_ADDR": "127.0.0.1", "RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}.items():
+        monkeypatch.setenv(name, str(value))
+    return Team()
+
+
+def test_runs_are_shared_out_by_their_cost(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert [team_of(monkeypatch, rank, 3).share([2, 11, 3, 4, 7, 5]) for rank in range(3)] == [[1], [2, 4], [0, 3, 5]]
+
+
+def test_processes_on_one_machine_divide_its_threads_and_ram(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    team_of(monkeypatch, 0, 4)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    team = team_of(monkeypatch, 0, 4)
+    assert chosen == [4]
+    assert Machine.found(Options(ram=2**30), Device("cpu"), team.local_size).ram == 2**28
