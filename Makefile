@@ -13,7 +13,7 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/ltxchain generate "a red ball on a black background" --model demo --seconds 10 -o demo.mp4
 
-test: lint test-python test-r
+test: lint test-r test-python
 
 lint: setup
 	$(BIN)/ruff check
@@ -21,8 +21,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The models are tiny, so two processes of one thread beat one of two.
 test-python: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test-r: setup
 	LTXCHAIN_PYTHON="$(CURDIR)/$(BIN)/python" sh r-package/tools/check.sh
