@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ltxchain.memory.quantised import shared_input
+from ltxchain.model import cpu_attention
 from ltxchain.model.modules import Network
 
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
@@ -33,7 +34,8 @@ def rotation(axes: Sequence[Tensor], width: int, heads: int, theta: float, like:
     def spread(tables: list[Tensor], unrotated: float) -> Tensor:
         on_device: list[Tensor] = torch.broadcast_tensors(*(table.to(like.dtype).to(like.device) for table in tables))
         table = torch.stack(on_device, dim=-1).flatten(-2)
-        return functional.pad(table, (width // 2 - table.shape[-1], 0), value=unrotated).unflatten(-1, (heads, -1))
+        table = functional.pad(table, (width // 2 - table.shape[-1], 0), value=unrotated)
+        return table.view(*table.shape[:-1], heads, -1)
 
     return Rotation(spread([a.cos() for a in angles], 1.0), spread([a.sin() for a in angles], 0.0))
 
@@ -53,9 +55,15 @@ def attend(
 ) -> Tensor:
     """Tokens `x` attend to all of `source`. Both are [batch, ..., width]."""
     gates = 2 * torch.sigmoid(layer.to_gate_logits(x))
-    mixed = functional.scaled_dot_product_attention(*_queries_keys_values(layer, x, source, at, source_at))
+    mixed = _mix(*_queries_keys_values(layer, x, source, at, source_at))
     mixed = mixed.transpose(1, 2).unflatten(1, x.shape[1:-1]) * gates[..., None]
     return layer.to_out[0](mixed.flatten(-2))  # type: ignore[no-any-return]
+
+
+def _mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if cpu_attention.is_faster(keys):
+        return cpu_attention.by_products(queries, keys, values)
+    return functional.scaled_dot_product_attention(queries, keys, values)
 
 
 def _queries_keys_values(

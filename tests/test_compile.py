@@ -1,0 +1,114 @@
+"""The compiled block. Generating code is slow on a CPU, so most cases there stop at the traced graph."""
+
+from functools import partial
+
+import pytest
+import torch
+
+import ltxchain
+from ltxchain.memory.products import random_layer
+from ltxchain.memory.quantised import QuantisedInput, shared_input
+from tests.outputs import RED, frames_of
+from tests.test_conformance import CASES, check_chain, check_velocity
+
+pytestmark = pytest.mark.filterwarnings("error:The transformer runs uncompiled")
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+CLIP = {"size": "64x64", "frames": 9, "stages": 1, "progress": False}
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The graphs that are compiled. A CPU runs them as they were traced, and a GPU through Inductor."""
+    found = []
+
+    def backend(graph, inputs):
+        found.append(graph)
+        return torch._inductor.compile(graph, inputs) if inputs[0].is_cuda else graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    yield found
+    torch.compiler.reset()
+
+
+def render(pipe, folder, **fields):
+    return frames_of(pipe.txt2vid(RED, folder / "clip.mkv", **CLIP | fields)).astype(float)
+
+
+@pytest.fixture(params=DEVICES)
+def conformance(request, conformance_files):
+    with (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        ltxchain.load(**conformance_files, device=request.param, precision="fp32", compile=True) as pipe,
+    ):
+        yield pipe
+
+
+def test_generated_code_conforms(conformance):
+    before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    check_velocity(conformance, "velocity_carry", conformance._studio.compiled_block())
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
+
+
+def test_a_chain_conforms(graphs, conformance, tmp_path, monkeypatch):
+    check_chain(conformance, "chain_one_stage", tmp_path, monkeypatch)
+    assert 1 <= len(graphs) <= 2  # the last window has more sound
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("conformance", ["cuda"], indirect=True)
+@pytest.mark.parametrize("case", [name for name in CASES if name.startswith(("velocity", "chain"))])
+def test_every_case_conforms(conformance, case, tmp_path, monkeypatch):
+    if case.startswith("chain"):
+        check_chain(conformance, case, tmp_path, monkeypatch)
+    else:
+        check_velocity(conformance, case, conformance._studio.compiled_block(), piece_tokens=1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bf16", "int8", "fp8", "nf4"])
+def test_one_graph_serves_every_streamed_block(graphs, device, precision, tmp_path):
+    load = partial(ltxchain.load, "demo", device=device, precision=precision, residency="streamed")
+    with load(compile=False) as pipe:
+        plain = render(pipe, tmp_path)
+    assert not graphs
+    with load(compile=True) as pipe:
+        compiled, another = render(pipe, tmp_path), render(pipe, tmp_path, seed=1)
+    assert len(graphs) == 1
+    # Even tracing changes where values are rounded. Another seed shows what a real difference is.
+    assert abs(compiled - plain).mean() < abs(another - plain).mean() / 4
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_it_works_after_another_pipeline_was_closed(graphs, device, tmp_path):
+    load = partial(ltxchain.load, "demo", device=device, precision="bf16", compile=True)
+    with load(residency="resident") as survivor:
+        with load(residency="streamed") as closed:
+            render(closed, tmp_path)
+            before = render(survivor, tmp_path)
+            assert len(graphs) == 1  # resident and streamed weights look alike to the compiler
+        assert (render(survivor, tmp_path) == before).all()
+    assert len(graphs) == 2
+
+
+@pytest.mark.filterwarnings("always:The transformer runs uncompiled")
+def test_with_no_compiler_it_warns_once_and_renders(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", (str(tmp_path / "no-compiler"),))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    with ltxchain.load("demo", device="cpu", compile=False) as pipe:
+        plain = render(pipe, tmp_path)
+    with ltxchain.load("demo", device="cpu", compile=True) as pipe:
+        assert all((render(pipe, tmp_path) == plain).all() for _ in range(2))
+    (message,) = [str(warning.message) for warning in recwarn if "uncompiled" in str(warning.message)]
+    assert "No working C++ compiler" in message
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_a_shared_input_gives_each_layer_its_own_result(device, precision):
+    layer, plain = (random_layer(name, 64, 32)[0].to(device) for name in (precision, "bf16"))
+    x = torch.randn(1, 5, 4, 64, generator=torch.Generator().manual_seed(0)).bfloat16().to(device)
+    shared = shared_input(x, layer, layer)
+    assert isinstance(shared, QuantisedInput) or precision == "fp8"
+    assert all(torch.equal(layer(shared), layer(x)) for _ in range(2))
+    assert shared_input(x, layer, plain) is x  # Lightricks' fp8 file leaves some layers in bf16
