@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from ltxchain.errors import InputError
 from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.request import PathLike, Request, as_track
-from ltxchain.track.track import Track, one_shot
+from ltxchain.pipeline.request import PathLike, Request, refuse_clashes, track_to_plan
+from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
     from ltxchain.pipeline.batch import Outcome
@@ -47,10 +46,14 @@ def txt2vid(
 ) -> "Video":
     """Load a model, render one shot, and close it. Takes the arguments of `load` and of `Pipeline.txt2vid`."""
     options, fields = Options.split(arguments)
-    (outcome,) = render_requests([Request.of_prompt(prompt, output, **fields)], options, progress)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+    request = Request.of_prompt(prompt, output, **fields)
+    refuse_clashes([request])
+    from ltxchain.pipeline.batch import render_one
+    from ltxchain.pipeline.studio import Studio
+    from ltxchain.pipeline.team import Team
+
+    with closing(Studio(options)) as studio:
+        return render_one(studio, Team(), request, progress)
 
 
 def plan(track: Track | PathLike | None = None, **arguments: Any) -> "Plan":
@@ -60,11 +63,7 @@ def plan(track: Track | PathLike | None = None, **arguments: Any) -> "Plan":
     `size`. `vram` and `ram` are taken as given, so it can plan for another machine.
     """
     options, fields = Options.split(arguments)
-    if track is None:
-        track = one_shot(fields.pop("prompt", None) or "any prompt", **fields)
-    elif name := next((name for name, value in fields.items() if value is not None), None):
-        raise InputError(f"{name} cannot be given beside a track or a script, which sets its own", name)
-    track = as_track(track)
+    track = track_to_plan(track, fields)
     from ltxchain.memory.device import Device
     from ltxchain.pipeline.forecast import forecast
     from ltxchain.pipeline.machine import Machine
@@ -80,4 +79,4 @@ def render_requests(requests: Sequence[Request], options: Options, progress: "bo
     from ltxchain.pipeline.studio import Studio
 
     with closing(Studio(options)) as studio:
-        return render_all(studio, requests, progress)
+        return render_all(studio, studio.team, requests, progress)

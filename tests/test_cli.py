@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -146,6 +147,7 @@ def test_keep_work_and_the_sheet(run, tmp_path):
         ["--model", "\x1b[2Jnothing"],
         ["--image", "http://127.0.0.1/a.png"],
         ["--lora", "nothing:0.5"],
+        ["--lora", "~draft.safetensors"],
         ["--ram", "lots"],
     ],
 )
@@ -177,7 +179,7 @@ def test_every_script_is_checked_before_any_is_rendered(run, tmp_path):
     status, _, err = run(
         "render", good, write_script(tmp_path / "other" / "good.json"), "-o", "films", "--model", "demo"
     )
-    assert status == 2 and "both be written" in err
+    assert status == 2 and "written by two tracks" in err
     assert not list(tmp_path.glob("films/*"))
 
 
@@ -193,6 +195,29 @@ def test_a_script_that_fails_does_not_stop_the_others(run, tmp_path, monkeypatch
         (n == 1, str(tmp_path / f"films/{n}.mp4")) for n in range(3)
     ]
     assert sorted(path.name for path in tmp_path.glob("films/*.mp4")) == ["0.mp4", "2.mp4"]
+
+
+def test_an_input_is_never_written_over(run, tmp_path):
+    frames = scenes.draw_clip("red", "black", scenes.path(9))
+    clip, image = write_clip(tmp_path / "clip.mp4", frames), write_image(tmp_path / "a.png", frames[0])
+    before = clip.read_bytes(), image.read_bytes()
+    for flags in (["--video", "clip.mp4", "-o", clip], ["--image", image, "-o", "a.mp4", "--sheet", "a.png"]):
+        status, _, err = run("generate", RED, *TINY, *flags)
+        assert status == 2 and "is also an input" in err
+    assert (clip.read_bytes(), image.read_bytes()) == before
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (RuntimeError("CUDA error: launch failure\nmore"), "denoise phase failed: CUDA error: launch failure. "),
+        (MemoryError(), "RAM ran out"),
+    ],
+)
+def test_a_failure_of_the_device_is_one_line(run, monkeypatch, failure, message):
+    monkeypatch.setattr("ltxchain.model.transformer.velocity", Mock(side_effect=failure))
+    status, _, err = run("generate", RED, "-o", "a.mp4", *TINY, "--quiet")
+    assert status == 1 and message in err and err.count("\n") == 1
 
 
 def test_plan_of_a_script(run, tmp_path):

@@ -1,5 +1,6 @@
 """Directing: shots, pictures in, soundtracks and retakes, with the demo model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,22 @@ def test_footage_is_continued_and_left_out(demo, tmp_path, given_stages, start, 
     assert len(frames) == 30 and sound_of(video).shape == (2, 60_000)
     assert distance(frames[0], path[50]) < NEAR / 2 and distance(frames[8], path[58]) < NEAR
     assert [int((stage.audio_mask == 0).sum()) for stage in given_stages[0]] == [26 * sound] * 2
+
+
+def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, monkeypatch):
+    whole, decoders = {}, {name: getattr(decode, name) for name in ("_frames", "_sound")}
+    for name, decoder in decoders.items():
+
+        def also_with_the_lead(*given, name=name, decoder=decoder):
+            run, rest = given[-3], given[-2:]
+            whole[name] = list(decoder(*given[:-3], replace(run, lead=0, frames=range(25 + 20)), *rest))
+            return decoder(*given)
+
+        monkeypatch.setattr(decode, name, also_with_the_lead)
+    footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(30)))
+    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage)
+    assert np.array_equal(np.concatenate(whole["_frames"])[25:], frames_of(video))
+    assert np.abs(np.concatenate(whole["_sound"], axis=1)[:, 50_000:90_000] - sound_of(video)).max() < 1e-6
 
 
 def test_short_footage_is_padded_with_a_warning(demo, tmp_path):

@@ -85,7 +85,14 @@ def test_the_default_model_is_announced_downloaded_and_then_works_offline(hub, d
     assert same(fetched, demo.txt2vid(RED, tmp_path / "b.mkv", frames=9, **SMALL))
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    for reference in tmp_path.glob("hub/*/refs/main"):  # as when another file is fetched after a new commit
+        reference.write_text("b" * 40)
     assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "c.mkv", frames=9, **SMALL, device="cpu"))
+
+
+def test_the_notice_is_given_even_when_progress_is_off(hub):
+    with ltxchain.load(device="cpu") as pipe, pytest.warns(ltxchain.LtxchainWarning, match="Community License"):
+        pipe.encode(RED, progress=False)
 
 
 def test_planning_and_refusals_download_no_weights(hub, tmp_path, monkeypatch):
@@ -101,8 +108,10 @@ def test_planning_and_refusals_download_no_weights(hub, tmp_path, monkeypatch):
 
 
 def test_a_file_that_the_hub_lacks_is_one_line(hub):
-    with pytest.raises(ltxchain.LtxchainError, match=r"^Could not get Lightricks/LTX-2.3/typo.safetensors .*$"):
-        ltxchain.load("Lightricks/LTX-2.3/typo.safetensors")
+    with pytest.raises(
+        ltxchain.InputError, match=r"^'Lightricks/LTX-2.3/typo.safetensors' is neither on this machine .*$"
+    ):
+        ltxchain.load("Lightricks/LTX-2.3/typo.safetensors", device="cpu")
 
 
 def test_without_a_gpu_the_default_model_stops_first(hub, monkeypatch):

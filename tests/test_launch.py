@@ -15,7 +15,11 @@ import ltxchain
 from ltxchain.memory.device import Device
 from ltxchain.pipeline.machine import Machine
 from ltxchain.pipeline.options import Options
+from ltxchain.pipeline.planner import Job, Planner
+from ltxchain.pipeline.sharing import plan_share
+from ltxchain.pipeline.studio import open_catalogue
 from ltxchain.pipeline.team import Team
+from ltxchain.track.windows import Geometry
 from tests.outputs import BLUE, GREEN, RED, SMALL
 
 RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
@@ -113,12 +117,20 @@ def test_pipeline_render_under_torchrun(folder, alone):
         "import os, pathlib, ltxchain\n"
         "with ltxchain.load('demo', device='cpu') as pipe:\n"
         "    videos = [pipe.render(f'{name}.json', f'films/{name}.mp4') for name in 'ab']\n"
+        "    rank = int(os.environ['RANK'])\n"
+        "    pipe.txt2vid('a red ball', f'own{rank}.mp4', frames=9, seed=rank)\n"
+        "    try:\n"
+        "        pipe.render(f'{\"ab\"[rank]}.json', 'both.mp4')\n"
+        "    except ltxchain.InputError as error:\n"
+        "        pathlib.Path(f'refused{rank}').write_text(str(error))\n"
         "pathlib.Path(os.environ['RANK']).write_text(repr([video.to_dict() for video in videos]))\n"
     )
     job = start(folder, *torchrun(), "job.py")
     _, err = job.communicate(timeout=300)
     assert job.returncode == 0, err
     assert films(folder) == alone and (folder / "0").read_text() == (folder / "1").read_text()
+    assert (folder / "own0.mp4").read_bytes() != (folder / "own1.mp4").read_bytes()
+    assert all("here they differ" in (folder / f"refused{rank}").read_text() for rank in (0, 1))
 
 
 def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
@@ -132,21 +144,41 @@ def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
     assert first.returncode == 1 and "Another process of this job has stopped" in err and "Traceback" not in err
 
 
+def test_a_process_that_never_joins_is_not_waited_for(folder):
+    program = "from ltxchain.pipeline import team; team.JOINING /= 300; from ltxchain.cli import main; main()"
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "RANK": "0"}
+    job = start(folder, "-c", program, *RENDER[2:], **place)
+    assert "did not join" in job.communicate(timeout=120)[1] and job.returncode == 1
+
+
+@pytest.mark.parametrize("gib", [64, 128])
+def test_more_processes_do_not_lower_the_precision(real_files, gib):
+    options = Options.parse(**real_files)
+    catalogue, job = open_catalogue(options), Job(Geometry((960, 960), 2), 16, 126, prompts=1)
+    share = gib * 2**30 // 4
+    plan = plan_share(Planner(catalogue, Machine(24 * 2**30, share, share, "cuda"), options), 4, job, None, None)
+    assert (plan.choices.precision, plan.shortfall) == ("bf16", None)
+    assert 4 * plan.ram_bytes + 37.9e9 <= gib * 2**30  # with room for the one mapped copy
+
+
 def team_of(monkeypatch, rank, size):
     for name, value in {"MASTER_ADDR": "127.0.0.1", "RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}.items():
         monkeypatch.setenv(name, str(value))
-    return Team()
+    return Team.launched()
 
 
 def test_runs_are_shared_out_by_their_cost(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert [team_of(monkeypatch, rank, 3).share([2, 11, 3, 4, 7, 5]) for rank in range(3)] == [[1], [2, 4], [0, 3, 5]]
+    assert [team_of(monkeypatch, rank, 3).share(dict(enumerate([2, 11, 3, 4, 7, 5]))) for rank in range(3)] == [
+        [1],
+        [2, 4],
+        [0, 3, 5],
+    ]
 
 
 def test_processes_on_one_machine_divide_its_threads_and_ram(monkeypatch):
     chosen = []
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 16)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     team_of(monkeypatch, 0, 4)

@@ -56,6 +56,7 @@ def merged(folder, factors, strength, **options):
         (),
         ("base_model.model.{}.lora_A.default.weight", "base_model.model.{}.lora_B.default.weight"),
         ("transformer.{}.lora_A.weight", "transformer.{}.lora_B.weight"),
+        ("lora_unet_model_{}.lora_down.weight", "lora_unet_model_{}.lora_up.weight"),
         ("{}.lora_down.weight", "{}.lora_up.weight", "{}.alpha"),
         ("lora_unet_{}.lora_down.weight", "lora_unet_{}.lora_up.weight", "lora_unet_{}.alpha"),
     ],
@@ -63,6 +64,12 @@ def merged(folder, factors, strength, **options):
 def test_each_naming_gives_the_merged_result(tmp_path, factors, names):
     lora = write_lora(tmp_path / "l.safetensors", factors, *names)
     assert np.array_equal(render(tmp_path, lora=f"{lora}:0.5"), merged(tmp_path, factors, 0.5))
+
+
+def test_an_alpha_in_the_header_counts(tmp_path, factors):
+    tensors = load_file(write_lora(tmp_path / "l", factors))
+    save_file(tensors, tmp_path / "l2", {"lora_adapter_metadata": f'{{"transformer.lora_alpha": {RANK / 2}}}'})
+    assert np.array_equal(render(tmp_path, lora=tmp_path / "l2"), merged(tmp_path, factors, 0.5))
 
 
 def test_several_are_fused_before_quantising(tmp_path, factors):

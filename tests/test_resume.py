@@ -190,6 +190,21 @@ def test_cleaning_up_removes_only_what_ltxchain_wrote(demo, tmp_path):
     assert {path.name for path in folder.iterdir()} == theirs
 
 
+def test_a_quick_try_does_not_clear_away_a_films_work(demo, script, tmp_path):
+    demo.render(script, tmp_path / "a.mkv")
+    demo.txt2vid(RED, tmp_path / "a.mkv", frames=25, **SMALL)
+    assert all(reused(demo.render(script, tmp_path / "a.mkv")))
+
+
+def test_an_error_from_the_callers_function_stops_a_batch_as_it_is(demo, script, tmp_path):
+    def stop(label, *_):
+        if label == "Denoising":
+            raise OSError("enough")
+
+    with pytest.raises(OSError, match=r"^enough$"):
+        demo.render_all({tmp_path / "a.mkv": script, tmp_path / "b.mkv": script}, progress=stop)
+
+
 def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, tmp_path):
     output = demo.render(script, tmp_path / "a.mkv").path
     (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 2}')

@@ -97,6 +97,12 @@ def test_saved_embeddings_need_neither_gemma_nor_the_connectors(demo, tmp_path):
     assert same(video, demo.txt2vid(RED, tmp_path / "b.mkv", frames=41, **SMALL))
 
 
+def test_a_retake_has_its_own_prompt_beside_given_embeddings(demo, tmp_path):
+    request = {"frames": 41, **SMALL, "retakes": [{"start": 0.5, "end": 1, "prompt": GREEN}]}
+    given = demo.txt2vid(connector_embeds=demo.encode(RED), output=tmp_path / "a.mkv", **request)
+    assert same(given, demo.txt2vid(RED, tmp_path / "b.mkv", **request))
+
+
 def test_gemma_runs_once_on_the_real_tokens(demo, tmp_path, monkeypatch):
     seen, hidden_states = [], text.hidden_states
     monkeypatch.setattr(text, "hidden_states", lambda g, x, rest: (seen.extend(x), hidden_states(g, x, rest))[1])
@@ -138,6 +144,7 @@ def test_foreign_or_damaged_embeddings_are_refused(demo, tmp_path):
         ({"output": "/no/such/folder/a.mp4"}, "output"),
         ({"output": "a.gif"}, "output"),
         ({"precision": "int3"}, "precision"),
+        ({"precison": "int8"}, "precison"),
         ({"vram": 16}, "vram"),
         ({"device": "cuda:99"}, "device"),
         ({"device": "toaster"}, "device"),

@@ -113,8 +113,10 @@ def doctor(json: Json = False, quiet: Quiet = False, **flags: Any) -> None:
 def _render(requests: "Sequence[Request]", options: "Options", sheets: Sequence[Path], json: bool, quiet: bool) -> None:
     from ltxchain.api import render_requests
     from ltxchain.media.sheet import check_sheet_path
+    from ltxchain.pipeline.request import refuse_clashes
 
     sheets = [check_sheet_path(sheet) for sheet in sheets]
+    refuse_clashes(requests, sheets)
     try:
         outcomes = render_requests(requests, options, progress=not quiet)
     except KeyboardInterrupt:
@@ -126,17 +128,17 @@ def _render(requests: "Sequence[Request]", options: "Options", sheets: Sequence[
         raise outcomes[0]
 
     results = []
-    for number, (request, outcome) in enumerate(zip(requests, outcomes, strict=True)):
+    for request, outcome in zip(requests, outcomes, strict=True):
         if isinstance(outcome, LtxchainError):
-            terminal.complain(f"error: {request.output}: {outcome}")
             results.append({"path": str(request.output), "error": str(outcome)})
             continue
-        if sheets:
-            outcome.sheet(sheets[number])
         if not json and not quiet:
             terminal.say(tables.video_summary(outcome))
         results.append(outcome.to_dict())
     if json:
         terminal.print_json(results if len(results) > 1 else results[0])
-    if failed := sum("error" in result for result in results):
-        raise LtxchainError(f"{failed} of {len(results)} scripts failed. The others are finished.")
+    for outcome, sheet in zip(outcomes, sheets, strict=False):
+        if not isinstance(outcome, LtxchainError):
+            outcome.sheet(sheet)
+    if failed := [result["path"] for result in results if "error" in result]:
+        raise LtxchainError(f"{len(failed)} of {len(results)} scripts failed: {', '.join(failed)}.")

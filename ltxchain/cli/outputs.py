@@ -6,11 +6,12 @@ from pathlib import Path
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
+from ltxchain.paths import expand_home
 
 
 def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str) -> list[Path]:
     """`given` itself for one script. For several, or if it names a folder, NAME`suffix` in it for each."""
-    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own raises on "~draft.mp4")
+    path = expand_home(given)
     if len(scripts) == 1 and not given.endswith(("/", os.sep)) and not os.path.isdir(path):  # noqa: PTH112
         return [path]
     if path.suffix.lower() in (".mp4", ".mkv", ".png") and not path.is_dir():

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from ltxchain.errors import InputError
 from ltxchain.media.frames import numbered_frames
 from ltxchain.media.quoting import quote
+from ltxchain.paths import expand_home
 
 _PAPER, _WELL, _RULE = "#16181d", "#262a33", "#4a5160"
 _INK, _FAINT, _JOIN = "#eceef2", "#98a0af", "#ffb238"
@@ -19,7 +20,7 @@ _COLUMNS, _FEWEST_TILES, _MOST_TILES = 6, 24, 60
 
 def check_sheet_path(path: str | os.PathLike[str]) -> Path:
     """The absolute path, once it is known that an image can be saved there."""
-    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own raises on "~draft.png")
+    path = expand_home(path).absolute()
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp") or os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"sheet {quote(path)} must be a file ending in .png, .jpg or .webp", "sheet")
     if not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):  # noqa: PTH112

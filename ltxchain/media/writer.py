@@ -21,6 +21,7 @@ from ltxchain.media.images import Pixels, Size
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
 from ltxchain.media.video import ACCURATE
+from ltxchain.paths import expand_home
 
 KEYFRAME_INTERVAL = 120  # frames, in H.264
 RATE_TAG = "EXACT_FRAME_RATE"  # Matroska counts in milliseconds, so 60000/1001 reads back as 19001/317.
@@ -36,7 +37,7 @@ def available_encoders() -> dict[str, bool]:
 
 def check_output(path: str | os.PathLike[str]) -> Path:
     """The output's absolute path, once it is known that a video can be written there."""
-    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own raises on "~draft.mp4")
+    path = expand_home(path).absolute()
     if problem := _output_problem(path):
         raise InputError(f"output {quote(path)} {problem}", "output")
     return path

@@ -9,6 +9,7 @@ from torch import Tensor
 from ltxchain.errors import InputError
 from ltxchain.model.records import read_record, write_record
 from ltxchain.model.tensor_file import content_hash
+from ltxchain.paths import expand_home
 
 
 class ConnectorEmbeds:
@@ -46,14 +47,14 @@ class ConnectorEmbeds:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write them as a safetensors file."""
         try:
-            write_embeds(Path(path).expanduser(), self)
+            write_embeds(expand_home(path), self)
         except OSError as error:
             raise InputError(f"Cannot write {str(path)!r}: {error.strerror}. Choose another path.", "path") from error
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
         """Read a file that `save` wrote."""
-        tensors, notes = read_record(Path(path).expanduser(), "embeddings", "connector_embeds")
+        tensors, notes = read_record(expand_home(path), "embeddings", "connector_embeds")
         return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"])
 
     def __repr__(self) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub import constants
+from huggingface_hub import constants, errors
 from huggingface_hub.utils.tqdm import tqdm
 
-from ltxchain.errors import LtxchainError
+from ltxchain.errors import InputError, LtxchainError
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,20 @@ class HubFile:
         return f"{self.repo}/{self.name}"
 
     def cached(self) -> Path | None:
-        path = huggingface_hub.try_to_load_from_cache(self.repo, self.name)
-        return Path(path) if isinstance(path, str) else None
+        """From any revision: fetching another file of the repo moves `main` on, and leaves this one behind."""
+        if isinstance(path := huggingface_hub.try_to_load_from_cache(self.repo, self.name), str):
+            return Path(path)
+        snapshots = Path(constants.HF_HUB_CACHE, f"models--{self.repo.replace('/', '--')}", "snapshots")
+        copies = [snapshot / self.name for snapshot in snapshots.glob("*") if (snapshot / self.name).is_file()]
+        return max(copies, key=lambda copy: copy.stat().st_mtime, default=None)
 
     def exists(self) -> bool:
-        known = huggingface_hub.try_to_load_from_cache(self.repo, self.name)
-        if known is not None:
-            return isinstance(known, str)
+        if self.cached():
+            return True
         with _reaching(self):
             try:
                 huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(self.repo, self.name))
-            except huggingface_hub.errors.EntryNotFoundError:
+            except errors.EntryNotFoundError:
                 return False
         return True
 
@@ -46,11 +49,18 @@ class HubFile:
     def download(self, advance: Callable[[float], None] = lambda _: None) -> Path:
         class Relay(tqdm):
             def __init__(self, *args: Any, **kwargs: Any) -> None:
-                super().__init__(*args, **{**kwargs, "disable": True})
+                super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
                 advance(kwargs.get("initial", 0))
 
             def update(self, n: float | None = 1) -> None:
                 advance(n or 0)
+
+            # Without these two, a Xet download makes a second bar, and every byte counts twice.
+            def update_transfer(self, n: float | None = 1) -> None:
+                pass
+
+            def set_transfer_postfix_str(self, *args: Any, **kwargs: Any) -> None:
+                pass
 
         with _reaching(self):
             return self.cached() or Path(huggingface_hub.hf_hub_download(self.repo, self.name, tqdm_class=Relay))
@@ -60,7 +70,7 @@ def only_checkpoint(repo: str) -> HubFile:
     with _reaching(repo):
         names = [name for name in huggingface_hub.list_repo_files(repo) if name.endswith(".safetensors")]
     if len(names) != 1:
-        raise LtxchainError(f"{repo} has {len(names)} safetensors files. Name one, as in '{repo}/FILE.safetensors'.")
+        raise InputError(f"{repo} has {len(names)} safetensors files. Name one, as in '{repo}/FILE.safetensors'.")
     return HubFile(repo, names[0])
 
 
@@ -87,9 +97,14 @@ def _licence(repo: str) -> str:
 def _reaching(what: object) -> Iterator[None]:
     try:
         yield
+    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:
+        raise InputError(
+            f"{str(what)!r} is neither on this machine nor open to you on the Hugging Face hub. Check the name, "
+            "or run `hf auth login` if its repo is private or gated."
+        ) from error
     except Exception as error:  # the hub's client raises its transport's errors as they are
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
         raise LtxchainError(
-            f"Could not get {what} from the Hugging Face hub: {cause}. Check the name and the connection, "
+            f"{what} is not on this machine, and the Hugging Face hub did not give it: {cause}. Check the connection, "
             "give a local path, or try the model 'demo'."
         ) from error

@@ -9,6 +9,7 @@ from typing import Any
 from ltxchain.errors import InputError
 from ltxchain.model import hub
 from ltxchain.model.hub import HubFile
+from ltxchain.paths import expand_home
 
 DEFAULT_MODEL = HubFile("Lightricks/LTX-2.3", "ltx-2.3-22b-distilled-1.1.safetensors")
 DEFAULT_UPSAMPLER = "Lightricks/LTX-2.3/ltx-2.3-spatial-upscaler-x2-1.1.safetensors"
@@ -25,7 +26,7 @@ _REPO = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.safetensors))?", re.ASCII)
 
 def find_file(given: str, argument: str) -> Path | HubFile:
     """A local file, OWNER/REPO/FILE.safetensors, or an OWNER/REPO that holds one such file."""
-    path = Path(given).expanduser()
+    path = expand_home(given)
     if path.is_file():
         return path.absolute()
     match = _REPO.fullmatch(given)
@@ -45,7 +46,7 @@ class TextEncoderFolder:
 
     @classmethod
     def find(cls, given: str) -> "TextEncoderFolder":
-        path = Path(given).expanduser()
+        path = expand_home(given)
         if path.is_dir():
             return cls(path.absolute())
         if (match := _REPO.fullmatch(given)) and not match[2] and not path.parent.exists():
@@ -83,4 +84,4 @@ class TextEncoderFolder:
 
 def is_published(model: str) -> bool:
     """Whether it names one of Lightricks' 22B checkpoints on the hub."""
-    return isinstance(MODELS.get(model), HubFile)
+    return model == "ltx-2.3" or (model.startswith(DEFAULT_MODEL.repo) and not Path(model).exists())

@@ -10,11 +10,12 @@ import math
 import mmap
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
@@ -84,6 +85,8 @@ class TensorFile:
                 for name, entry in header.items()
             }
             self.nbytes = max((tensor.offset + tensor.nbytes for tensor in self.tensors.values()), default=0)
+        except InputError:  # the hub's, which is a ValueError too
+            raise
         except OSError as error:
             raise self.refusal(f"cannot be read: {error.strerror}. Check the path.") from error
         except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
@@ -154,15 +157,22 @@ def encode_header(layout: dict[str, Tensor], metadata: dict[str, str] | None = N
 def write_tensors(
     path: Path, layout: dict[str, Tensor], tensors: Iterable[tuple[str, Tensor]], metadata: dict[str, str] | None = None
 ) -> None:
-    """Write `tensors` as they come. The file appears under its name only when it is whole."""
+    """Write `tensors` as they come."""
     header, positions = encode_header(layout, metadata)
+    with replacing(path) as file:
+        file.write(header)
+        for name, tensor in tensors:
+            file.seek(positions[name])
+            file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which appears under that name only when it is whole and on the disk."""
     partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(header)
-            for name, tensor in tensors:
-                file.seek(positions[name])
-                file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 
 from torch import Tensor
 
-from ltxchain.errors import InputError, LtxchainError, collect_warnings, warn
+from ltxchain.errors import InputError, collect_warnings, warn
 from ltxchain.media.sound import sound_seconds
 from ltxchain.model import kernels, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Noise, Stage
@@ -14,6 +15,7 @@ from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.modules import Network
 from ltxchain.model.sampler import Pair
 from ltxchain.model.tensor_file import content_hash
+from ltxchain.pipeline.failures import explained
 from ltxchain.pipeline.forecast import Workload, summary
 from ltxchain.pipeline.planner import Job
 from ltxchain.pipeline.request import Request
@@ -41,10 +43,11 @@ class Film:
         self.request, self.store, self.phases = request, Store(request.output), Phases(studio.device)
         self.warnings: list[str] = []
         self._studio, self._track, self._progress = studio, request.track, progress
+        self._given = {request.embeds.prompt: request.embeds} if request.embeds else {}
         with self._phase("plan"):
             self.workload = Workload(request.track, studio.checkpoint)
             self.runs, self._geometry = self.workload.runs, self.workload.geometry
-            prompts = [] if request.embeds else self.workload.prompts
+            prompts = [prompt for prompt in self.workload.prompts if prompt not in self._given]
             for prompt in prompts:
                 studio.checkpoint.tokenize(prompt)
             self._job = Job.of(self._track, self._geometry, self.runs, len(prompts))
@@ -62,16 +65,20 @@ class Film:
                 repays = sum(map(self.workload.run_cost, self.runs)) >= _COMPILE_FROM_OPERATIONS
                 compile = studio.device.is_cuda and (earlier.compile if earlier else repays)
             settings = Settings(self.plan.choices, attention, compile)
-            settings.record(self.store, self._subject)
-            self._progress.say(summary(self.workload, self.plan, studio.machine))
+            settings.record(self.store, self._subject, self.request.keep_work)
+            self._progress.say(f"{self.request.output.name}: {summary(self.workload, self.plan, studio.machine)}")
             if track.audio and (silent := track.frames - sound_seconds(track.audio) * track.fps) > 1:
                 warn(f"The soundtrack ends {float(silent / track.fps):.2f} s before the picture; silence follows it.")
         return settings
 
     def follow(self, settings: Settings) -> None:
         with self._phase("plan"):
-            if not self.store.choices():
-                raise LtxchainError(f"{self.store.folder} is not the same folder on every machine. Use shared storage.")
+            if self._subject not in self.store.manifest().choices:
+                raise InputError(
+                    f"{self.store.folder} is not the first process's work folder for this model. Give every process "
+                    "the same model and the same output, on shared storage.",
+                    "output",
+                )
             self._settings, self.plan = settings, self._studio.plan(self._job, settings.choices)
             self._studio.checked_attention(self.plan)
             embeds, model = self.request.embeds, self._studio.checkpoint["connectors"].fingerprint
@@ -82,11 +89,13 @@ class Film:
                     "connector_embeds",
                 )
 
-    def prepare(self, runs: Sequence[Run]) -> None:
+    def prepare(self, numbers: Sequence[int]) -> None:
         """Encode the prompts and the media that these runs use, and that are not in the store yet."""
-        placement, store = self._studio.placement, self.store
+        placement, store, runs = self._studio.placement, self.store, [self.runs[number] for number in numbers]
         with self._phase("plan"):
-            prompts = dict.fromkeys(window.prompt for run in runs for window in run.windows if not self.request.embeds)
+            prompts = dict.fromkeys(
+                window.prompt for run in runs for window in run.windows if window.prompt not in self._given
+            )
             new_prompts = [prompt for prompt in prompts if not store.has(self._prompt_key(prompt), "embeddings")]
             new_media = {key: encode for key, encode in self._inputs.needed(runs).items() if not store.has(key)}
         if new_prompts:
@@ -100,16 +109,16 @@ class Film:
                     store.put(key, placement.run("encode", lambda _, encode=encode: encode(encoders)))  # type: ignore[misc]
                     task.advance(1)
 
-    def denoise(self, runs: Sequence[Run], task: Task) -> list[list[Chunk]]:
-        """Each run's chunks. The transformer boards for the first that is not in the store, and stays."""
+    def denoise(self, numbers: Sequence[int], task: Task) -> dict[int, list[Chunk]]:
+        """These runs' chunks. The transformer boards for the first that is not in the store, and stays."""
         config = self._studio.checkpoint["transformer"].skeleton.config
         model = content_hash(self._model, self.plan.choices.precision)
         channels, generate = (config.in_channels, config.audio_in_channels), partial(self._generate, task)
         chain = Chain(self._track, self._geometry, self.store, self._inputs, model, channels, self._embeds, generate)
-        chunks: list[list[Chunk]] = [[] for _ in runs]
+        chunks: dict[int, list[Chunk]] = {number: [] for number in numbers}
         with self._working("denoise"), kernels.using_attention(self._settings.attention):
-            for run, done in zip(runs, chunks, strict=True):
-                for chunk in chain.render(run):
+            for number, done in chunks.items():
+                for chunk in chain.render(self.runs[number]):
                     done.append(chunk)
                     if chunk.reused:
                         task.skip(self.workload.window_cost(chunk.window))
@@ -127,7 +136,8 @@ class Film:
                 yield run, timeline
 
         def write(_: object) -> Health:
-            health, (vae, audio_vae, vocoder) = (Health(track), map(placement.network, ("vae", "audio_vae", "vocoder")))
+            health = Health(track)
+            vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
             decoders = Decoders(vae, audio_vae, vocoder, self._studio.device, placement.plan.choices.piece_bytes)
             with self._progress.task("Decoding", track.frames) as task:
                 watchers = health.watch, lambda frames: task.advance(len(frames))
@@ -136,8 +146,8 @@ class Film:
 
         with self._working("decode"):
             rows = placement.run("decode", write).report([chunk for done in chunks for chunk in done])
-            if not self.request.keep_work:
-                self.store.clear()
+        if not self.request.keep_work:
+            self.store.clear()
         (width, height), precision = self._geometry.size, self.plan.choices.precision
         return Video(
             self.request.output,
@@ -170,10 +180,12 @@ class Film:
             denoiser = Denoiser(network, blocks, upsample, studio.device, run_block, pieces)
             return denoiser.generate(prompt, stages, noise, lambda stage: task.advance(step_costs[stage]))
 
-        return placement.run("denoise", work)
+        results = placement.run("denoise", work)
+        self._keep_plan()
+        return results
 
     def _embeds(self, prompt: str) -> ConnectorEmbeds:
-        return self.request.embeds or self.store.embeds(self._prompt_key(prompt))
+        return self._given.get(prompt) or self.store.embeds(self._prompt_key(prompt))
 
     def _prompt_key(self, prompt: str) -> str:
         return content_hash("prompt", self._text_model, prompt)
@@ -202,11 +214,21 @@ class Film:
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:
-        with collect_warnings(self.warnings), self.phases(name):
-            yield
+        try:
+            with explained(name), collect_warnings(self.warnings), self.phases(name):
+                yield
+        finally:
+            self.store.forget()  # a batch may hold hundreds of films
 
     @contextmanager
     def _working(self, name: str) -> Iterator[None]:
         with self._phase(name), self._studio.working(self.plan, self.phases, self._progress):
             yield
-            self.plan = self._studio.placement.plan  # with whatever running out of memory has taught
+            self._keep_plan()
+
+    def _keep_plan(self) -> None:
+        """With whatever running out of memory has changed, so that a resumed render starts from there."""
+        self.plan = self._studio.placement.plan
+        if self.plan.choices != self._settings.choices:
+            self._settings = replace(self._settings, choices=self.plan.choices)
+            self._settings.record(self.store, self._subject, self.request.keep_work)

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from typing import Any
 
 from ltxchain.errors import InputError
@@ -39,9 +40,16 @@ class Options:
         return cls(**{name: _parse(name, value) for name, value in given.items() if value is not None})
 
     @classmethod
+    def names(cls) -> set[str]:
+        return {field.name for field in fields(cls)}
+
+    @classmethod
     def split(cls, arguments: dict[str, Any]) -> tuple["Options", dict[str, Any]]:
         """The options among `arguments`, and the rest."""
-        names = {field.name for field in fields(cls)}
+        names = cls.names()
+        for name in arguments.keys() - names:
+            for meant in get_close_matches(name, names, n=1, cutoff=0.8):
+                raise InputError(f"unknown argument {quote(name)}; did you mean {meant!r}?", name)
         options = cls.parse(**{name: value for name, value in arguments.items() if name in names})
         return options, {name: value for name, value in arguments.items() if name not in names}
 

@@ -10,8 +10,9 @@ from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.batch import render_all, render_one
 from ltxchain.pipeline.forecast import Plan, forecast
 from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.request import PathLike, Request, as_track
+from ltxchain.pipeline.request import PathLike, Request, track_to_plan
 from ltxchain.pipeline.studio import Studio
+from ltxchain.pipeline.team import Team
 from ltxchain.render.progress import Report, showing
 from ltxchain.render.result import Video
 from ltxchain.track.track import Track, one_shot
@@ -57,9 +58,8 @@ class Pipeline:
         """
         fields |= {"seconds": seconds, "frames": frames, "size": size, "fps": fps, "seed": seed}
         fields |= {"image": image, "audio": audio, "video": video}
-        return render_one(
-            self._studio, Request.of_prompt(prompt, output, connector_embeds, keep_work, **fields), progress
-        )
+        request = Request.of_prompt(prompt, output, connector_embeds, keep_work, **fields)
+        return render_one(self._studio, Team(), request, progress)
 
     def render(
         self,
@@ -70,19 +70,21 @@ class Pipeline:
         progress: bool | Report = True,
     ) -> Video:
         """Render a track or a script, reusing whatever `OUTPUT.work` holds of it."""
-        return render_one(self._studio, Request.of_track(track, output, keep_work), progress)
+        return render_one(self._studio, self._studio.team, Request.of_track(track, output, keep_work), progress)
 
     def render_all(
         self, tracks: Mapping[PathLike, Track | PathLike], *, keep_work: bool = True, progress: bool | Report = True
     ) -> Sequence[Video | LtxchainError]:
-        """Render `{output: track}`. All are checked first; one that fails later gives its error as its result."""
+        """Render `{output: track}`. All are checked first; one that fails later warns, and its result is its error."""
+        if not isinstance(tracks, Mapping):
+            raise InputError("tracks must map each output to its track, as in {'a.mp4': 'a.toml'}", "tracks")
         requests = [Request.of_track(track, output, keep_work) for output, track in tracks.items()]
-        return render_all(self._studio, requests, progress)
+        return render_all(self._studio, self._studio.team, requests, progress)
 
-    def plan(self, track: Track | PathLike) -> Plan:
-        """What rendering it with this pipeline would take."""
+    def plan(self, track: Track | PathLike | None = None, **fields: object) -> Plan:
+        """What a track, a script, or one shot with these keys would take with this pipeline."""
         studio = self._studio
-        return forecast(as_track(track), studio.catalogue, studio.machine, studio.options, studio.device)
+        return forecast(track_to_plan(track, fields), studio.catalogue, studio.machine, studio.options, studio.device)
 
     def close(self) -> None:
         """Free the weights' device, pinned and pageable memory."""

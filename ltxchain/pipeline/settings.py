@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from ltxchain.errors import warn
 from ltxchain.pipeline.options import CHOICES
 from ltxchain.pipeline.planner import Choices
-from ltxchain.render.store import Store
+from ltxchain.render.store import Manifest, Store
 
 
 @dataclass(frozen=True)
@@ -14,16 +14,16 @@ class Settings:
     attention: list[str]  # kernels, the preferred one first
     compile: bool
 
-    def record(self, store: Store, subject: str) -> None:
+    def record(self, store: Store, subject: str, keep: bool) -> None:
         """`subject` identifies the model and the picture size that they were chosen for."""
-        store.record_choices(
-            {"for": subject, **asdict(self.choices), "attention": self.attention, "compile": self.compile}
-        )
+        recorded = {**asdict(self.choices), "attention": self.attention, "compile": self.compile}
+        earlier = store.manifest()
+        store.write_manifest(Manifest(earlier.choices | {subject: recorded}, earlier.kept or keep))
 
     @classmethod
     def recorded(cls, store: Store, subject: str) -> "Settings | None":
-        match store.choices():
-            case recorded if recorded.get("for") != subject:
+        match store.manifest().choices.get(subject):
+            case None:
                 return None
             case {
                 "precision": precision,

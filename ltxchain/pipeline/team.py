@@ -6,8 +6,9 @@ They exchange only keys and results, over gloo; latents go through the work fold
 import atexit
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -22,29 +23,38 @@ from ltxchain.render.progress import Progress, Task
 T = TypeVar("T")
 
 PATIENCE = timedelta(days=30)  # a slower process may be hours behind, and a dead one is noticed at once
+JOINING = timedelta(minutes=10)  # one that stopped before it joined cannot be told from one that is late
 _POLL_SECONDS = 0.02
 _TALLY_UNITS = 10**9
 
 
+@dataclass(frozen=True)
 class Team:
-    def __init__(self) -> None:
-        launched = "MASTER_ADDR" in os.environ and "RANK" in os.environ
-        place = os.environ if launched else {}
-        self.rank, self.size = int(place.get("RANK", 0)), int(place.get("WORLD_SIZE", 1))
-        self.local_rank, self.local_size = (int(place.get("LOCAL_RANK", 0)), int(place.get("LOCAL_WORLD_SIZE", 1)))
-        if self.local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
-            cores = min(psutil.cpu_count(logical=False) or 1, torch.get_num_threads())
-            torch.set_num_threads(max(1, cores // self.local_size))
+    """By default, a process that works alone."""
 
-    def share(self, costs: Sequence[int]) -> list[int]:
-        """The indices of this process's jobs. The costliest left goes to whoever has least so far."""
-        loads, mine = [0] * self.size, []
-        for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
-            rank = loads.index(min(loads))
-            loads[rank] += costs[index]
-            if rank == self.rank:
-                mine.append(index)
-        return sorted(mine)
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1
+
+    @classmethod
+    def launched(cls) -> "Team":
+        """This process's place, if a launcher started it. It then takes its share of the cores."""
+        if "MASTER_ADDR" not in os.environ or "RANK" not in os.environ:
+            return cls()
+        defaults = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
+        team = cls(*(int(os.environ.get(name, default)) for name, default in defaults.items()))
+        if team.local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, (psutil.cpu_count(logical=False) or 1) // team.local_size))
+        return team
+
+    def share(self, costs: dict[T, int]) -> list[T]:
+        """This process's jobs, in their order. The costliest left goes to whoever has least so far."""
+        loads, ranks = [0] * self.size, {}
+        for job in sorted(costs, key=costs.__getitem__, reverse=True):
+            ranks[job] = loads.index(min(loads))
+            loads[ranks[job]] += costs[job]
+        return [job for job in costs if ranks[job] == self.rank]
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""
@@ -80,6 +90,7 @@ class Team:
                 return
             tally = _Tally(shown, self.from_first(lambda: os.urandom(8).hex()))
             yield tally
+            shown.failed = tally.failed
             with _noticing_deaths():
                 _wait(lambda: tally.advance(0))
 
@@ -95,22 +106,27 @@ class _Tally(Task):
     """Counts in the launcher's store."""
 
     def __init__(self, shown: Task, key: str) -> None:
-        self._shown, self._key = shown, key
+        self._shown, self._key, self._total, self.failed = shown, key, shown.total, False
 
     def advance(self, amount: float) -> None:
-        with _noticing_deaths():
-            units = _group().get_group_store().add(self._key, int(amount / self._shown.total * _TALLY_UNITS))
-        self._shown.advance(units / _TALLY_UNITS * self._shown.total - self._shown.done)
+        done, skipped = self._add("done", amount), self._add("skipped", 0)
+        self._shown.skip(skipped - (self._total - self._shown.total))
+        self._shown.advance(done - self._shown.done)
 
     def skip(self, amount: float) -> None:
-        self.advance(amount)
+        self._add("skipped", amount)
+
+    def _add(self, counter: str, amount: float) -> float:
+        with _noticing_deaths():
+            units = _group().get_group_store().add(self._key + counter, int(amount / self._total * _TALLY_UNITS))
+        return float(units / _TALLY_UNITS * self._total)
 
 
 @cache
 def _group() -> Any:
     """A group of our own, so that one which the caller has set up keeps its backend and its timeout."""
     if not distributed.is_initialized():
-        distributed.init_process_group("gloo", timeout=PATIENCE)
+        distributed.init_process_group("gloo", timeout=JOINING)
         atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
     return distributed.new_group(backend="gloo", timeout=PATIENCE)
 
@@ -130,5 +146,6 @@ def _noticing_deaths() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise LtxchainError(
-            "Another process of this job has stopped. Finished chunks are kept: run the same command again."
+            "Another process of this job has stopped, or did not join it. Its own output says why. "
+            "Finished chunks are kept: run the same command again."
         ) from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -51,7 +51,7 @@ class Chain:
 
     def render(self, run: Run) -> Iterator[Chunk]:
         timeline = Timeline(run, self.store, self.inputs.opening(run))
-        soundtrack = self.inputs.soundtrack_of(run, self.store)
+        soundtrack = None if self._soundtrack is None else self.inputs.along(run, self._soundtrack)
         first_of_shot: dict[int, Chunk] = {}
         for window in run.windows:
             stages = [self._stage(window, number, timeline, soundtrack) for number in range(self.track.stages)]
@@ -65,6 +65,10 @@ class Chain:
             timeline.place(key, window)
             first_of_shot.setdefault(window.shot, chunk)
             yield chunk
+
+    @cached_property
+    def _soundtrack(self) -> Tensor | None:
+        return self.inputs.soundtrack(self.store)
 
     def _stage(self, window: Window, number: int, timeline: Timeline, soundtrack: Tensor | None) -> Stage:
         video, video_mask = timeline.video.given(window.video, number, (*self.geometry.grids[number], self.channels[0]))

@@ -41,7 +41,6 @@ class Inputs:
     def __init__(self, track: Track, geometry: Geometry, runs: Sequence[Run], codec: str) -> None:
         self._track, self._geometry, self._codec = track, geometry, codec
         self._content = cache(_file_hash)
-        self._soundtrack_record: Record | None = None
         # Footage that opens the track is heard before the soundtrack begins.
         self._silence = max(0, -min(run.soundtrack_start for run in runs))
         self._soundtrack_latents = self._silence + max(run.soundtrack_start + run.audio_latents for run in runs)
@@ -70,13 +69,13 @@ class Inputs:
         extent = self._silence, self._soundtrack_latents
         return content_hash("soundtrack", self._codec, self._content(self._track.audio), extent)
 
-    def soundtrack_of(self, run: Run, store: Store) -> Tensor | None:
-        """The latents that lie along the run's timeline."""
-        if (key := self._soundtrack()) is None:
-            return None
-        if self._soundtrack_record is None:  # read once, however many runs there are
-            self._soundtrack_record = store.get(key)
-        return self._soundtrack_record["audio"][self._silence + run.soundtrack_start :][: run.audio_latents]
+    def soundtrack(self, store: Store) -> Tensor | None:
+        key = self._soundtrack()
+        return store.get(key)["audio"] if key else None
+
+    def along(self, run: Run, soundtrack: Tensor) -> Tensor:
+        """The soundtrack's latents that lie along the run's timeline."""
+        return soundtrack[self._silence + run.soundtrack_start :][: run.audio_latents]
 
     def _footage(self, path: Path) -> str:
         timing = self._track.overlap, self._track.fps

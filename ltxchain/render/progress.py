@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich import progress as bars
 from rich.console import Console
 
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, warn
 from ltxchain.media.quoting import printable
 
 # Called with what is going on, how much of it is done and how much there is. A notice has a total of 0.
@@ -33,8 +34,12 @@ class Task:
 
 
 class Progress:
-    def __init__(self, report: Report) -> None:
-        self.report = report
+    def __init__(self, report: Report, silent: bool = False) -> None:
+        self.report, self._silent = report, silent
+
+    def announce(self, notice: str) -> None:
+        """A notice that must be seen: where progress is not shown, it is a warning."""
+        (warn if self._silent else self.say)(notice)
 
     def say(self, notice: str) -> None:
         self.report(printable(notice), 0, 0)
@@ -52,11 +57,14 @@ class Progress:
 def showing(progress: bool | Report) -> Iterator[Progress]:
     """True draws on stderr, and False shows nothing."""
     if callable(progress):
-        yield Progress(progress)
+        try:
+            yield Progress(partial(_call, progress))
+        except _Stopped as stopped:
+            raise stopped.args[0] from None
     elif not isinstance(progress, bool):
         raise InputError(f"progress is {progress!r:.40}: give True, False or a function.", "progress")
     elif not progress:
-        yield Progress(lambda *_: None)
+        yield Progress(lambda *_: None, silent=True)
     else:
         console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
         display = _Bars(console) if console.is_terminal or console.is_jupyter else _Log(console)
@@ -64,6 +72,17 @@ def showing(progress: bool | Report) -> Iterator[Progress]:
             yield Progress(display.report)
         finally:
             display.close()
+
+
+class _Stopped(BaseException):
+    """Carries the exception of a caller's function past everything that handles a render's own."""
+
+
+def _call(report: Report, label: str, done: float, total: float) -> None:
+    try:
+        report(label, done, total)
+    except Exception as error:
+        raise _Stopped(error) from None
 
 
 class _Bars:

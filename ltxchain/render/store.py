@@ -1,13 +1,12 @@
 """The work folder: finished work under the hash of its inputs, so that none is done twice."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from torch import Tensor
@@ -15,13 +14,19 @@ from torch import Tensor
 from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
 from ltxchain.model.records import FORMAT_VERSION, read_record, write_record
+from ltxchain.model.tensor_file import replacing
 
 Record = dict[str, Tensor]
 
 _MANIFEST, _LOCK = "ltxchain.json", "ltxchain.lock"
 _FINISHED = re.compile(r"[0-9a-f]{32}\.safetensors")
-_UNFINISHED = re.compile(r"([0-9a-f]{32}\.safetensors\.[0-9a-f]{8}|ltxchain\.(json|output))\.partial")
+_UNFINISHED = re.compile(r"(([0-9a-f]{32}\.safetensors|ltxchain\.json)\.[0-9a-f]{8}|ltxchain\.output)\.partial")
 _RECENT = 4  # records kept in memory: enough to carry from one window to the next
+
+
+class Manifest(NamedTuple):
+    choices: dict[str, Any]  # by what they were made for
+    kept: bool  # whether any render has asked to keep its work here
 
 
 class Store:
@@ -29,7 +34,8 @@ class Store:
         self.output, self.folder = output, output.with_name(f"{output.name}.work")
         self.partial_output = self.folder / "ltxchain.output.partial"
         self._recent: dict[str, Record] = {}
-        self.embeds: Callable[[str], ConnectorEmbeds] = lru_cache(1)(lambda key: ConnectorEmbeds.load(self._path(key)))
+        self._used: set[str] = set()
+        self.embeds = lru_cache(1)(lambda key: ConnectorEmbeds.load(self._path(key)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,36 +69,39 @@ class Store:
                 self.folder.rmdir()
 
     def clear(self) -> None:
-        """Remove the finished work, and nothing that ltxchain did not write."""
-        self._remove(_FINISHED)
+        """Remove the finished work, unless an earlier render kept some that this one had no use for."""
+        finished = {path.stem for path in self.folder.iterdir() if _FINISHED.fullmatch(path.name)}
+        if not self.manifest().kept or finished <= self._used:
+            self._remove(_FINISHED)
 
-    def choices(self) -> dict[str, Any]:
-        """What an earlier render into this folder chose."""
+    def forget(self) -> None:
+        """Let go of what is held in memory."""
+        self._recent.clear()
+        self.embeds.cache_clear()
+
+    def manifest(self) -> Manifest:
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
             if (version := manifest["format_version"]) == FORMAT_VERSION:
-                return dict(manifest["choices"])
+                return Manifest(dict(manifest["choices"]), bool(manifest["kept"]))
         except (FileNotFoundError, NotADirectoryError):
-            return {}
+            return Manifest({}, kept=False)
         except (OSError, ValueError, KeyError, TypeError):
             warn(f"{self.folder / _MANIFEST} is damaged, so the precision and kernels are chosen again.")
-            return {}
+            return Manifest({}, kept=True)
         raise InputError(
             f"{str(self.folder)!r} has format {version!r:.20}, and this ltxchain reads {FORMAT_VERSION}. "
             "Upgrade ltxchain, or name another output.",
             "output",
         )
 
-    def record_choices(self, choices: dict[str, Any]) -> None:
-        partial = self.folder / f"{_MANIFEST}.partial"
-        with self._writing(), partial.open("w") as file:
-            json.dump({"format_version": FORMAT_VERSION, "choices": choices}, file, indent=2)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.folder / _MANIFEST)
+    def write_manifest(self, manifest: Manifest) -> None:
+        with self._writing(), replacing(self.folder / _MANIFEST) as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION, **manifest._asdict()}, indent=2).encode())
 
     def has(self, key: str, kind: str = "latents") -> bool:
         """Whether it is there and whole."""
+        self._used.add(key)
         if not self._path(key).exists():
             return False
         try:

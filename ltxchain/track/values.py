@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
+from ltxchain.paths import expand_home
 from ltxchain.track.parts import Join
 
 MOST_PIXELS = 4096  # a side
@@ -124,7 +125,7 @@ def path(value: object, folder: Path) -> Path:
         raise InputError(f"{quote(name)} is a URL, and only local files are read; download it first")
     if "\0" in name:
         raise _must_be("a path without null characters", value)
-    return folder / os.path.expanduser(name)  # noqa: PTH111 (Path's own raises on "~draft.png")
+    return folder / expand_home(name)
 
 
 def _must_be(wanted: str, value: object) -> InputError:
