@@ -26,10 +26,10 @@ def format_bytes(count: float) -> str:
     return f"{count / GIB:.1f} GiB" if count >= GIB else f"{count / MIB:.1f} MiB"
 
 
-def available_ram() -> int:
-    """What this process may hold, with what it holds now."""
+def own_ram() -> int:
+    """What this process holds, mapped files aside."""
     memory = psutil.Process().memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0)) + spare_ram()
+    return int(memory.rss - getattr(memory, "shared", 0))
 
 
 def spare_ram() -> int:

@@ -12,6 +12,13 @@ from torch import Tensor
 from ltxchain.errors import InputError
 
 _ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}
+# The driver, cuBLAS and cuDNN allocate behind PyTorch's back, and fail in their own words.
+_OUT_OF_MEMORY = "CUDA error: out of memory", "CUDA driver error: out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Of the device."""
+    return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 class Device:
@@ -22,7 +29,9 @@ class Device:
         self.is_cuda = self.torch.type == "cuda"
         self.is_cpu = self.torch.type == "cpu"
         self.uploaded_bytes = 0
-        if self.is_cuda and sys.platform == "linux" and not _ALLOCATOR_VARIABLES & os.environ.keys():
+        # Expandable segments keep fragmentation down. They need the driver's virtual memory calls, which WSL may lack.
+        native_linux = sys.platform == "linux" and "microsoft" not in platform.release().lower()
+        if self.is_cuda and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
             torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
 
     @property
@@ -77,12 +86,17 @@ class Device:
         finally:
             torch.cuda.set_per_process_memory_fraction(before, self.torch)
 
+    def empty_cache(self) -> None:
+        """Hand unused device memory back to the driver. Growing the pool again is slow."""
+        if self.is_cuda:
+            self.fence()
+            torch.cuda.empty_cache()
+
     def release(self) -> None:
         """Give back the cached device and pinned memory."""
         if not self.is_cuda:
             return
-        self.fence()
-        torch.cuda.empty_cache()
+        self.empty_cache()
         if hasattr(torch.accelerator, "empty_host_cache"):
             torch.accelerator.empty_host_cache()
         else:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ltxchain.errors import LtxchainError
-from ltxchain.memory.device import Device
+from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.quantised import LAYERS
 
 PLAIN_TOLERANCE = 0.01
@@ -56,10 +56,10 @@ def check_products(precision: str, shapes: set[tuple[int, int]], device: Device)
     for shape in sorted(shapes):
         try:
             error = product_error(precision, *shape, device)
-        except torch.OutOfMemoryError:
-            raise
         except RuntimeError as failure:
-            cause = str(failure).splitlines()[0]
+            if is_out_of_memory(failure):
+                raise
+            cause = str(failure).partition("\n")[0]
             raise LtxchainError(f"The {precision} kernel fails on {device.name}: {cause}. {remedy}") from failure
         if not error <= tolerance(precision):
             raise LtxchainError(

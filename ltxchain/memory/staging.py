@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ltxchain.errors import warn
+from ltxchain.errors import NotEnoughMemoryError, warn
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
 
@@ -56,7 +56,13 @@ class HostMemory:
             else:
                 self.pinned_bytes += host.nbytes
                 return host
-        return torch.empty_strided(like.size(), like.stride(), dtype=like.dtype)
+        try:
+            return torch.empty_strided(like.size(), like.stride(), dtype=like.dtype)
+        except RuntimeError as error:
+            raise NotEnoughMemoryError(
+                f"The system refused another {format_bytes(like.nbytes)} of RAM for the weights. Close other "
+                "programs, or set ram lower, so that more of them stay on disk."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)

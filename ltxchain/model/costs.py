@@ -13,12 +13,30 @@ from ltxchain.model.text import TEXT_POSITIONS
 
 Grid = tuple[int, int]  # rows and columns of latents
 
+# Latents of context around a piece of sound.
+_MEL_MARGIN, _VOCODER_MARGINS = 40, 40
+
 
 class Arithmetic(NamedTuple):
     """Operations, counting a multiplication and an addition as two."""
 
     linear: int  # in the layers that quantising speeds up
     other: int
+
+
+class _LayerNeeds(NamedTuple):
+    attention: float  # copies of the hidden state
+    feed_forward: float  # copies of the piece that it is given
+    unpacking: int  # bytes for each weight of the layer at work
+
+
+_PLAIN = _LayerNeeds(4, 6, 0)
+_LAYER_NEEDS = {
+    "int8": _LayerNeeds(5.75, 13.5, 0),  # its products are 32-bit integers
+    "int8-weights": _LayerNeeds(4, 6, 2),
+    "fp8": _LayerNeeds(4.75, 11.5, 2),  # enough for cards with fp8 products, and for those that unpack
+    "nf4": _LayerNeeds(4, 6, 4),
+}
 
 
 def step_arithmetic(transformer: Network, video_tokens: int, audio_tokens: int) -> Arithmetic:
@@ -39,18 +57,17 @@ def decode_arithmetic(vae: Network, latents: int, grid: Grid) -> int:
 def denoise_bytes(
     transformer: Network, frames: int, grid: Grid, audio_tokens: int, precision: str, piece_tokens: int | None
 ) -> int:
-    config, size = transformer.config, _itemsize(precision)
-    v, a = config.cross_attention_dim, config.audio_cross_attention_dim
-    per_frame = math.prod(grid)
-    tokens = frames * per_frame
-    unit = tokens * v * size  # one copy of the video's hidden state
-    piece = min(frames, max(1, (piece_tokens or tokens) // per_frame)) * per_frame * v * size
-    # The state in and out of the block, the rotary tables, and the sampler's float32 latents.
-    held = 3 * unit + 6 * tokens * config.in_channels * 4
-    feed_forward = unit + piece * {"int8": 15, "fp8": 15}.get(precision, 9)
-    unpacked_weight = 4 * v * v * {"fp8": 2, "nf4": 4}.get(precision, 0)
-    small = (7 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + frames * v)) * size
-    return int(held + max((7.5 if precision == "int8" else 6) * unit, feed_forward) + unpacked_weight + small)
+    config, size, needs = transformer.config, _itemsize(precision), _LAYER_NEEDS.get(precision, _PLAIN)
+    v, a, per_frame = config.cross_attention_dim, config.audio_cross_attention_dim, math.prod(grid)
+    state = frames * per_frame * v * size  # one copy of the video's hidden state
+    piece = min(state, max(per_frame, piece_tokens) * v * size) if piece_tokens else state
+    # The state as it entered the block and as it is now, the rotary tables, and the sampler's float32 latents.
+    held = 3.5 * state + 6 * frames * per_frame * config.in_channels * 4
+    attention = needs.attention * state + needs.unpacking * v * v
+    feed_forward = state - piece + needs.feed_forward * piece + needs.unpacking * 4 * v * v
+    # The contexts with their keys and values, the sound's whole block, and the modulation tables.
+    rest = (5 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + frames * v)) * size
+    return int(held + max(attention, feed_forward) + rest)
 
 
 def upsample_bytes(upsampler: Network, frames: int, grid: Grid, precision: str) -> int:
@@ -58,31 +75,41 @@ def upsample_bytes(upsampler: Network, frames: int, grid: Grid, precision: str) 
     return int(5 * frames * math.prod(grid) * upsampler.config.mid_channels * _itemsize(precision))
 
 
-def gemma_bytes(gemma: Network, tokens: int, precision: str, text_precision: str) -> int:
-    """For prompts of `tokens` in all."""
+def gemma_bytes(gemma: Network, tokens: int, precision: str, layers: str) -> int:
+    """For prompts of `tokens` in all, whose hidden states are all kept until they have been projected.
+
+    `layers` is the precision of its large layers.
+    """
     config, size, longest = gemma.config, _itemsize(precision), min(tokens, TEXT_POSITIONS)
     per_token = config.hidden_size * (config.num_hidden_layers + 1) * size
-    unpacked = config.hidden_size * config.intermediate_size * {"int8": 2, "nf4": 4}.get(text_precision, 0)
-    layer = longest * (3 * config.intermediate_size * size + 16 * config.hidden_size * 4) + unpacked
-    return int(tokens * per_token + max(2 * longest * per_token, layer))
+    layer = longest * (3 * config.intermediate_size * size + 16 * config.hidden_size * 4)  # its norms are in float32
+    layer += _LAYER_NEEDS.get(layers, _PLAIN).unpacking * config.hidden_size * config.intermediate_size
+    projecting = longest * (2 * per_token + 4 * config.hidden_size * size)
+    return int(tokens * (per_token + 2 * config.hidden_size * size) + max(projecting, layer))
 
 
 def connector_bytes(connector: Network, prompts: int, precision: str) -> int:
-    return int((3 * prompts + 14) * TEXT_POSITIONS * connector.inner_dim * _itemsize(precision))
+    return int((3 * prompts + 11) * TEXT_POSITIONS * connector.inner_dim * _itemsize(precision))
 
 
-def video_decode_bytes(vae: Network, grid: Grid, precision: str, piece_bytes: int) -> int:
-    """Two frames kept for every convolution, and a piece at work in one, with the rest of it waiting."""
-    kept = waiting = working = 0
+def video_decode_bytes(vae: Network, grid: Grid, precision: str, piece_bytes: int, meanwhile: int) -> int:
+    """Two frames kept for every convolution, a piece at work in one, and the rest of each upsampled piece waiting.
+
+    Between pieces, other work needs `meanwhile` bytes.
+    """
+    kept = waiting = most = 0
     for layer in _decoder_convolutions(vae, grid):
-        frame, out_frame = (
-            channels * layer.pixels * _itemsize(precision) for channels in (layer.channels, layer.out_channels)
-        )
-        frames = min(max(1, piece_bytes // frame), layer.frames * video_codec.PIECE_LATENTS + 2 * layer.frames)
+        frame, out_frame = (n * layer.pixels * _itemsize(precision) for n in (layer.channels, layer.out_channels))
+        # The timeline's last piece brings along all that the layers before were holding back.
+        frames = min(max(1, piece_bytes // frame), layer.frames * video_codec.PIECE_LATENTS + layer.lag)
         kept += 2 * frame
-        working = max(working, (4 * frames + 8) * frame + 2 * (frames + 1) * out_frame)
-        waiting += (frames + 1) * out_frame if out_frame > frame else 0
-    return kept + waiting + working
+        if out_frame > frame:
+            most = max(most, waiting + (2 * frames + 3) * frame + 2 * (frames + 1) * out_frame)
+            waiting += (frames + 1) * out_frame
+        else:
+            most = max(most, waiting + (5 * frames + 6) * frame)
+    handed_over = 3 * (frames + 1) * out_frame  # the last pixels, which their reader still holds
+    return kept + handed_over + max(most, waiting + meanwhile)
 
 
 def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str) -> int:
@@ -97,20 +124,28 @@ def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str) ->
     return int((kept + (5 * min(frames, 8) + 4) * first + 3 * pictures) * _itemsize(precision))
 
 
-def audio_vae_bytes(vae: Network) -> int:
-    frames = 4 * (audio_codec.PIECE_LATENTS + 100)
-    return int(8 * frames * vae.config.mel_bins * vae.config.base_channels * vae.config.ch_mult[1] * 4)
+def audio_encode_bytes(vae: Network) -> int:
+    """For one piece, with what it looks back on."""
+    return 5 * _mel_bytes(vae, audio_codec.PIECE_LATENTS + _MEL_MARGIN)
 
 
-def vocoder_bytes(vocoder: Network) -> int:
-    widest = 0
+def audio_decode_bytes(vae: Network, vocoder: Network, latents: int) -> int:
+    """For one piece of a timeline that long, with its margins."""
+    widest = 0  # values for a second of sound
     for generator, rate in ((vocoder.vocoder, 100), (vocoder.bwe_generator, 200)):
         channels = generator.config.hidden_channels
         for factor in generator.config.upsample_factors:
             channels, rate = channels // 2, rate * factor
             widest = max(widest, channels * rate)
-    seconds = (audio_codec.PIECE_LATENTS + 50) // 25
-    return seconds * (16 * widest + 4 * 257 * 2 * 200 + 8 * audio_codec.DECODER_RATE) * 4
+    # Activations work at twice the layer's rate. The rest is the spectrogram between the generators, and the sound.
+    per_second = (13 * widest + 4 * 257 * 2 * 200 + 8 * audio_codec.DECODER_RATE) * 4
+    heard = min(latents, audio_codec.PIECE_LATENTS + _VOCODER_MARGINS)
+    return max(heard * per_second // 25, 8 * _mel_bytes(vae, min(latents, heard + _MEL_MARGIN)))
+
+
+def _mel_bytes(vae: Network, latents: int) -> int:
+    """One float32 layer of the audio codec, at the spectrogram's full size."""
+    return int(4 * latents * vae.config.mel_bins * vae.config.base_channels * 4)
 
 
 class _Convolution(NamedTuple):
@@ -118,20 +153,23 @@ class _Convolution(NamedTuple):
     out_channels: int
     pixels: int
     frames: int  # for each latent
+    lag: int  # frames by which its input trails the latents
 
 
 def _decoder_convolutions(vae: Network, grid: Grid) -> list[_Convolution]:
-    decoder, pixels, frames = vae.decoder, math.prod(grid), 1
+    decoder, pixels, frames, lag = vae.decoder, math.prod(grid), 1, 0
     found = []
 
     def add(layer: Network) -> None:
-        found.append(_Convolution(layer.in_channels, layer.out_channels, pixels, frames))
+        nonlocal lag
+        found.append(_Convolution(layer.in_channels, layer.out_channels, pixels, frames, lag))
+        lag += 1
 
     add(decoder.conv_in)
     for stage in (decoder.mid_block, *decoder.up_blocks):
         for layer in getattr(stage, "upsamplers", ()):
             add(layer.conv)
-            frames, pixels = frames * layer.stride[0], pixels * math.prod(layer.stride[1:])
+            frames, lag, pixels = frames * layer.stride[0], lag * layer.stride[0], pixels * math.prod(layer.stride[1:])
         for block in stage.resnets:
             add(block.conv1)
             add(block.conv2)

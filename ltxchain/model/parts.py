@@ -10,6 +10,11 @@ class Part:
     blocks: str | None = None  # the stack that may be streamed
     mappable: bool = True  # convolutions are laid out anew in RAM, so they cannot stay on disk
 
+    def block_of(self, name: str) -> str | None:
+        """The path of the block that a tensor or a module is in."""
+        stack = f"{self.blocks}."
+        return stack + name.removeprefix(stack).partition(".")[0] if self.blocks and name.startswith(stack) else None
+
 
 # In order of reuse, which is the order in which they get pinned memory.
 PARTS = {

@@ -16,7 +16,7 @@ from ltxchain.errors import NotEnoughMemoryError
 from ltxchain.media.writer import available_encoders
 from ltxchain.memory import products, transfer
 from ltxchain.memory.budget import GIB, spare_ram
-from ltxchain.memory.device import Device
+from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.pipeline.rates import Rates, save_rates
 from ltxchain.render.progress import Report, showing
 
@@ -79,7 +79,9 @@ def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosi
             for precision in _PRECISIONS:
                 task.advance(1)
                 checks += _product(precision, here, rates)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise NotEnoughMemoryError(
                 f"{here.name} has less than the 1 GiB free that measuring needs. Close other programs that use it."
             ) from error
@@ -164,9 +166,9 @@ def _product(precision: str, device: Device, rates: Rates) -> list[Check]:
     allowed, rate = products.tolerance(precision), None
     try:
         error = products.product_error(precision, width, width, device)
-    except torch.OutOfMemoryError:
-        raise
     except RuntimeError as failure:
+        if is_out_of_memory(failure):
+            raise
         correctness = _check(f"{precision}_error", str(failure).partition("\n")[0], None, "%", False)
     else:
         value = 100 * error if error < float("inf") else None  # JSON has no NaN

@@ -14,6 +14,7 @@ from ltxchain.pipeline.machine import Machine
 from ltxchain.pipeline.options import Options
 from ltxchain.pipeline.planner import TEXT_VISITS, Job, MemoryPlan, Planner, Visit
 from ltxchain.pipeline.rates import load_rates
+from ltxchain.pipeline.refusal import refusal
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Run, Window, plan_runs
 
@@ -101,7 +102,7 @@ def forecast(track: Track, catalogue: Catalogue, machine: Machine, options: Opti
     operations = {"denoise": sum(map(workload.run_cost, workload.runs)), "decode": workload.decode_cost()}
     return Plan(
         fits=plan.shortfall is None,
-        problem=plan.shortfall and planner.refusal(job, plan),
+        problem=plan.shortfall and refusal(planner, job, plan),
         precision=plan.choices.precision,
         frames=track.frames,
         fps=float(track.fps),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from ltxchain.memory.budget import GIB, available_ram
+from ltxchain.memory.budget import GIB, own_ram, spare_ram
 from ltxchain.memory.device import Device
 from ltxchain.pipeline.options import Options
 
@@ -28,25 +28,39 @@ class Machine:
 
     @property
     def process_bytes(self) -> int:
-        """The RAM that Python, PyTorch and their libraries take."""
-        return 5 * GIB // 2 if self.kind == "cuda" else 3 * GIB // 4
+        return _process_bytes(self.kind)
+
+    @property
+    def fillable_ram(self) -> int:
+        """Weights that could stay on disk never take the last of the RAM: mapped ones pass through it."""
+        return self.ram - self.ram // 20
 
     @classmethod
     def found(cls, options: Options, device: Device, sharers: int = 1) -> "Machine":
         """This machine, or the share of one of `sharers` processes on it."""
-        free = device.free_bytes()
-        vram = min((limit for limit in (options.vram, free) if limit is not None), default=None)
-        ram = min(options.ram or 2**60, available_ram()) // sharers
+        kind, limits = device.torch.type, (options.vram, device.free_bytes())
+        vram = min((limit for limit in limits if limit is not None), default=None)
+        # Whatever this process holds beyond its libraries is the caller's, or another pipeline's.
+        ram = spare_ram() // sharers + min(own_ram(), _process_bytes(kind))
+        if options.ram is not None:
+            ram = min(ram, options.ram // sharers)
         # Windows pins at most half of the RAM.
         ceiling = psutil.virtual_memory().total // 2 // sharers if sys.platform == "win32" else ram
         pinnable = min(ram, ceiling) if options.pin and device.is_cuda else 0
-        return cls(vram, ram, pinnable, device.torch.type, device.emulates_bf16)
+        return cls(vram, ram, pinnable, kind, device.emulates_bf16)
 
     @classmethod
     def described(cls, options: Options, device: Device) -> "Machine":
         """With the budgets taken as given. A `vram` means a card, unless another device is named."""
         found = cls.found(options, device)
-        ram = options.ram or found.ram
+        vram, ram = options.vram or found.vram, options.ram or found.ram
+        if device.is_cuda and options.ram is None:
+            return cls(vram, ram, found.pinnable, "cuda")
         if device.is_cuda or (options.vram and (options.device or "cuda").startswith("cuda")):
-            return cls(options.vram or found.vram, ram, ram if options.pin else 0, "cuda")
-        return cls(options.vram, ram, 0, found.kind, found.emulates_bf16)
+            return cls(vram, ram, ram if options.pin else 0, "cuda")
+        return cls(vram, ram, 0, found.kind, found.emulates_bf16)
+
+
+def _process_bytes(kind: str) -> int:
+    """The RAM that Python, PyTorch and their libraries take."""
+    return 5 * GIB // 2 if kind == "cuda" else 3 * GIB // 4

@@ -1,6 +1,7 @@
 """Chooses the precision, and where every weight is in every phase: a pure function of headers and budgets."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ltxchain.memory.budget import MIB, format_bytes
@@ -13,7 +14,7 @@ from ltxchain.model.text import TEXT_POSITIONS
 from ltxchain.pipeline.catalogue import Catalogue, Precisions
 from ltxchain.pipeline.machine import Machine
 from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.tiers import assign_tiers
+from ltxchain.pipeline.tiers import assign_tiers, tier_bytes
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Run
 
@@ -37,6 +38,8 @@ class Job:
     prompts: int  # to be encoded
     picture_frames: int = 0  # of the longest image or footage to be encoded
     encodes_sound: bool = False
+    keyframes: int = 0  # the most in one window
+    timeline_audio: int = sys.maxsize  # latents of the longest timeline
 
     @classmethod
     def of(cls, track: Track, geometry: Geometry, runs: Sequence[Run], prompts: int) -> "Job":
@@ -50,6 +53,8 @@ class Job:
             prompts,
             track.overlap if footage else int(images),
             footage or track.audio is not None,
+            max(len(window.keyframes) for window in windows),
+            max(run.audio_latents for run in runs),
         )
 
 
@@ -105,41 +110,24 @@ class Planner:
             return kept
         return self._plan(job, self._pieces(job, precision))
 
-    def refusal(self, job: Job, plan: MemoryPlan) -> str:
-        """The shortfall, and the nearest jobs that fit."""
-        nearest = [text for way in self._smaller(job) if (text := self._first_fitting(way, plan))]
-        advice = f"It would fit {' or '.join(nearest)}." if nearest else "No smaller job fits: it needs more memory."
-        return f"{job.geometry.size[0]}x{job.geometry.size[1]} in {plan.choices.precision} {plan.shortfall}. {advice}"
-
-    def _first_fitting(self, ways: Iterator[tuple[str, "Planner", Job]], plan: MemoryPlan) -> str | None:
-        precision = plan.choices.precision
-        return next((text for text, planner, job in ways if not planner.plan(job, None, precision).shortfall), None)
-
-    def _smaller(self, job: Job) -> Iterator[Iterator[tuple[str, "Planner", Job]]]:
-        if self.options.residency != "auto":
-            yield iter([("with residency 'auto'", replace(self, options=replace(self.options, residency="auto")), job)])
-        size = job.geometry.size
-        sides = range((max(size) - 1) // 64 * 64, 0, -64)
-        sizes = (
-            (max(64, size[0] * side // max(size) // 64 * 64), max(64, size[1] * side // max(size) // 64 * 64))
-            for side in sides
-        )
-        yield ((f"at {w}x{h}", self, replace(job, geometry=replace(job.geometry, size=(w, h)))) for w, h in sizes)
-        shorter = range(job.window_frames - 1, 6, -1)
-        yield ((f"with a window of {8 * n - 7} frames", self, replace(job, window_frames=n)) for n in shorter)
-
     def _precision(self, job: Job) -> str:
-        """The first whose host copy fits in RAM. Failing that, one that is mapped from disk."""
+        """The first whose host copy fits in RAM, and failing that one that is mapped from disk.
+
+        One that the device has no room for is passed over, unless none fits.
+        """
         if self.options.precision != "auto":
             return self.options.precision
         published_fp8 = bool(self.catalogue.checkpoint["transformer"].scales)
         candidates = ["fp8", "nf4"] if published_fp8 else ["bf16", "int8", "nf4"]
-        if self.machine.emulates_bf16:
-            candidates.insert(0, "fp32")
-        for candidate in candidates:
-            if "mapped" not in self._plan(job, self._pieces(job, candidate)).tiers["transformer"]:
-                return candidate
-        return "fp8" if published_fp8 else "int8"
+        fitting = []
+        for candidate in ["fp32", *candidates] if self.machine.emulates_bf16 else candidates:
+            plan = self._plan(job, self._pieces(job, candidate))
+            if plan.shortfall is None:
+                if "mapped" not in plan.tiers["transformer"]:
+                    return candidate
+                fitting.append(candidate)
+        mapped = candidates[-2]
+        return mapped if mapped in fitting or not fitting else fitting[-1]
 
     def _pieces(self, job: Job, precision: str) -> Choices:
         """The largest that fit, whatever the residency, so that it cannot change the frames."""
@@ -179,7 +167,8 @@ class Planner:
             ram_bytes += max(visit.working_bytes for visit in visits.values())
         needed = {part for visit in visits.values() for part in visit.parts}
         units = {part: self.catalogue.units(part, precisions) for part in PARTS if part in needed}
-        tiers, host_bytes = assign_tiers(units, machine.ram - ram_bytes, machine.pinnable)
+        tiers = assign_tiers(units, machine.fillable_ram - ram_bytes, machine.pinnable)
+        host_bytes = tier_bytes(units, tiers)
         ram_bytes += host_bytes["pinned"] + host_bytes["pageable"]
 
         shortfall = None
@@ -202,11 +191,8 @@ class Planner:
 
         if job.prompts:
             tokens = min(GEMMA_TOKENS, job.prompts * TEXT_POSITIONS)
-            add(
-                "gemma",
-                ["gemma", "projections"],
-                costs.gemma_bytes(network("gemma"), tokens, precision, precisions.text),
-            )
+            working = costs.gemma_bytes(network("gemma"), tokens, precision, precisions.of("gemma"))
+            add("gemma", ["gemma", "projections"], working)
             for name in TEXT_VISITS[1:]:
                 connector = getattr(network("connectors"), name)
                 add(name, [name], costs.connector_bytes(connector, min(job.prompts, CONNECTOR_PROMPTS), precision))
@@ -217,7 +203,7 @@ class Planner:
             working = costs.video_encode_bytes(network("vae"), job.picture_frames, grid, precision)
         if job.encodes_sound:
             parts += ["audio_encoder", "audio_statistics"]
-            working = max(working, costs.audio_vae_bytes(network("audio_vae")))
+            working = max(working, costs.audio_encode_bytes(network("audio_vae")))
         if parts:
             add("encode", parts, working)
 
@@ -230,9 +216,8 @@ class Planner:
             working = max(working, costs.upsample_bytes(network("upsampler"), job.window_frames, grid, precision))
         add("denoise", parts, working)
 
-        # Sound is decoded while the video decoder holds its frames.
-        sound = max(costs.audio_vae_bytes(network("audio_vae")), costs.vocoder_bytes(network("vocoder")))
-        working = costs.video_decode_bytes(network("vae"), grid, precision, choices.piece_bytes) + sound
+        sound = costs.audio_decode_bytes(network("audio_vae"), network("vocoder"), job.timeline_audio)
+        working = costs.video_decode_bytes(network("vae"), grid, precision, choices.piece_bytes, sound)
         add("decode", ["video_decoder", "video_statistics", "audio_decoder", "audio_statistics", "vocoder"], working)
         return visits
 
@@ -261,4 +246,5 @@ class Planner:
 
 
 def _short_of(what: str, needed: int, budget: int) -> str:
-    return f"needs {format_bytes(needed)} of {what}, {format_bytes(needed - budget)} over the {format_bytes(budget)} budget"
+    over = format_bytes(needed - budget)
+    return f"needs {format_bytes(needed)} of {what}, {over} over the {format_bytes(budget)} budget"

@@ -4,11 +4,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import torch
-
 from ltxchain.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.memory import products
-from ltxchain.memory.device import Device
+from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.model import hub, kernels, locations
 from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.embeds import ConnectorEmbeds
@@ -19,6 +17,8 @@ from ltxchain.pipeline.options import Options
 from ltxchain.pipeline.placement import Placement
 from ltxchain.pipeline.planner import Choices, Job, MemoryPlan, Planner
 from ltxchain.pipeline.prompts import encode_prompts
+from ltxchain.pipeline.refusal import refusal
+from ltxchain.pipeline.sharing import plan_share
 from ltxchain.pipeline.team import Team
 from ltxchain.render.phases import Phases
 from ltxchain.render.progress import Progress
@@ -33,7 +33,7 @@ class Studio:
     """Opening reads headers only. Weights are fetched and loaded when a render first needs them."""
 
     def __init__(self, options: Options) -> None:
-        self.options, self.team = options, Team()
+        self.options, self.team = options, Team.launched()
         self.device = Device(options.device, self.team.local_rank)
         if options.device is None and self.device.is_cpu and locations.is_published(options.model):
             raise LtxchainError(
@@ -44,7 +44,7 @@ class Studio:
         self.catalogue = open_catalogue(options)
         self.checkpoint = self.catalogue.checkpoint
         self.machine = Machine.found(options, self.device, self.team.local_size)
-        self.placement = Placement(self.catalogue, self.device, self.machine.ram)
+        self.placement = Placement(self.catalogue, self.device, self.machine)
         self._planner = Planner(self.catalogue, self.machine, options)
         self._attention: dict[str, list[str]] = {}  # by the precisions whose kernels have been checked
         self._compiled: kernels.CompiledBlock | None = None
@@ -52,9 +52,9 @@ class Studio:
 
     def plan(self, job: Job, earlier: Choices | None = None) -> MemoryPlan:
         """Refuses a job that does not fit."""
-        plan = self._planner.plan(job, earlier, self.placement.precision)
+        plan = plan_share(self._planner, self.team.local_size, job, earlier, self.placement.precision)
         if plan.shortfall:
-            raise NotEnoughMemoryError(self._planner.refusal(job, plan))
+            raise NotEnoughMemoryError(refusal(self._planner, job, plan))
         return plan
 
     def fetch(self, plans: Iterable[MemoryPlan], progress: Progress) -> None:
@@ -68,7 +68,7 @@ class Studio:
             if isinstance(file.location, hub.HubFile) and not file.location.cached()
         ]
         if missing:
-            progress.say(hub.download_notice(missing))
+            progress.announce(hub.download_notice(missing))
             with progress.task("Downloading", sum(size for _, size in missing)) as task:
                 for file in files:
                     file.fetch(task.advance)
@@ -80,7 +80,8 @@ class Studio:
         precision = plan.choices.precision
         if precision not in self._attention:
             weights = self.catalogue.weights("transformer", plan.precisions)
-            heads, width = (weights.network.config.num_attention_heads, weights.network.config.attention_head_dim)
+            config = weights.component.skeleton.config
+            heads, width = config.num_attention_heads, config.attention_head_dim
             with self._checking():
                 products.check_products(precision, weights.product_shapes, self.device)
                 found = kernels.attention_kernels(self.device, heads, width, products.compute_dtype(precision))
@@ -124,7 +125,9 @@ class Studio:
         try:
             with self.device.current():
                 yield
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise NotEnoughMemoryError(
                 f"{self.device.name} has no room for even one layer. Close other programs that use it."
             ) from error

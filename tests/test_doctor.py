@@ -1,0 +1,135 @@
+"""`doctor` reports what it measured, and nothing else."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import ltxchain
+from ltxchain.memory import transfer
+from ltxchain.memory.budget import GIB, MIB
+from ltxchain.memory.device import Device
+from ltxchain.memory.transfer import Pinning, Upload
+from ltxchain.pipeline import doctor as checks
+from ltxchain.pipeline.rates import load_rates, save_rates
+from tests import second_device
+
+PINNED, PAGEABLE = Upload(25e9, True, 0.02), Upload(9e9, False, 0.98)
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LTXCHAIN_CACHE", str(tmp_path))
+
+
+def by_name(rows):
+    return {row["name"]: row for row in rows}
+
+
+def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
+    assert ltxchain.plan(model="demo", device="cpu").expected_seconds is None
+    command = [sys.executable, "-m", "ltxchain", "doctor", "--device", "cpu", "--json", "--quiet"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    report = json.loads(done.stdout)
+    rows = by_name(report["checks"])
+    assert (done.stderr, report["ok"], report["transfer_measured"]) == ("", True, False)
+    assert "not measured" in report["verdict"]
+    assert [report[key] for key in ("pinned_bytes_per_second", "pageable_bytes_per_second", "page_locked")] == [
+        None
+    ] * 3
+    for name in ("pinned_rate", "pageable_rate", "link_ceiling", "is_pinned", "pinnable", "pinning_cost"):
+        assert (rows[name]["value"], rows[name]["ok"]) == (None, None)
+    assert all(list(row) == ["name", "value", "unit", "ok", "detail"] for row in report["checks"])
+    assert all(rows[f"{p}_error"]["ok"] and rows[f"{p}_rate"]["value"] > 0 for p in ("bf16", "int8", "fp8", "nf4"))
+    assert rows["libx264"]["ok"]
+
+    plan = ltxchain.plan(model="demo", device="cpu", precision="bf16")
+    teraflops = sum(phase["teraflops"] or 0 for phase in plan.phases)
+    assert plan.expected_seconds == pytest.approx(teraflops / rows["bf16_rate"]["value"])
+
+
+@pytest.mark.skipif(not find_spec("rpy2"), reason="needs rpy2")
+def test_a_wrong_kernel_and_a_broken_r_fail_their_checks(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch, "_int_mm", lambda a, b: torch.full((len(a), b.shape[1]), torch.nan))
+    monkeypatch.setenv("R_HOME", str(tmp_path))
+    diagnosis = ltxchain.doctor("cpu", progress=False)
+    rows = by_name(json.loads(json.dumps(diagnosis.to_dict(), allow_nan=False))["checks"])
+    assert {name for name, row in rows.items() if row["ok"] is False} == {"int8_error", "r_bridge"}
+    assert (diagnosis.ok, rows["int8_rate"]["value"]) == (False, None)
+    assert "int8" not in load_rates(diagnosis.device_name)
+    assert repr(diagnosis).count("FAILED") == 2
+
+
+def test_slow_uploads_set_the_time_of_a_streamed_plan():
+    name, streamed = (
+        Device("cpu").name,
+        {"model": "demo", "device": "cpu", "precision": "bf16", "residency": "streamed"},
+    )
+    seconds = []
+    for rate in (1e3, 2e3):
+        save_rates(name, {"bf16": 1e18, "pageable": rate})
+        seconds.append(ltxchain.plan(**streamed).expected_seconds)
+    assert seconds[0] == pytest.approx(2 * seconds[1])
+
+
+def test_uploads_are_measured_through_the_staging_code_with_a_warm_up():
+    ledger, device = second_device.new_ledger(weightless=True), Device(second_device.NAME)
+    assert not transfer.measure_upload(device, pin=False).is_pinned
+    assert ledger.uploaded == device.uploaded_bytes == 10 * 256 * MIB
+    assert ledger.live == 0
+
+
+@pytest.mark.parametrize(
+    ("pinned", "locked", "words"),
+    [
+        (PINNED, True, "is page-locked.*25.0 GB/s against 9.0 GB/s"),
+        (replace(PINNED, is_pinned=False), False, "refused to pin"),
+        (replace(PINNED, host_share=0.97), False, "host waited for 97%"),
+        (replace(PINNED, rate=4e9), False, "slower"),
+    ],
+)
+def test_the_verdict_does_not_take_is_pinned_on_trust(pinned, locked, words):
+    verdict = transfer.judge(pinned, PAGEABLE)
+    assert verdict[0] is locked and re.search(words, verdict[1])
+
+
+@pytest.mark.parametrize(
+    ("spare", "limit", "others_take", "expected"),
+    [(2 * GIB, 8 * GIB, 0, (GIB, False)), (8 * GIB, GIB, 0, (GIB, True)), (2 * GIB, 8 * GIB, 1, (GIB // 2, False))],
+)
+def test_the_pinning_probe_leaves_half_of_the_spare_ram(monkeypatch, spare, limit, others_take, expected):
+    taken = []
+
+    def pin(size, *_, pin_memory=False, **__):
+        if pin_memory and sum(taken) + size[0] > limit:
+            raise RuntimeError("CUDA error: out of memory")
+        taken.append(size[0] * pin_memory)
+        return torch.empty(size, dtype=torch.uint8, device="meta")
+
+    monkeypatch.setattr(torch, "empty_strided", pin)
+    monkeypatch.setattr(transfer, "spare_ram", lambda: spare - sum(taken) * (1 + others_take))
+    found = transfer.probe_pinning()
+    assert (found.nbytes, found.refused) == expected
+
+
+@pytest.mark.parametrize(("answer", "expected"), [("4, 16", (31.504e9, "PCIe 4.0 x16")), ("[N/A], [N/A]", None)])
+def test_the_links_ceiling_is_the_drivers_or_none(monkeypatch, answer, expected):
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=f"{answer}\n"))
+    assert transfer.link_ceiling(SimpleNamespace(uuid="0")) == expected
+
+
+def test_a_measured_transfer_has_the_same_rows_as_an_unmeasured_one(monkeypatch):
+    monkeypatch.setattr(transfer, "probe_pinning", lambda: Pinning(GIB, 0.5, refused=True))
+    monkeypatch.setattr(transfer, "measure_upload", lambda _, pin: PINNED if pin else PAGEABLE)
+    monkeypatch.setattr(transfer, "link_ceiling", lambda _: (31.25e9, "PCIe 4.0 x16"))
+    rates = {}
+    rows = by_name(checks._transfer(SimpleNamespace(is_cuda=True, release=lambda: None), rates))
+    assert list(rows) == list(by_name(checks._transfer(Device("cpu"), {})))
+    assert rates == {"pinned": 25e9, "pageable": 9e9}
+    assert (rows["pinned_rate"]["detail"], rows["pinnable"]["value"]) == ("80% of the link", 1)

@@ -1,0 +1,198 @@
+"""What the planner chooses for the real model, and what it takes the machine to have."""
+
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ltxchain
+from ltxchain.cli.tables import plan_summary
+from ltxchain.memory import budget
+from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
+from ltxchain.memory.device import Device
+from ltxchain.model.tensor_file import Stored
+from ltxchain.pipeline import machine
+from ltxchain.pipeline.machine import Machine
+from ltxchain.pipeline.options import Options
+from ltxchain.pipeline.planner import TEXT_VISITS, Choices, Job, Planner
+from ltxchain.pipeline.refusal import refusal
+from ltxchain.pipeline.studio import open_catalogue
+from ltxchain.track.windows import Geometry
+
+
+@pytest.fixture(scope="module")
+def planner(real_files):
+    """For a card and RAM of so many GiB."""
+    catalogue = open_catalogue(Options.parse(**real_files))
+
+    def planner(card, ram, **options):
+        described = Machine(int(card * GIB), int(ram * GIB), int(ram * GIB), "cuda")
+        return Planner(catalogue, described, Options(**options))
+
+    return planner
+
+
+def job(width=960, height=960, **more):
+    return Job(
+        **{"geometry": Geometry((width, height), 2), "window_frames": 16, "window_audio": 126, "prompts": 1} | more
+    )
+
+
+@pytest.mark.parametrize(
+    ("ram", "precision", "in_ram"), [(64, "bf16", True), (32, "int8", True), (18, "nf4", True), (12, "int8", False)]
+)
+def test_auto_takes_the_first_precision_that_fits_in_ram_and_then_maps_int8(planner, ram, precision, in_ram):
+    plan = planner(16, ram).plan(job())
+    assert (plan.shortfall, plan.choices.precision) == (None, precision)
+    assert ("mapped" not in plan.tiers["transformer"]) == in_ram
+
+
+def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
+    long = job(768, 512, window_frames=120, prompts=0)
+    assert planner(7, 64, precision="bf16").plan(long).shortfall
+    plan = planner(7, 64).plan(long)
+    assert (plan.shortfall, plan.choices.precision) == (None, "nf4")
+
+
+def test_auto_keeps_a_loaded_or_an_earlier_precision_and_a_named_one_wins(planner):
+    earlier = Choices("nf4", 4096, 32 * MIB)
+    assert planner(16, 64).plan(job(), None, "int8").choices.precision == "int8"
+    assert planner(16, 64).plan(job(), earlier, "int8").choices == earlier
+    assert planner(16, 64, precision="fp8").plan(job(), earlier).choices == replace(earlier, precision="fp8")
+
+
+def test_pieces_shrink_only_when_the_card_asks_and_earlier_ones_give_way(planner):
+    roomy = planner(24, 32).plan(job(1920, 1080)).choices
+    tight = planner(6.5, 32).plan(job(1920, 1080), roomy)
+    assert roomy == Choices("int8", None, 128 * MIB)
+    assert (tight.shortfall, tight.choices) == (None, Choices("int8", 4096, 32 * MIB))
+
+
+def test_residency_follows_the_card(planner):
+    plans = [planner(card, 32).plan(job()) for card in (32, 23, 16, 8)]
+    assert [plan.resident for plan in plans] == [True, False, False, False]
+    streamed = [plan.visits["denoise"].streamed for plan in plans]
+    assert 0 == streamed[0] == streamed[1] < streamed[2] < streamed[3]
+
+
+def test_gemma_streams_through_a_small_card_and_swaps_whole_when_quantised(planner):
+    assert planner(8, 16).plan(job()).visits["gemma"].streamed > 0
+    for text_precision in ("int8", "nf4"):
+        plan = planner(16, 48, precision="int8", text_precision=text_precision).plan(job(prompts=20))
+        assert (plan.visits["gemma"].streamed, set(plan.tiers["gemma"])) == (0, {"pinned"})
+
+
+def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
+    roomy = planner(16, 32)
+    plan = replace(roomy, machine=replace(roomy.machine, pinnable=4 * GIB)).plan(job())
+    assert plan.tiers["transformer"][-10:] == ["pinned"] * 10
+    assert set(plan.tiers["transformer"][:-11]) == {"pageable"}
+    assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_VISITS, "projections"}
+    assert plan.host_bytes["pinned"] <= 4 * GIB
+
+
+@settings(max_examples=60)
+@given(
+    card=st.floats(4, 100),
+    ram=st.floats(4, 128),
+    side=st.integers(64, 2600),
+    precision=st.sampled_from(["auto", "bf16", "int8", "nf4"]),
+    residency=st.sampled_from(["auto", "resident", "cycled", "streamed"]),
+)
+def test_a_plan_that_fits_keeps_to_both_budgets(planner, card, ram, side, precision, residency):
+    chooser = planner(card, ram, precision=precision, residency=residency)
+    plan = chooser.plan(job(side, side))
+    assert (plan.shortfall is None) == (plan.vram_bytes <= card * GIB and plan.ram_bytes <= ram * GIB)
+    if any(set(plan.tiers[part]) != {"mapped"} for part in ("transformer", *TEXT_VISITS)):
+        assert plan.ram_bytes <= 0.95 * ram * GIB + 1
+    automatic = planner(card, ram, precision=plan.choices.precision).plan(job(side, side))
+    assert automatic.choices == plan.choices, "residency must not change the arithmetic"
+    assert plan.shortfall or not automatic.shortfall
+
+
+def test_a_refusal_gives_the_numbers_and_the_nearest_size_that_fits(planner):
+    chooser, large = planner(8, 32, precision="int8"), job(3840, 2160)
+    message = refusal(chooser, large, chooser.plan(large))
+    assert re.match(r"3840x2160 in int8 needs [\d.]+ GiB of device memory to \w+, [\d.]+ GiB over the 8.0 GiB", message)
+    width, height = map(int, re.search(r"at (\d+)x(\d+)", message).groups())
+    assert width / height == pytest.approx(16 / 9, rel=0.05)
+    assert not chooser.plan(job(width, height)).shortfall
+    assert chooser.plan(job(width + 128, height + 64)).shortfall
+
+
+@pytest.mark.parametrize(
+    ("card", "ram", "options", "asked", "advice"),
+    [
+        (16, 32, {"residency": "resident"}, job(), "It would fit with residency 'auto'"),
+        (8, 32, {}, job(768, 512, window_frames=200), r"or with a window of \d+ frames\."),
+        (7, 64, {"precision": "bf16"}, job(768, 512, window_frames=120), "It would fit in nf4 or at "),
+        (4, 32, {}, job(), "to encode the prompt.*No smaller job fits"),
+        (16, 4, {}, job(), "of RAM, .* over the 4.0 GiB budget. No smaller job fits"),
+    ],
+)
+def test_a_refusal_names_what_would_help(planner, card, ram, options, asked, advice):
+    chooser = planner(card, ram, **options)
+    assert re.search(advice, refusal(chooser, asked, chooser.plan(asked)))
+
+
+def test_a_plan_reads_no_weight_and_takes_the_budgets_as_given(real_files, monkeypatch):
+    monkeypatch.setattr(Stored, "read_into", None)
+    monkeypatch.setattr(Stored, "map", None)
+    plan = ltxchain.plan(**real_files, seconds=10, vram="180GiB", ram="2TiB", device="cuda:7")
+    assert (plan.vram_budget_bytes, plan.ram_budget_bytes, plan.precision) == (180 * GIB, 2048 * GIB, "bf16")
+    assert (plan.pageable_bytes, plan.mapped_bytes, plan.expected_seconds) == (0, 0, None)
+    assert re.search(r"denoise +resident .*TFLOP(.|\n)*It fits", plan_summary(plan))
+
+
+def test_no_pin_pins_nothing():
+    pinned = [ltxchain.plan(model="demo", vram="8GiB", pin=pin).pinned_bytes for pin in (True, False)]
+    assert pinned[0] > pinned[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("amount", "expected"), [("16GiB", 16 * GIB), ("16g", 16 * GIB), (" 1.5 GB", 15 * 10**8), (2**30, GIB)]
+)
+def test_amounts(amount, expected):
+    assert parse_bytes(amount, "vram") == expected
+
+
+@pytest.mark.parametrize("amount", ["16", 16, "0GiB", "-1GiB", "lots", True, float("nan"), "999999999T"])
+def test_an_amount_without_a_unit_or_out_of_reason_is_refused(amount):
+    with pytest.raises(ltxchain.InputError, match="such as '16GiB'"):
+        parse_bytes(amount, "vram")
+
+
+def write_files(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{content}\n")
+
+
+def test_cgroup_v2_counts_every_limit_above_the_process_and_cached_files_as_room(tmp_path):
+    stat = "anon 100\nactive_file 30\ninactive_file 20"
+    write_files(tmp_path, {"own": "0::/jobs/mine", "jobs/mine/memory.max": "max"})
+    write_files(tmp_path, {"jobs/memory.max": 1000, "jobs/memory.current": 400, "jobs/memory.stat": stat})
+    assert cgroup_headrooms(tmp_path, tmp_path / "own") == [650]
+
+
+def test_cgroup_v1_in_a_container_that_sees_only_its_own_group(tmp_path):
+    files = {"limit_in_bytes": 1000, "usage_in_bytes": 900, "stat": "inactive_file 5\ntotal_inactive_file 300"}
+    write_files(tmp_path, {"own": "5:cpu:/docker/a\n4:memory:/docker/a\n0::/"})
+    write_files(tmp_path / "memory", {f"memory.{name}": content for name, content in files.items()})
+    assert cgroup_headrooms(tmp_path, tmp_path / "own") == [400]
+    assert cgroup_headrooms(tmp_path, tmp_path / "no such file") == []
+
+
+def test_found_ram_is_the_least_of_the_host_the_container_and_the_flag(monkeypatch):
+    monkeypatch.setattr(budget.psutil, "virtual_memory", lambda: SimpleNamespace(available=20 * GIB, total=32 * GIB))
+    monkeypatch.setattr(machine, "own_ram", lambda: 9 * GIB)  # nearly all of it the caller's own data
+
+    def found(headrooms, sharers=1, **options):
+        monkeypatch.setattr(budget, "cgroup_headrooms", lambda: headrooms)
+        return Machine.found(Options(**options), Device("cpu"), sharers).ram / GIB
+
+    assert [found([]), found([50 * GIB, 6 * GIB]), found([], sharers=2)] == [20.75, 6.75, 10.75]
+    assert [found([], ram=8 * GIB), found([], ram=64 * GIB)] == [8, 20.75]

@@ -1,0 +1,121 @@
+"""The product's own render at the real model's shapes, on the second device, with no weight read or written.
+
+`python -m tests.weightless` prints the table in docs/memory.md, from whole three-minute tracks.
+"""
+
+import itertools
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+import pytest
+
+import ltxchain
+from ltxchain.memory.budget import GIB, parse_bytes
+from ltxchain.memory.device import Device
+from ltxchain.model import sampler, transformer
+from ltxchain.model.denoiser import Denoiser
+from ltxchain.model.tensor_file import Stored
+from ltxchain.pipeline.machine import CARD_ROOM
+from tests import second_device
+from tests.checkpoints import write_real_headers, write_sparse
+
+LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
+# The card, the RAM, the size, and the precision that `auto` should choose.
+MACHINES = [
+    ("16GiB", "32GiB", "960x960", "int8"),
+    ("16GiB", "32GiB", "1920x1080", "int8"),
+    ("16GiB", "64GiB", "960x960", "bf16"),
+    ("8GiB", "16GiB", "768x512", "nf4"),
+]
+
+
+@contextmanager
+def weightless(files, card, precision, every_block=False, **options):
+    """A pipeline and its ledger. The device holds what a `card` of that size leaves for tensors, and no more."""
+    capacity = parse_bytes(card, "card") - CARD_ROOM
+    ledger = second_device.new_ledger(weightless=True, capacity=capacity)
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as cache:
+        patch.setenv("LTXCHAIN_CACHE", cache)  # its files will be hollow
+        patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
+        patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
+        patch.setattr("ltxchain.pipeline.machine.spare_ram", lambda: 2**40)
+        patch.setattr("ltxchain.model.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
+        patch.setattr("ltxchain.model.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
+        patch.setattr("ltxchain.memory.products.check_products", lambda *_: None)
+        patch.setattr("ltxchain.model.kernels.attention_kernels", lambda *_: ["default"])
+        patch.setattr("ltxchain.render.decode.VideoWriter", lambda *_: _NoFile())
+        patch.setattr("ltxchain.pipeline.film.Health", lambda _: _NoChecks())
+        # A second step holds all that any later one does.
+        patch.setattr(sampler, "SIGMAS", ((1.0, 0.0), (0.9, 0.5, 0.0)))
+        if not every_block:
+            patch.setattr(transformer, "run_block", _skipping_most_blocks(transformer.run_block))
+        patch.setattr(Denoiser, "generate", _once_for_each_kind_of_window(Denoiser.generate))
+        with ltxchain.load(**files, device=second_device.NAME, vram=capacity, precision=precision, **options) as pipe:
+            yield pipe, ledger
+
+
+def peaks_of(video):
+    names = {phase["name"] for phase in video.phases}
+    return {name: max(p["peak_device_bytes"] for p in video.phases if p["name"] == name) for name in names}
+
+
+def _reading_no_weights(read_into):
+    """Their host tensors are allocated and never touched, so they take no RAM."""
+    return lambda stored, host: read_into(stored, host) if "checksum" in stored.file.metadata else host
+
+
+def _skipping_most_blocks(run_block):
+    """All still board or stream. Their shapes are the same, so two in a row need what any two do."""
+    calls = itertools.count()
+    return lambda block, video, audio, *rest: (
+        run_block(block, video, audio, *rest) if next(calls) % 48 >= 46 else (video, audio)
+    )
+
+
+def _once_for_each_kind_of_window(generate):
+    results = {}
+
+    def remembering(self, prompt, stages, *rest):
+        kind = repr([(s.video.shape, s.audio.shape, s.video_mask.unique(), s.audio_mask.unique()) for s in stages])
+        if kind not in results:
+            results[kind] = generate(self, prompt, stages, *rest)
+        return results[kind]
+
+    return remembering
+
+
+class _NoFile:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def write(self, frames, sound):
+        pass
+
+
+class _NoChecks:
+    def watch(self, frames):
+        pass
+
+    def report(self, chunks):
+        return []
+
+
+def _print_table(folder):
+    files = write_real_headers(folder)
+    print("| Card | RAM | Size | Precision | Text | Denoise | Decode | Blocks streamed |", "|---" * 8 + "|", sep="\n")
+    for card, ram, size, _ in MACHINES:
+        plan = ltxchain.plan(**files, seconds=180, size=size, vram=card, ram=ram)
+        with weightless(files, card, plan.precision, every_block=True, ram=ram) as (pipe, _):
+            peaks = peaks_of(pipe.txt2vid(LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=180, progress=False))
+        cells = [f"{peaks[p['name']] / GIB:.2f} / {(p['vram_bytes'] - CARD_ROOM) / GIB:.2f}" for p in plan.phases]
+        print("", card, ram, size, plan.precision, *cells, plan.phases[1]["streamed_blocks"], "", sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        _print_table(Path(scratch))
