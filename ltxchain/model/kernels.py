@@ -12,7 +12,9 @@ from torch.nn.functional import scaled_dot_product_attention
 from ltxchain.errors import LtxchainError, warn
 from ltxchain.memory.device import Device
 from ltxchain.memory.products import fenced_seconds
+from ltxchain.model import cache
 from ltxchain.model.modules import Network
+from ltxchain.model.tensor_file import content_hash
 from ltxchain.model.transformer import Guidance, run_block
 
 _BACKENDS = {
@@ -46,7 +48,16 @@ def attention_kernels(device: Device, heads: int, head_width: int, dtype: torch.
                 warn(f"The {name} attention kernel gives wrong results on {device.name}, so it is not used.")
     if not seconds:
         raise LtxchainError(f"No attention kernel works on {device.name}. Update PyTorch and the driver.")
-    return sorted(seconds, key=seconds.__getitem__)
+    return _ranked(seconds, content_hash(device.name, torch.__version__, heads, head_width, dtype, list(seconds)))
+
+
+def _ranked(seconds: dict[str, float], key: str) -> list[str]:
+    """By the times first measured on this card: a close race must not give other frames from run to run."""
+    if len(seconds) == 1:
+        return list(seconds)
+    times = {name: torch.tensor([time]) for name, time in seconds.items()}
+    kept = cache.tensors(f"attention-{key}", times, times.items())
+    return sorted(kept, key=lambda name: float(kept[name].read()))
 
 
 def using_attention(names: Sequence[str]) -> AbstractContextManager[object]:
