@@ -99,9 +99,7 @@ _VAE: Config = {
     "encoder_blocks": _blocks(
         ("compress_space_res", 1), ("compress_time_res", 2), ("compress_all_res", 2), ("compress_all_res", 1)
     ),
-    "decoder_blocks": _blocks(
-        ("compress_space", 2), ("compress_time", 1), ("compress_all", 2), ("compress_all", 1)
-    ),
+    "decoder_blocks": _blocks(("compress_space", 2), ("compress_time", 1), ("compress_all", 2), ("compress_all", 1)),
     "patch_size": 4,
     "scaling_factor": 1.0,
     "norm_layer": "pixel_norm",

@@ -18,9 +18,7 @@ def export(work: Path, output: Path) -> None:
 
     def trained(stage: str, part: str = "") -> Weights:
         """A stage's tensors whose names start with `part`."""
-        return {
-            name: t for name, t in load_file(work / f"{stage}.safetensors").items() if name.startswith(part)
-        }
+        return {name: t for name, t in load_file(work / f"{stage}.safetensors").items() if name.startswith(part)}
 
     def inner(stage: str, part: str) -> Weights:
         return {name.removeprefix(part): tensor for name, tensor in trained(stage, part).items()}

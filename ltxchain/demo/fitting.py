@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 _REPORT_EVERY = 100
+_COOLING_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,19 @@ class Run:
     name: str
     steps: int
     folder: Path
+    horizon: int | None = None  # Where the falling rate would reach zero, if that is past the last step.
+
+    def pace(self, step: int) -> float:
+        """The share of the full rate: a short warm-up, then a straight line down, and zero by the end."""
+        cooling = min((self.steps - step + 1) / _COOLING_STEPS, 1) if self.horizon else 1
+        return min(step / 20, 1) * (1 - (step - 1) / (self.horizon or self.steps)) * cooling
 
     @property
     def state(self) -> Path:
         return self.folder / f"{self.name}.state"
 
 
-def fit(
-    module: nn.Module, loss: Callable[[np.random.Generator], Tensor], run: Run, rate: float = 0.01
-) -> None:
+def fit(module: nn.Module, loss: Callable[[np.random.Generator], Tensor], run: Run, rate: float = 0.01) -> None:
     """Minimise `loss`, going on from the run's saved state if there is one.
 
     Each step's randomness depends only on its number, so an interrupted run ends with the same weights.
@@ -52,8 +57,7 @@ def fit(
         value = loss(np.random.default_rng(step))
         value.backward()
         nn.utils.clip_grad_norm_(parameters.values(), 1.0)
-        # A short warm-up, then a straight line to zero.
-        pace = rate * min(step / 20, 1) * (1 - (step - 1) / run.steps)
+        pace = rate * run.pace(step)
         adam.param_groups[0]["lr"] = 0.3 * pace
         adam.step()
         for name, matrix in matrices.items():

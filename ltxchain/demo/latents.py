@@ -28,9 +28,7 @@ MEAN = (torch.arange(CHANNELS) % 5 - 2) / 8
 STD = 0.5 + (torch.arange(CHANNELS) % 3) / 8
 
 
-def video_latents(
-    positions: NDArray[np.float64], radii: NDArray[np.float64], colour: int, background: int
-) -> Tensor:
+def video_latents(positions: NDArray[np.float64], radii: NDArray[np.float64], colour: int, background: int) -> Tensor:
     """Normalised [F, 16] from [8F, 2] positions and [8F] radii. A still image is one frame eight times."""
     latents = np.full((len(radii) // 8, CHANNELS), -0.5, np.float32)
     latents[:, POSITION] = (positions[1::2].reshape(-1, 8) - 0.5) * POSITION_SCALE

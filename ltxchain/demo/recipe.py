@@ -15,16 +15,17 @@ from ltxchain.demo.fitting import Run
 class Stage(NamedTuple):
     train: Callable[[Run], nn.Module]
     steps: int
+    horizon: int | None = None
 
 
 STAGES = {
-    "decoder": Stage(video_codec.train_decoder, 3000),
+    "decoder": Stage(video_codec.train_decoder, 2500, horizon=3000),
     "encoder": Stage(video_codec.train_encoder, 1500),
     "upsampler": Stage(video_codec.train_upsampler, 600),
     "audio_encoder": Stage(sound_codec.train_audio_encoder, 600),
     "vocoder": Stage(sound_codec.train_vocoder, 1500),
     "text": Stage(text.train_text, 800),
-    "transformer": Stage(transformer.train_transformer, 4000),
+    "transformer": Stage(transformer.train_transformer, 3200, horizon=4000),
 }
 
 
@@ -35,13 +36,14 @@ def finished(name: str, work: Path) -> bool:
 def train(name: str, work: Path, steps: int | None = None) -> None:
     """Train one stage into `work/NAME.safetensors`, going on from where it was interrupted."""
     stage = STAGES[name]
+    run = Run(name, steps, work) if steps else Run(name, stage.steps, work, stage.horizon)
     work.mkdir(parents=True, exist_ok=True)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # Sums round differently on more threads. For speed, run stages side by side.
     try:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            module = stage.train(Run(name, steps or stage.steps, work))
+            module = stage.train(run)
     finally:
         torch.set_num_threads(threads)
     partial = work / f"{name}.partial"

@@ -55,18 +55,14 @@ def train_text(run: Run) -> nn.Module:
     meanings = [torch.randn(1 + len(_NAMES), connector.learnable_registers.shape[1]) for connector in pair]
     with torch.no_grad():
         for connector, meaning in zip(pair, meanings, strict=True):
-            connector.learnable_registers.copy_(
-                meaning[0] + 0.1 * torch.randn_like(connector.learnable_registers)
-            )
+            connector.learnable_registers.copy_(meaning[0] + 0.1 * torch.randn_like(connector.learnable_registers))
             connector.transformer_blocks[0].attn1.norm_q.weight.fill_(1.5)
 
     @cache
     def example(number: int) -> tuple[Tensor, Tensor, int, int]:
         prompt, colour, background = _prompt(np.random.default_rng(number))
         encoding = words.encode(f"<bos> {prompt}")
-        (states,) = text.hidden_states(
-            gemma, [gemma.embed_tokens(torch.tensor([encoding.ids]))], gemma.layers
-        )
+        (states,) = text.hidden_states(gemma, [gemma.embed_tokens(torch.tensor([encoding.ids]))], gemma.layers)
         kinds = torch.tensor([1 + _NAMES.index(word) if word in _NAMES else 0 for word in encoding.tokens])
         return states, kinds, colour, background
 

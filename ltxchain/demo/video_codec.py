@@ -24,9 +24,7 @@ def train_decoder(run: Run) -> nn.Module:
     decoder.to(memory_format=torch.channels_last_3d)
 
     def loss(rng: np.random.Generator) -> Tensor:
-        batch, length = [(8, 2), (4, 3), (3, 4), (2, 5), (24, 1)][
-            rng.choice(5, p=[0.2, 0.3, 0.25, 0.2, 0.05])
-        ]
+        batch, length = [(8, 2), (4, 3), (3, 4), (2, 5), (24, 1)][rng.choice(5, p=[0.2, 0.3, 0.25, 0.2, 0.05])]
         cells = (4, 4) if rng.random() < 0.8 else (int(rng.integers(2, 7)), int(rng.integers(2, 7)))
         pixels, clean = _clips(rng, batch, length, cells, varied=False)
         # The transformer's latents are a little off, cell by cell and latent by latent.
