@@ -1,0 +1,1 @@
+"""Measurements of ltxchain, alone and against diffusers. See docs/performance.md."""

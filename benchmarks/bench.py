@@ -1,0 +1,67 @@
+"""What one run of a benchmark is given: a device, a scale, and a folder for its files."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ltxchain
+from benchmarks.random_model import write_model
+from benchmarks.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
+from benchmarks.timing import Timing, Variant, alternate
+from ltxchain.memory.budget import GIB
+from ltxchain.memory.device import Device
+from ltxchain.model.tensor_file import content_hash
+
+NOT_MEASURED = "not measured"
+CARD_BYTES = 16 * GIB  # on a GPU, both sides of a comparison keep within this
+
+Figures = dict[str, Any]  # a benchmark yields these as it goes, and they are merged into its result
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    device: Device = field(default_factory=Device)
+    quick: bool = False
+    rehearsal: bool = False  # every path at a tiny size, whose figures mean nothing
+
+    @property
+    def has_bus(self) -> bool:
+        """Whether to measure what only matters where weights cross a bus."""
+        return self.device.is_cuda or self.rehearsal
+
+    @property
+    def vram(self) -> int | None:
+        return CARD_BYTES if self.device.is_cuda else None
+
+    def shape(self, on_cpu: Shape, on_gpu: Shape = REAL) -> Shape:
+        return TINY if self.rehearsal else on_gpu if self.device.is_cuda else on_cpu
+
+    def clip(self, on_cpu: Clip, on_gpu: Clip = Clip()) -> Clip:  # noqa: B008 (it is frozen)
+        return TINY_CLIP if self.rehearsal else on_gpu if self.device.is_cuda else on_cpu
+
+    def model(self, shape: Shape) -> Path:
+        """Written on first use."""
+        path = self.folder / f"model-{content_hash(shape)[:8]}" / "model.safetensors"
+        return path if path.exists() else write_model(shape, path.parent)
+
+    def load(self, shape: Shape, precision: str = "bf16", **options: Any) -> ltxchain.Pipeline:
+        options = {"vram": self.vram} | options
+        return ltxchain.load(self.model(shape), device=self.device.torch, precision=precision, **options)
+
+    def alternate(
+        self, variants: Mapping[str, Variant], warm_ups: Iterable[Variant] | None = None, passes: int = 0
+    ) -> dict[str, Timing]:
+        """Unless told otherwise, the warm-up is one run of each variant."""
+        if self.rehearsal:
+            return alternate(variants, 1, [])
+        passes = passes or (2 if self.quick else 4)
+        return alternate(variants, passes, variants.values() if warm_ups is None else warm_ups)
+
+
+def setting(shape: Shape, clip: Clip, warm_up: str = "one run of each variant") -> Figures:
+    """What a result says of how it was taken."""
+    tokens = clip.window_latents * math.prod(clip.grid)
+    return {"weights": f"random, {shape.name}", "clip": clip.fields | {"window_tokens": tokens}, "warm_up": warm_up}
