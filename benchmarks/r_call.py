@@ -57,7 +57,7 @@ def run(quick: bool) -> dict[str, Any]:
 
         # The first two pairs warm up. The order turns each time: A B B A.
         samples = [{language: call(language) for language in list(outputs)[:: (-1) ** n]} for n in range(2 + pairs)]
-        if not np.array_equal(*map(read_frames, outputs.values())):
+        if not np.array_equal(read_frames(outputs["r"]), read_frames(outputs["python"])):
             raise RuntimeError("R and Python made different frames, so their times cannot be compared.")
     (from_r, r_phases), (from_python, python_phases) = (np.array([s[key] for s in samples[2:]]).T for key in outputs)
     return {

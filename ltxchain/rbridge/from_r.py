@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ltxchain.errors import InputError
-from ltxchain.rbridge.embedded import RObject, native, r
+from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.pictures import write_picture
 
 _VECTORS = ("logical", "integer", "double", "character")
@@ -37,6 +37,8 @@ class Reader:
         return arguments
 
     def _value(self, x: RObject, key: str) -> Any:
+        if isinstance(x, rinterface.LangSexpVector | rinterface.SexpSymbol):  # rpy2 would evaluate it
+            raise InputError("cannot be a formula or other R code; give its value")
         kind, classes = r("typeof", x)[0], list(r("class", x))
         if kind == "NULL":
             return None

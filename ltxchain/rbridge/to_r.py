@@ -1,5 +1,6 @@
 """Results as R objects: lists, data frames and conditions."""
 
+import re
 import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.quoting import printable
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
+
+_FLAG = re.compile(r'`--([a-z]+) (\w+)`(?: \(\1="\2"\))?')  # in a remedy, such as `--device cpu`
 
 
 def convert(value: object, name: str = "") -> RObject:
@@ -36,7 +39,7 @@ def data_frame(rows: Sequence[Mapping[str, Any]]) -> RObject:
 
 
 def condition(error: Exception) -> RObject:
-    fields: dict[str, object] = {"message": printable(str(error))}
+    fields: dict[str, object] = {"message": printable(_FLAG.sub(r'`\1 = "\2"`', str(error)))}
     classes = ["ltxchain_error", "error", "condition"]
     if isinstance(error, InputError):
         return record(fields | {"argument": error.argument}, "ltxchain_input_error", *classes)

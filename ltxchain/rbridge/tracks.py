@@ -12,6 +12,8 @@ from ltxchain.track.track import Track
 
 _TABLES = ("shots", "keyframes", "retakes")
 _FIRST_PLACE = re.compile(r"(?:the request has .*\n  )?(shot|keyframe|retake) \d+: ")
+_TOML_TABLE = re.compile(r"a \[\[(shot|keyframe)\]\]")
+_TOML_TABLES = re.compile(r"a list of tables \(.*? in TOML, with two brackets\)")
 
 
 def track_of(given: object, argument: str) -> Track:
@@ -19,10 +21,9 @@ def track_of(given: object, argument: str) -> Track:
     try:
         if isinstance(given, str):
             return Track.read(given)
-        if isinstance(given, Rows):
-            return Track(shots=given)
-        if isinstance(given, dict):
-            return Track(**with_tables(given))
+        if isinstance(given, Rows | dict):
+            with blaming_tables(argument):
+                return Track(**with_tables(given)) if isinstance(given, dict) else Track(shots=given)
     except InputError as error:
         raise InputError(str(error), argument) from None
     raise InputError(f"{argument} must be one script's path, a data frame of shots, or a named list", argument)
@@ -47,10 +48,11 @@ def with_tables(fields: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def blaming_tables(shots: str) -> Iterator[None]:
-    """A wrong cell is its data frame's fault: `keyframes`, not `at`. `shots` is the argument that holds the shots."""
+    """Speak of data frames, not TOML, and blame `keyframes`, not `at`. `shots` is the argument that holds those."""
     try:
         yield
     except InputError as error:
         if place := _FIRST_PLACE.match(str(error)):
             error.argument = shots if place[1] == "shot" else f"{place[1]}s"
+        error.args = (_TOML_TABLE.sub(r"a row of \1s", _TOML_TABLES.sub("a data frame", str(error))),)
         raise

@@ -15,6 +15,7 @@ from ltxchain.media.frames import read_frames
 from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline.options import Options
+from ltxchain.pipeline.request import Request
 from ltxchain.rbridge import to_r
 from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.from_r import Rows
@@ -63,10 +64,8 @@ class Verbs:
             return _video(chosen.render(track, output, keep_work=keep_work, progress=self.report))
         with blaming_tables("prompt"):
             fields = with_tables(fields)
-            # So that a slip is reported before torch is imported, which takes seconds.
-            shot = {name: value for name, value in fields.items() if name not in ("keep_work", "connector_embeds")}
-            if "connector_embeds" not in fields and self.models.is_empty():
-                one_shot(prompt, **shot)
+            if pipeline is None:  # Checked first, so that a slip such as `modle` does not unload the last model.
+                Request.of_prompt(prompt, output, **fields)
             return _video(self.models.choose(pipeline, options).txt2vid(prompt, output, progress=self.report, **fields))
 
     def render_track(self, output: Any, track: object = None, pipeline: Handle | None = None, **given: Any) -> RObject:

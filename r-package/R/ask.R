@@ -30,7 +30,13 @@ exchange <- function(worker, progress) {
     worker$process$write_input("call\n")
     worker$busy <- TRUE
   })
-  if (!await_reply(worker, function(line) if (progress) show_progress(bars, line))) {
+  # The bars go at once, or they would be drawn again under any message about the interrupt.
+  replied <- withCallingHandlers(
+    await_reply(worker, function(line) if (progress) show_progress(bars, line)),
+    interrupt = function(...) close_bars(bars)
+  )
+  if (!replied) {
+    close_bars(bars)
     ending <- how_it_ended(worker)
     log <- log_tail(worker)
     stop_worker()

@@ -1,7 +1,10 @@
-#' Load a model
+#' Load and free a model
 #'
 #' A pipeline is a model with its options. Its weights load when first needed, and stay until it is
 #' closed or garbage collected. It lasts for one R session, and cannot be saved.
+#'
+#' `stop_worker()` frees all the memory that ltxchain holds, including the model that [txt2vid()]
+#' keeps between calls. The next call starts a new worker, in which open pipelines load again.
 #'
 #' @section Model options:
 #' With none, each render chooses what fits the machine.
@@ -21,7 +24,7 @@
 #'   miniature that draws a coloured ball on a plain background, and needs no GPU or download.
 #' @param ... Model options, by name. `close()` ignores them.
 #' @param con A pipeline.
-#' @return `load_pipeline()` gives an `ltxchain_pipeline`, and `close()` gives `NULL`, invisibly.
+#' @return `load_pipeline()` gives an `ltxchain_pipeline`, and the others `NULL`, invisibly.
 #' @examplesIf has_ltxchain()
 #' \donttest{
 #' pipe <- load_pipeline("demo", precision = "fp32")

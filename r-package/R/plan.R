@@ -8,8 +8,8 @@
 #'   or a list. Without a `pipeline`, also `model` and the other options of [load_pipeline()].
 #' @inheritParams txt2vid
 #' @return A data frame of one row, so that [rbind()] compares plans. Its columns include `fits`,
-#'   `problem`, `precision`, the peaks `vram_bytes` and `ram_bytes`, and `expected_seconds`, which is
-#'   `NA` until [doctor()] has measured the device. `chunks` and `phases` each hold a data frame.
+#'   `problem`, `precision`, the peaks `vram_bytes` and `ram_bytes`, and `expected_seconds`, which
+#'   is `NA` until [doctor()] has measured the device. `chunks` and `phases` each hold a data frame.
 #' @examplesIf has_ltxchain()
 #' \donttest{
 #' plan <- plan_track(seconds = 20, model = "demo")

@@ -23,4 +23,5 @@ show_progress <- function(bars, line) {
 
 close_bars <- function(bars) {
   for (bar in as.list(bars)) cli::cli_progress_done(bar, result = "clear")
+  rm(list = names(bars), envir = bars)
 }

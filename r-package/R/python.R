@@ -55,7 +55,8 @@ pip_requirement <- function(source) {
     if (grepl("^git@[^:/]+:", source)) {
       return(paste0("ltxchain[r] @ git+ssh://", sub(":", "/", source, fixed = TRUE)))
     }
-    if (file.exists(if (endsWith(source, ".whl")) source else file.path(source, "pyproject.toml"))) {
+    sign <- if (endsWith(source, ".whl")) source else file.path(source, "pyproject.toml")
+    if (file.exists(sign)) {
       return(paste0(normalizePath(source), "[r]"))
     }
   }

@@ -68,7 +68,7 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NU
 #' changed.
 #'
 #' @param track The path of a TOML or JSON script, a data frame of shots, or a list with `shots` and
-#'   any of the settings of [txt2vid()] that apply to a whole track. Its seed is 0 unless it has one.
+#'   any of the settings of [txt2vid()] that apply to a whole track. Its default seed is 0.
 #' @param tracks The paths of scripts, or a list of tracks. All are checked before any is rendered.
 #' @param outputs A file for each track. By default, new files in [tempdir()].
 #' @param ... `keep_work = FALSE` removes the finished chunks after a success. Without a `pipeline`,

@@ -1,11 +1,4 @@
-#' Stop the Python worker
-#'
-#' Frees all the memory that ltxchain holds, including the model that [txt2vid()] keeps loaded
-#' between calls. The next call starts a new worker, in which open pipelines load again.
-#'
-#' @return `NULL`, invisibly.
-#' @examples
-#' stop_worker()
+#' @rdname load_pipeline
 #' @export
 stop_worker <- function() {
   worker <- current_worker()

@@ -16,8 +16,8 @@ or a list. Without a \code{pipeline}, also \code{model} and the other options of
 }
 \value{
 A data frame of one row, so that \code{\link[=rbind]{rbind()}} compares plans. Its columns include \code{fits},
-\code{problem}, \code{precision}, the peaks \code{vram_bytes} and \code{ram_bytes}, and \code{expected_seconds}, which is
-\code{NA} until \code{\link[=doctor]{doctor()}} has measured the device. \code{chunks} and \code{phases} each hold a data frame.
+\code{problem}, \code{precision}, the peaks \code{vram_bytes} and \code{ram_bytes}, and \code{expected_seconds}, which
+is \code{NA} until \code{\link[=doctor]{doctor()}} has measured the device. \code{chunks} and \code{phases} each hold a data frame.
 }
 \description{
 Works out chunks, memory and time from the model's headers, without loading a weight. \code{vram} and

@@ -11,7 +11,7 @@ render_tracks(tracks, outputs = NULL, ..., pipeline = NULL, progress = TRUE)
 }
 \arguments{
 \item{track}{The path of a TOML or JSON script, a data frame of shots, or a list with \code{shots} and
-any of the settings of \code{\link[=txt2vid]{txt2vid()}} that apply to a whole track. Its seed is 0 unless it has one.}
+any of the settings of \code{\link[=txt2vid]{txt2vid()}} that apply to a whole track. Its default seed is 0.}
 
 \item{output}{An \code{.mp4} file, or a lossless \code{.mkv}. By default, a new file in \code{\link[=tempdir]{tempdir()}}.}
 

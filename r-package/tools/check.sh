@@ -40,16 +40,17 @@ echo "options(repos = c(CRAN = 'file://$work/repository'))" >profile.R
 export LTXCHAIN_PYTHON LTXCHAIN_CACHE="$work/cache" HF_HUB_OFFLINE=1 R_PROFILE_USER="$work/profile.R"
 export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false _R_CHECK_TESTS_NLINES_=0
 
-echo "* linting"
+# The linter runs beside the build. It needs the package installed, to know its functions.
 R CMD INSTALL --no-docs --library=library "$package" >install.log 2>&1 || fail "$(cat install.log)"
 R_LIBS="$work/library${R_LIBS:+:$R_LIBS}" Rscript -e '
     lints <- lintr::lint_package(commandArgs(TRUE))
     print(lints)
-    quit(status = length(lints) > 0)' "$package" || fail "lintr found the above"
+    quit(status = length(lints) > 0)' "$package" &
+linter=$!
+R CMD build "$package" || fail "the package does not build: see above"
+wait "$linter" || fail "lintr found the above"
 
-R CMD build "$package"
-# With --run-donttest the examples run once; --as-cran alone runs them twice.
-R CMD check --as-cran --run-donttest --no-manual ltxchain_*.tar.gz || fail "see above"
+R CMD check --as-cran --no-manual ltxchain_*.tar.gz || fail "see above"
 grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"
 
 tests=ltxchain.Rcheck/tests/testthat.Rout

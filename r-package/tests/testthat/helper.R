@@ -48,7 +48,8 @@ expect_input_error <- function(code, argument, regexp = NULL) {
 }
 
 python <- function(code, ...) {
-  processx::run(find_python(), c("-c", code, ...), env = python_variables())$stdout
+  variables <- python_variables(TMPDIR = tempdir())
+  processx::run(find_python(), c("-c", code, ...), env = variables)$stdout
 }
 
 # Height x width x 3, with no symmetry that could hide a transposition.
@@ -71,7 +72,8 @@ write_tone <- function(seconds, path = tempfile(fileext = ".au")) {
 }
 
 write_script <- function(..., path = tempfile(fileext = ".toml")) {
-  writeLines(c("size = '64x64'", "[[shot]]", sprintf("prompt = '%s'", red), "frames = 9", ...), path)
+  shot <- c("[[shot]]", sprintf("prompt = '%s'", red), "frames = 9", ...)
+  writeLines(c("size = '64x64'", shot), path)
   path
 }
 
@@ -81,7 +83,8 @@ import sys, pathlib, numpy, ltxchain
 from safetensors import safe_open
 from safetensors.numpy import save_file
 layer = 'diffusion_model.transformer_blocks.0.attn1.to_v'
-with safe_open(pathlib.Path(ltxchain.__file__).parent / 'demo/weights/model.safetensors', 'np') as f:
+demo = pathlib.Path(ltxchain.__file__).parent / 'demo/weights/model.safetensors'
+with safe_open(demo, 'np') as f:
     rows, columns = f.get_slice(f'model.{layer}.weight').get_shape()
 draw = lambda *shape: numpy.random.default_rng(int(sys.argv[2])).normal(0, 0.3, shape).astype('f')
 save_file({f'{layer}.lora_A': draw(2, columns), f'{layer}.lora_B': draw(rows, 2)}, sys.argv[1])

@@ -3,6 +3,8 @@ test_that("errors name the R argument", {
   expect_input_error(clip(frames = NULL, seconds = NaN), "seconds", "not nan$")
   expect_input_error(clip(frames = NULL, seconds = Sys.Date()), "seconds", "class 'Date'")
   expect_input_error(clip(c(red, blue)), "prompt", "must be text")
+  expect_input_error(txt2vid(quote(stop("evaluated"))), "prompt", "R code")
+  expect_input_error(txt2vid(red, modle = "demo"), "modle", "unknown")
   expect_input_error(clip(output = "film.avi"), "output")
   expect_input_error(clip(windw = 17), "windw", "did you mean 'window'")
   expect_input_error(clip(precision = "int8"), "precision", "load_pipeline")
@@ -21,6 +23,8 @@ test_that("a wrong cell is blamed on its data frame", {
   expect_input_error(clip(shots[0, ]), "prompt", "no rows")
   expect_input_error(clip(shots[1, ], seconds = 1), "seconds", "make it a column")
   expect_input_error(clip(retakes = data.frame(start = 5:6, end = 9)), "retakes", "past the end")
+  expect_input_error(clip(keyframes = 3), "keyframes", "must be a data frame, not 3")
+  expect_input_error(render_track(list(seed = 1)), "track", "add a row of shots")
   expect_input_error(clip(keyframes = list(at = 0.1, image = "no.png")), "keyframes", "no.png")
 })
 
@@ -38,8 +42,9 @@ test_that("an error shows the user's call, and their text is never markup", {
 })
 
 test_that("warnings are R warnings, every time, and stay in the result", {
+  short <- write_tone(0.1)
   for (time in 1:2) {
-    expect_warning(v <- clip(audio = write_tone(0.1)), "soundtrack ends", class = "ltxchain_warning")
+    expect_warning(v <- clip(audio = short), "soundtrack ends", class = "ltxchain_warning")
   }
   expect_output(print(v), "Warning: The soundtrack ends")
 })

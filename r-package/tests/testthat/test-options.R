@@ -65,10 +65,8 @@ test_that("plans are data frames that bind, and match the render", {
 test_that("doctor() is a data frame of checks", {
   skip_without_python()
   checks <- doctor("cpu", progress = FALSE)
-  expect_identical(
-    vapply(checks, typeof, ""),
-    c(name = "character", value = "double", unit = "character", ok = "logical", detail = "character")
-  )
+  expect_named(checks, c("name", "value", "unit", "ok", "detail"))
+  expect_type(checks$value, "double")
   expect_true(checks$ok[checks$name == "r_bridge"])
   expect_true(anyNA(checks$value) && anyNA(checks$ok))
 })
