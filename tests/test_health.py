@@ -39,7 +39,7 @@ def test_a_flat_chunk(clip):
     clip[217:] = 20
     with pytest.warns(LtxchainWarning) as caught:
         assert report(clip)[2]["contrast"] == 0
-    assert any("is flat from 9.04 s to 13.04 s. A [[retake]]" in str(warning.message) for warning in caught)
+    assert any("is flat from 9.04 s to 13.04 s. A retake" in str(warning.message) for warning in caught)
 
 
 def test_frozen_chunks_are_one_range(clip):

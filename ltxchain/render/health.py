@@ -85,7 +85,7 @@ class Health:
                     frames = range(max(worst - 8, 0), min(worst + 8, self._track.frames))
                 suspects.setdefault(fault, []).append(frames)
         for fault, ranges in suspects.items():
-            warn(f"The picture {fault} {self._times(ranges)}. A [[retake]] of that range renders it again.")
+            warn(f"The picture {fault} {self._times(ranges)}. A retake of that range renders it again.")
         return rows
 
     def _jump(self, frame: int) -> float:
