@@ -34,9 +34,7 @@ def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
     assert [name for name in recipe.STAGES if f"{name} 1/1" not in log] == ["upsampler"]
     assert "nan" not in log.replace(str(tmp_path), "")
 
-    trained, bundled = (
-        Checkpoint(str(folder / "model.safetensors")) for folder in (tmp_path / "weights", BUNDLED)
-    )
+    trained, bundled = (Checkpoint(str(folder / "model.safetensors")) for folder in (tmp_path / "weights", BUNDLED))
     assert shapes(trained) == shapes(bundled)
     assert trained.file.metadata == bundled.file.metadata
     assert trained.tokenize("A red ball") == bundled.tokenize("a RED ball")
@@ -83,9 +81,7 @@ def test_a_training_window_generates_something_in_the_colour_of_its_prompt(lengt
         assert (generated[:, latents.COLOUR].argmax(1) == window.colour).all()
 
 
-@pytest.mark.parametrize(
-    ("colour", "background"), list(itertools.product(scenes.COLOURS, scenes.BACKGROUNDS))
-)
+@pytest.mark.parametrize(("colour", "background"), list(itertools.product(scenes.COLOURS, scenes.BACKGROUNDS)))
 def test_a_drawn_scene_is_read_back(colour, background):
     ball = scenes.find_ball(scenes.draw_frame(colour, background, (0.3, 0.7), size=(160, 96)))
     assert (ball.colour, ball.background) == (colour, background)
