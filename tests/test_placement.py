@@ -168,13 +168,15 @@ def test_running_out_of_memory_is_survived_and_changes_nothing(
     assert len(video.warnings) == 1
 
 
-def test_the_decoders_last_resort_is_smaller_pieces(ledger, render, monkeypatch):
-    shot, capacities = {"size": "256x256", "frames": 17, "stages": 1}, {}
+@pytest.mark.parametrize("visit", ["encode", "decode"])
+def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp_path, visit):
+    clip = media_files.write_clip(tmp_path / "clip.mkv", media_files.numbered(17, (128, 128)))
+    shot, capacities = {"size": "128x128", "frames": 8, "stages": 1, "overlap": 17, "video": clip}, {}
     peaks = watch_visits(monkeypatch, ledger, capacities)
-    with load(residency="streamed") as pipe:
+    with load(residency="cycled") as pipe:
         expected = render(pipe, shot=shot)
-        capacities["decode"] = peaks["decode"] - 1
-        with pytest.warns(LtxchainWarning, match="decode phase; it goes on in smaller pieces"):
+        capacities[visit] = peaks[visit] - 1
+        with pytest.warns(LtxchainWarning, match=f"{visit} phase; it goes on in smaller pieces"):
             assert_equal_within_rounding(render(pipe, shot=shot), expected)
 
 

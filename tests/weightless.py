@@ -37,12 +37,10 @@ def weightless(files, card, precision, every_block=False, **options):
     capacity = parse_bytes(card, "card") - CARD_ROOM
     ledger = second_device.new_ledger(weightless=True, capacity=capacity)
     with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as cache:
-        patch.setenv("LTXCHAIN_CACHE", cache)  # its files will be hollow
+        hollow_cache(patch, cache)
         patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
         patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
         patch.setattr("ltxchain.pipeline.machine.spare_ram", lambda: 2**40)
-        patch.setattr("ltxchain.model.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
-        patch.setattr("ltxchain.model.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
         patch.setattr("ltxchain.memory.products.check_products", lambda *_: None)
         patch.setattr("ltxchain.model.kernels.attention_kernels", lambda *_: ["default"])
         patch.setattr("ltxchain.render.decode.VideoWriter", lambda *_: _NoFile())
@@ -54,6 +52,13 @@ def weightless(files, card, precision, every_block=False, **options):
         patch.setattr(Denoiser, "generate", _once_for_each_kind_of_window(Denoiser.generate))
         with ltxchain.load(**files, device=second_device.NAME, vram=capacity, precision=precision, **options) as pipe:
             yield pipe, ledger
+
+
+def hollow_cache(patch, folder):
+    """Nothing is quantised, and the cached files are sparse."""
+    patch.setenv("LTXCHAIN_CACHE", str(folder))
+    patch.setattr("ltxchain.model.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
+    patch.setattr("ltxchain.model.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
 
 
 def peaks_of(video):
@@ -113,7 +118,8 @@ def _print_table(folder):
         with weightless(files, card, plan.precision, every_block=True, ram=ram) as (pipe, _):
             peaks = peaks_of(pipe.txt2vid(LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=180, progress=False))
         cells = [f"{peaks[p['name']] / GIB:.2f} / {(p['vram_bytes'] - CARD_ROOM) / GIB:.2f}" for p in plan.phases]
-        print("", card, ram, size, plan.precision, *cells, plan.phases[1]["streamed_blocks"], "", sep=" | ", flush=True)
+        row = card, ram, size, plan.precision, *cells, str(plan.phases[1]["streamed_blocks"])
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -112,16 +112,18 @@ def video_decode_bytes(vae: Network, grid: Grid, precision: str, piece_bytes: in
     return kept + handed_over + max(most, waiting + meanwhile)
 
 
-def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str) -> int:
-    channels, pixels, kept = vae.config.latent_channels, math.prod(grid) * 64, 0
+def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str, piece_bytes: int) -> int:
+    """Two frames kept for every convolution, and a piece at work in the first layers, which are the widest."""
+    channels, pixels, size, kept = vae.encoder.conv_in.out_channels, math.prod(grid) * 64, _itemsize(precision), 0
     first = channels * pixels
     for stage in (*vae.encoder.down_blocks, vae.encoder.mid_block):
-        kept += (4 * len(stage.resnets) + 2) * channels * pixels
+        kept += (4 * len(stage.resnets) + 3) * channels * pixels
         for layer in getattr(stage, "downsamplers", ()):
             channels = layer.conv.out_channels * math.prod(layer.stride)
             pixels //= math.prod(layer.stride[1:])
-    pictures = min(frames, 8) * math.prod(grid) * 32 * 32 * 3
-    return int((kept + (5 * min(frames, 8) + 4) * first + 3 * pictures) * _itemsize(precision))
+    piece = min(frames, 8, max(2, piece_bytes // (first * size)))  # downsampling waits for a pair
+    pictures = piece * math.prod(grid) * 32 * 32 * 3
+    return int((kept + (4 * piece + 4) * first + 3 * pictures) * size)
 
 
 def audio_encode_bytes(vae: Network) -> int:

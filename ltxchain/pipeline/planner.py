@@ -21,10 +21,11 @@ from ltxchain.track.windows import Geometry, Run
 GEMMA_TOKENS = 2 * TEXT_POSITIONS  # whose hidden states are on the device at once
 CONNECTOR_PROMPTS = 8  # that pass through the connectors together
 TEXT_VISITS = "gemma", "video_connector", "audio_connector"
+CODEC_VISITS = "encode", "decode"
 # Largest first. None is the whole window; 1 is a frame at a time.
 FEED_FORWARD_TOKENS = None, 4096, 1
-DECODE_BYTES = 128 * MIB, 32 * MIB, 4 * MIB, 1
-_CPU_DECODE_BYTES = 32 * MIB
+CODEC_BYTES = 128 * MIB, 32 * MIB, 4 * MIB, 1
+_CPU_CODEC_BYTES = 32 * MIB
 _BUFFERED_FRAMES = 64  # in the encoder's queue and look-ahead
 
 
@@ -126,45 +127,37 @@ class Planner:
                 if "mapped" not in plan.tiers["transformer"]:
                     return candidate
                 fitting.append(candidate)
-        mapped = candidates[-2]
+        mapped = "fp8" if published_fp8 else "int8"
         return mapped if mapped in fitting or not fitting else fitting[-1]
 
     def _pieces(self, job: Job, precision: str) -> Choices:
         """The largest that fit, whatever the residency, so that it cannot change the frames."""
         streaming = replace(self, options=replace(self.options, residency="auto"))
+        on_cpu = self.machine.kind == "cpu"
 
-        def fits(visit: str, choices: Choices) -> bool:
-            found = streaming._visits(job, choices)[visit]
-            if self.machine.kind == "cpu" and found.working_bytes > self.machine.ram // 4:
+        def fits(choices: Choices, *names: str) -> bool:
+            visits = [visit for name, visit in streaming._visits(job, choices).items() if name in names]
+            if on_cpu and any(visit.working_bytes > self.machine.ram // 4 for visit in visits):
                 return False
-            return streaming._fits(found.peak_bytes)
+            return all(streaming._fits(visit.peak_bytes) for visit in visits)
 
-        choices = Choices(precision, FEED_FORWARD_TOKENS[-1], DECODE_BYTES[-1])
+        choices = Choices(precision, FEED_FORWARD_TOKENS[-1], CODEC_BYTES[-1])
         tokens = (replace(choices, piece_tokens=count) for count in FEED_FORWARD_TOKENS)
-        choices = next((candidate for candidate in tokens if fits("denoise", candidate)), choices)
-        largest = _CPU_DECODE_BYTES if self.machine.kind == "cpu" else DECODE_BYTES[0]
-        pieces = (replace(choices, piece_bytes=size) for size in DECODE_BYTES if size <= largest)
-        return next((candidate for candidate in pieces if fits("decode", candidate)), choices)
+        choices = next((candidate for candidate in tokens if fits(candidate, "denoise")), choices)
+        sizes = (replace(choices, piece_bytes=size) for size in CODEC_BYTES if not on_cpu or size <= _CPU_CODEC_BYTES)
+        return next((candidate for candidate in sizes if fits(candidate, *CODEC_VISITS)), choices)
 
     def _plan(self, job: Job, choices: Choices) -> MemoryPlan:
         machine, precisions = self.machine, Precisions(choices.precision, self.options.text_precision)
-        visits = self._visits(job, choices)
-        staying = {name: visit for name, visit in visits.items() if name not in TEXT_VISITS}
-        all_weights = sum(sum(self._sizes(part, precisions)) for part in {p for v in staying.values() for p in v.parts})
-        together = {name: replace(visit, weight_bytes=all_weights) for name, visit in staying.items()}
-        residency = self.options.residency
-        resident = residency == "resident" or (
-            residency == "auto" and all(self._fits(visit.peak_bytes) for visit in together.values())
-        )
-        if resident:
+        visits, residency = self._visits(job, choices), self.options.residency
+        together = self._all_resident(visits, precisions)
+        all_fit = all(self._fits(visit.peak_bytes) for visit in together.values())
+        if resident := residency == "resident" or (residency == "auto" and all_fit):
             visits |= together
-
         largest = max(visits, key=lambda name: visits[name].peak_bytes)
         vram_bytes = visits[largest].peak_bytes + machine.room
-        width, height = job.geometry.canvas
-        ram_bytes = machine.process_bytes + (_BUFFERED_FRAMES + job.picture_frames) * width * height * 3
-        if machine.kind == "cpu":
-            ram_bytes += max(visit.working_bytes for visit in visits.values())
+
+        ram_bytes = self._ram_beside_weights(job, visits)
         needed = {part for visit in visits.values() for part in visit.parts}
         units = {part: self.catalogue.units(part, precisions) for part in PARTS if part in needed}
         tiers = assign_tiers(units, machine.fillable_ram - ram_bytes, machine.pinnable)
@@ -178,6 +171,19 @@ class Planner:
         elif ram_bytes > machine.ram:
             shortfall = _short_of("RAM", ram_bytes, machine.ram)
         return MemoryPlan(precisions, choices, visits, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall)
+
+    def _all_resident(self, visits: dict[str, Visit], precisions: Precisions) -> dict[str, Visit]:
+        """The visits after the text's, each with all of their weights on the device."""
+        staying = {name: visit for name, visit in visits.items() if name not in TEXT_VISITS}
+        parts = {part for visit in staying.values() for part in visit.parts}
+        weight_bytes = sum(sum(self._sizes(part, precisions)) for part in parts)
+        return {name: replace(visit, weight_bytes=weight_bytes) for name, visit in staying.items()}
+
+    def _ram_beside_weights(self, job: Job, visits: dict[str, Visit]) -> int:
+        width, height = job.geometry.canvas
+        frames = (_BUFFERED_FRAMES + job.picture_frames) * width * height * 3
+        working = max(visit.working_bytes for visit in visits.values()) if self.machine.kind == "cpu" else 0
+        return self.machine.process_bytes + frames + working
 
     def _visits(self, job: Job, choices: Choices) -> dict[str, Visit]:
         precision, grid, visits = choices.precision, job.geometry.grids[-1], {}
@@ -200,7 +206,7 @@ class Planner:
         parts, working = [], 0
         if job.picture_frames:
             parts += ["video_encoder", "video_statistics"]
-            working = costs.video_encode_bytes(network("vae"), job.picture_frames, grid, precision)
+            working = costs.video_encode_bytes(network("vae"), job.picture_frames, grid, precision, choices.piece_bytes)
         if job.encodes_sound:
             parts += ["audio_encoder", "audio_statistics"]
             working = max(working, costs.audio_encode_bytes(network("audio_vae")))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ltxchain.errors import NotEnoughMemoryError
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.streaming import SLOTS
-from ltxchain.pipeline.planner import DECODE_BYTES, FEED_FORWARD_TOKENS, TEXT_VISITS, MemoryPlan
+from ltxchain.pipeline.planner import CODEC_BYTES, CODEC_VISITS, FEED_FORWARD_TOKENS, TEXT_VISITS, MemoryPlan
 
 
 def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, str]:
@@ -27,8 +27,8 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
     if name == "denoise" and choices.piece_tokens != FEED_FORWARD_TOKENS[-1]:
         smaller = (n for n in FEED_FORWARD_TOKENS if n and (choices.piece_tokens is None or n < choices.piece_tokens))
         choices = replace(choices, piece_tokens=next(smaller))
-    elif name == "decode" and choices.piece_bytes != DECODE_BYTES[-1]:
-        choices = replace(choices, piece_bytes=next(size for size in DECODE_BYTES if size < choices.piece_bytes))
+    elif name in CODEC_VISITS and choices.piece_bytes != CODEC_BYTES[-1]:
+        choices = replace(choices, piece_bytes=next(size for size in CODEC_BYTES if size < choices.piece_bytes))
     else:
         raise NotEnoughMemoryError(
             f"{cause} with nothing left to move off it, though the plan needed only {format_bytes(plan.vram_bytes)}. "
