@@ -40,10 +40,11 @@ def test_streamed_video_equals_one_decode(narrow, count, piece, piece_bytes):
     assert (streamed - whole).abs().max() <= 1e-4
 
 
-def test_streamed_footage_equals_one_encode(narrow):
+@pytest.mark.parametrize(("pieces", "piece_bytes"), [([1, 8, 16], 2**40), ([1, 8, 16], 1), ([3, 5, 7, 10], 2**40)])
+def test_streamed_footage_equals_one_encode(narrow, pieces, piece_bytes):
     vae, pixels = narrow["vae"], torch.randn(25, 32, 64, 3, generator=torch.Generator().manual_seed(0))
     whole = vae.encoder(pixels.permute(3, 0, 1, 2)[None])[0, :8].permute(1, 2, 3, 0)
-    assert (video_codec.encode(vae, pixels.split([1, 8, 16])) - whole).abs().max() <= 1e-4
+    assert (video_codec.encode(vae, pixels.split(pieces), piece_bytes) - whole).abs().max() <= 1e-4
 
 
 def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):

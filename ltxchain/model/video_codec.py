@@ -7,6 +7,7 @@ Latents are normalised, [frames, rows, columns, channels]. Pixels are [frames, h
 from -1 to 1. Inside, pieces are [1, channels, frames, height, width], with channels last in memory.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from typing import Protocol
@@ -48,22 +49,30 @@ def decode_stream(vae: Network, latents: Iterable[Tensor], piece_bytes: int) -> 
                 del result
 
 
-def encode(vae: Network, pixels: Iterable[Tensor]) -> Tensor:
-    """Latents for pieces of one clip: its first frame, then multiples of eight frames."""
+def encode(vae: Network, pixels: Iterable[Tensor], piece_bytes: int = sys.maxsize) -> Tensor:
+    """Latents for pieces of one clip of 8k+1 frames. No layer takes more than `piece_bytes`, or else one frame."""
     encoder, size = vae.encoder, vae.encoder.patch_size
-    layers: list[Callable[[Tensor], Tensor]] = [_CausalConvolution(encoder.conv_in)]
+    layers: list[Callable[[Tensor], Tensor | None]] = [_CausalConvolution(encoder.conv_in)]
     for stage in (*encoder.down_blocks, encoder.mid_block):
         layers += [_CausalResidual(block) for block in stage.resnets]
         layers += [_Downsampling(layer) for layer in getattr(stage, "downsamplers", ())]
     layers.append(_CausalConvolution(encoder.conv_out, activated=True))
 
     weight, latents = encoder.conv_in.conv.weight, []
-    for piece in pixels:
+
+    def push(piece: Tensor) -> None:
         patches = piece.to(weight).unflatten(2, (-1, size)).unflatten(1, (-1, size))
         x = _piece(patches.permute(0, 1, 3, 5, 4, 2).flatten(3))
         for layer in layers:
-            x = layer(x)
+            if (out := layer(x)) is None:
+                return
+            x = out
         latents.append(_normalise(vae, x[:, :-1]))  # the last channel is the variance
+
+    for given in pixels:
+        widest_frame = given.shape[1] * given.shape[2] // size**2 * len(weight) * weight.itemsize
+        for piece in given.split(min(len(given), max(1, piece_bytes // widest_frame))):
+            push(piece)
     return torch.cat(latents)
 
 
@@ -151,10 +160,17 @@ class _Downsampling:
     def __init__(self, layer: Network) -> None:
         self._convolution, self._layer = _CausalConvolution(layer.conv), layer
         self._missing = layer.stride[0] - 1  # the first frame makes a latent of its own
+        self._odd: Tensor | None = None  # a frame that waits for its pair
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | None:
         if self._missing:
-            x, self._missing = torch.cat([x[:, :, :1], x], dim=2), 0
+            self._odd, self._missing = x[:, :, :1], 0
+        if self._odd is not None:
+            x, self._odd = torch.cat([self._odd, x], dim=2), None
+        if x.shape[2] % self._layer.stride[0]:
+            x, self._odd = x[:, :, :-1], x[:, :, -1:].clone()
+        if not x.shape[2]:
+            return None
         out = self._convolution(x)
         skip = self._fold(x).unflatten(-1, (-1, self._layer.group_size)).mean(dim=-1)
         return _piece(self._fold(out) + skip)

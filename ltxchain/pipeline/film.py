@@ -24,11 +24,11 @@ from ltxchain.pipeline.studio import Studio
 from ltxchain.render.chain import Chain, Chunk
 from ltxchain.render.decode import Decoders, write_track
 from ltxchain.render.health import Health
-from ltxchain.render.inputs import Encoders, Inputs
+from ltxchain.render.inputs import Encode, Encoders, Inputs
 from ltxchain.render.phases import Phases
 from ltxchain.render.progress import Progress, Task
 from ltxchain.render.result import Video
-from ltxchain.render.store import Store
+from ltxchain.render.store import Record, Store
 from ltxchain.render.timeline import Timeline
 from ltxchain.track.windows import Run, Window, latent_of
 
@@ -104,9 +104,8 @@ class Film:
                     store.put_embeds(self._prompt_key(embeds.prompt), embeds)
         if new_media:
             with self._working("encode"), self._progress.task("Encoding media", len(new_media)) as task:
-                encoders = Encoders(placement.network("vae"), placement.network("audio_vae"))
                 for key, encode in new_media.items():
-                    store.put(key, placement.run("encode", lambda _, encode=encode: encode(encoders)))  # type: ignore[misc]
+                    store.put(key, placement.run("encode", partial(self._encode, encode)))
                     task.advance(1)
 
     def denoise(self, numbers: Sequence[int], task: Task) -> dict[int, list[Chunk]]:
@@ -161,6 +160,11 @@ class Film:
             rows,
             self.phases.rows,
         )
+
+    def _encode(self, encode: Encode, _: object) -> Record:
+        placement = self._studio.placement
+        vae, audio_vae = map(placement.network, ("vae", "audio_vae"))
+        return encode(Encoders(vae, audio_vae, placement.plan.choices.piece_bytes))
 
     def _generate(
         self, task: Task, window: Window, prompt: ConnectorEmbeds, stages: Sequence[Stage], noise: Noise

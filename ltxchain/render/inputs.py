@@ -30,6 +30,7 @@ _SAMPLES_PER_LATENT = ENCODER_RATE // AUDIO_LATENTS_PER_SECOND
 class Encoders:
     vae: Network
     audio_vae: Network
+    piece_bytes: int
 
 
 Encode = Callable[[Encoders], Record]
@@ -107,7 +108,8 @@ class Inputs:
                 yield torch.from_numpy(scaled) / 127.5 - 1
 
         sizes = [(grid[1] * PIXELS_PER_LATENT, grid[0] * PIXELS_PER_LATENT) for grid in self._geometry.grids]
-        return {f"video.{n}": video_codec.encode(encoders.vae, pieces(size)).cpu() for n, size in enumerate(sizes)}
+        latents = (video_codec.encode(encoders.vae, pieces(size), encoders.piece_bytes).cpu() for size in sizes)
+        return {f"video.{stage}": x for stage, x in enumerate(latents)}
 
     def _encode_soundtrack(self, encoders: Encoders) -> Record:
         def sound() -> Iterator[NDArray[np.float32]]:
