@@ -11,6 +11,7 @@ import torch
 import ltxchain
 from ltxchain import Track
 from ltxchain.demo import scenes
+from ltxchain.model.denoiser import Denoiser
 from tests import doomed
 from tests.checkpoints import edited_demo
 from tests.media_files import tone, write_image, write_sound
@@ -154,6 +155,25 @@ def test_a_resumed_track_keeps_the_precision_that_auto_chose(script, tmp_path):
     with ltxchain.load("demo", device="cpu") as pipe:
         resumed = pipe.render(script, tmp_path / "a.mkv")
     assert resumed.precision == first.precision != roomy.precision and all(reused(resumed))
+
+
+def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_to(tmp_path, monkeypatch):
+    tried, generate = [], Denoiser.generate
+
+    def cramped(denoiser, *arguments):
+        tried.append(denoiser.piece_tokens)
+        if denoiser.piece_tokens is None:
+            raise torch.OutOfMemoryError
+        return generate(denoiser, *arguments)
+
+    monkeypatch.setattr(Denoiser, "generate", cramped)
+    request = {"output": tmp_path / "a.mkv", **SMALL, "model": "demo", "keep_work": True}
+    with pytest.warns(ltxchain.LtxchainWarning, match="ran out of memory"):
+        ltxchain.txt2vid(RED, frames=25, **request)
+    settled = tried[-1]
+    tried.clear()
+    ltxchain.txt2vid(RED, frames=41, **request)
+    assert tried == [settled]
 
 
 @pytest.mark.parametrize(
