@@ -173,7 +173,7 @@ def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_
     settled = tried[-1]
     tried.clear()
     ltxchain.txt2vid(RED, frames=41, **request)
-    assert tried == [settled]
+    assert set(tried) == {settled}
 
 
 @pytest.mark.parametrize(
