@@ -9,7 +9,7 @@ from benchmarks.peer import Peer
 from benchmarks.shapes import NARROW, Clip
 from ltxchain import Pipeline
 
-_QUICK = Clip(576, 256, window=41, overlap=9)
+_QUICK = Clip(576, 256, window=33, overlap=9)
 _FULL = Clip(window=41, overlap=9)
 
 
