@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.profiler import profile
 
 from benchmarks import ours
-from benchmarks.bench import Bench, Figures, setting
+from benchmarks.bench import NEEDS_BF16, Bench, Figures, setting
 from benchmarks.peer import Peer
 from benchmarks.shapes import SHALLOW, Clip
 from benchmarks.timing import check_tensor
@@ -23,7 +23,10 @@ def run(bench: Bench) -> Iterator[Figures]:
     with Peer(bench.model(shape), bench.device, vram=None).stepping(clip) as step:
         peer = peak_bytes(step, bench.device)
     yield {"peer_bytes": peer}
-    for precision in ("bf16", "int8"):
+    for precision in (bench.plain, "int8"):
+        if precision != bench.plain and not bench.has_8_bits:
+            yield {precision: NEEDS_BF16}
+            continue
         with bench.load(shape, precision, vram=None) as pipe, ours.stepping(pipe, clip) as begin:
             # With the rotary tables, which the peer makes in every step.
             peak = peak_bytes(lambda: begin()(), bench.device)

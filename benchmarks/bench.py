@@ -15,9 +15,15 @@ from ltxchain.memory.device import Device
 from ltxchain.model.tensor_file import content_hash
 
 NOT_MEASURED = "not measured"
+NEEDS_BF16 = f"{NOT_MEASURED}: 8-bit models compute in bf16, which this CPU only emulates"
 CARD_BYTES = 16 * GIB  # on a GPU, both sides of a comparison keep within this
 
 Figures = dict[str, Any]  # a benchmark yields these as it goes, and they are merged into its result
+
+
+def plain_precision(device: Device) -> str:
+    """Of both sides, unless a row names another. Emulated bf16 would take hours, and time only the emulation."""
+    return "fp32" if device.emulates_bf16 else "bf16"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,14 @@ class Bench:
     def has_bus(self) -> bool:
         """Whether to measure what only matters where weights cross a bus."""
         return self.device.is_cuda or self.rehearsal
+
+    @property
+    def plain(self) -> str:
+        return plain_precision(self.device)
+
+    @property
+    def has_8_bits(self) -> bool:
+        return self.plain == "bf16" or self.rehearsal
 
     @property
     def vram(self) -> int | None:
@@ -47,9 +61,9 @@ class Bench:
         path = self.folder / f"model-{content_hash(shape)[:8]}" / "model.safetensors"
         return path if path.exists() else write_model(shape, path.parent)
 
-    def load(self, shape: Shape, precision: str = "bf16", **options: Any) -> ltxchain.Pipeline:
-        options = {"vram": self.vram} | options
-        return ltxchain.load(self.model(shape), device=self.device.torch, precision=precision, **options)
+    def load(self, shape: Shape, precision: str | None = None, **options: Any) -> ltxchain.Pipeline:
+        options = {"vram": self.vram, "precision": precision or self.plain} | options
+        return ltxchain.load(self.model(shape), device=self.device.torch, **options)
 
     def alternate(
         self, variants: Mapping[str, Variant], warm_ups: Iterable[Variant] | None = None, passes: int = 0

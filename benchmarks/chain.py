@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import ours, timing
-from benchmarks.bench import NOT_MEASURED, Bench, Figures, setting
+from benchmarks.bench import NEEDS_BF16, NOT_MEASURED, Bench, Figures, setting
 from benchmarks.peer import Peer
 from benchmarks.shapes import NARROW, Clip
 from ltxchain import Pipeline
@@ -30,10 +30,13 @@ def run(bench: Bench) -> Iterator[Figures]:
         # A CPU's times scatter more, and this is the figure that counts.
         yield against_peer(pipe, passes=0 if on_gpu else 4)
         yield {"two_stages": against_peer(pipe, stages=2)}
-        if not on_gpu:
+        if ours.has_own_attention(pipe):
             with ours.pytorchs_attention():
                 yield {"same_attention": against_peer(pipe)}
         yield {"compiled": against_peer(ours.reconfigure(pipe, compile=True)) if on_gpu else NOT_MEASURED}
-    for precision in ("int8", "fp8"):  # the peer stays in bf16
+    for precision in ("int8", "fp8"):  # the peer stays unquantised
+        if not bench.has_8_bits:
+            yield {precision: NEEDS_BF16}
+            continue
         with bench.load(shape, precision, compile=on_gpu) as pipe:
             yield {precision: against_peer(pipe)}

@@ -13,7 +13,7 @@ from benchmarks.shapes import NARROW, Clip
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = bench.shape(NARROW), bench.clip(Clip(192, 192, window=41, overlap=9), Clip(768, 512))
     counts = (1,) if bench.rehearsal else (3, 30) if bench.quick else (3, 10, 30)
-    options = {"model": bench.model(shape), "device": bench.device.torch, "precision": "bf16", "vram": bench.vram}
+    options = {"model": bench.model(shape), "device": bench.device.torch, "precision": bench.plain, "vram": bench.vram}
     render = partial(processes.generate, PROMPT, bench.folder / "growth.mp4", **options)
     times = bench.alternate({str(n): partial(render, **replace(clip, chunks=n).fields) for n in counts}, warm_ups=[])
     rows = [

@@ -48,7 +48,7 @@ def _residency(bench: Bench, shape: Shape, clip: Clip) -> Figures | str:
         times = bench.alternate({name: partial(render, name) for name in ("resident", "cycled", "streamed")})
         return {
             **{f"{name}_over_resident": ratio(times[name], times["resident"]) for name in ("cycled", "streamed")},
-            "denoise_floor_seconds": len(SIGMAS[0][1:]) * floor_seconds(bench, pipe, clip, "bf16"),
+            "denoise_floor_seconds": len(SIGMAS[0][1:]) * floor_seconds(bench, pipe, clip, bench.plain),
             **times,
         }
 
@@ -58,7 +58,7 @@ def _pinning(bench: Bench, shape: Shape, clip: Clip) -> Figures:
     load = partial(bench.load, shape, residency="streamed")
     with load(pin=True) as pinned, load(pin=False) as pageable:
         figures = _worth(bench, pinned=partial(ours.step, pinned, clip), pageable=partial(ours.step, pageable, clip))
-        return figures | {"floor_seconds": floor_seconds(bench, pinned, clip, "bf16")}
+        return figures | {"floor_seconds": floor_seconds(bench, pinned, clip, bench.plain)}
 
 
 def _text(bench: Bench, pipe: Pipeline, clip: Clip) -> Iterator[Figures]:

@@ -15,6 +15,7 @@ from benchmarks.random_model import PROMPT
 from benchmarks.shapes import FPS, Clip
 from benchmarks.timing import Sample, check_video, phased, timed
 from ltxchain import Pipeline
+from ltxchain.memory.products import compute_dtype
 from ltxchain.model import cpu_attention, kernels, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, video_tokens
 from ltxchain.model.modules import Network
@@ -49,6 +50,10 @@ def reconfigure(pipe: Pipeline, **options: Any) -> Pipeline:
         studio.machine = replace(studio.machine, vram=Machine.found(studio.options, studio.device).vram)
     studio._planner = Planner(studio.catalogue, studio.machine, studio.options)
     return pipe
+
+
+def has_own_attention(pipe: Pipeline) -> bool:
+    return pipe._studio.device.is_cpu and cpu_attention.SUITS_THIS_CPU
 
 
 def pytorchs_attention() -> AbstractContextManager[object]:
@@ -93,12 +98,13 @@ def stepping(pipe: Pipeline, clip: Clip, blocks: bool = True) -> Iterator[Callab
     video_mask = (torch.arange(len(video)) >= latent_of(clip.overlap)).float()
     audio_mask = (torch.arange(len(audio)) >= round(clip.overlap / FPS * 25)).float()
     here, widths = studio.device.torch, (config.cross_attention_dim, config.audio_cross_attention_dim)
-    video_context, audio_context = (noise(1, 1024, width).bfloat16().to(here) for width in widths)
     state = video_tokens(video).to(here), audio_tokens(audio).to(here)
     run_block = studio.compiled_block() if studio.options.compile else transformer.run_block
 
     with boarded(pipe, clip, "denoise") as stream:
         network, pieces = studio.placement.network("transformer"), studio.placement.plan.choices.piece_tokens
+        dtype = compute_dtype(studio.placement.plan.choices.precision)
+        video_context, audio_context = (noise(1, 1024, width).to(here, dtype) for width in widths)
         denoiser = Denoiser(network, stream if blocks else [], torch.clone, studio.device, run_block, pieces)
 
         def begin() -> Callable[[], Tensor]:

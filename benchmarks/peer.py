@@ -23,12 +23,14 @@ from diffusers.pipelines.ltx2.utils import DISTILLED_SIGMA_VALUES, STAGE_2_DISTI
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from benchmarks.bench import plain_precision
 from benchmarks.ours import SIGMA, noise
 from benchmarks.random_model import PROMPT
 from benchmarks.shapes import FPS, Clip
 from benchmarks.timing import Sample, check_video, phased, timed
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
+from ltxchain.memory.products import compute_dtype
 from ltxchain.model.audio_codec import DECODER_RATE
 from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.modules import Network
@@ -49,7 +51,8 @@ _OFFLOADED = {"transformer": "block_level", "gemma": "leaf_level", "connectors":
 class Peer:
     def __init__(self, model: Path, device: Device, vram: int | None) -> None:
         self._device, self._limit = device, vram and vram - CONTEXT_BYTES
-        networks = _networks(Checkpoint(str(model)), pin=device.is_cuda)
+        self._dtype = compute_dtype(plain_precision(device))
+        networks = _networks(Checkpoint(str(model)), self._dtype, pin=device.is_cuda)
         for name, level in _OFFLOADED.items() if vram else ():
             streams = {"use_stream": device.is_cuda, "record_stream": device.is_cuda}
             apply_group_offloading(networks[name], device.torch, offload_type=level, num_blocks_per_group=1, **streams)
@@ -127,7 +130,7 @@ class Peer:
             "encoder_attention_mask": torch.ones(1, 1024),
             "audio_encoder_attention_mask": torch.ones(1, 1024),
         }
-        inputs = {name: tensor.bfloat16().to(here) for name, tensor in inputs.items()} | {
+        inputs = {name: tensor.to(here, self._dtype) for name, tensor in inputs.items()} | {
             "timestep": sigma * generated[None],
             **dict.fromkeys(("audio_timestep", "sigma", "audio_sigma"), sigma),
             "video_coords": model.rope.prepare_video_coords(1, latents, rows, columns, here, fps=FPS),
@@ -187,11 +190,11 @@ class Peer:
 
     def _pixels(self, raw: Tensor) -> Tensor:
         """[frames, height, width, 3], rounded on the device, which is faster than the pipeline's own way."""
-        pixels: Tensor = self.pipe.vae.decode(raw.to(self._device.torch, torch.bfloat16)).sample[0]
+        pixels: Tensor = self.pipe.vae.decode(raw.to(self._device.torch, self._dtype)).sample[0]
         return pixels.add_(1).mul_(127.5).round_().clamp_(0, 255).byte().permute(1, 2, 3, 0).contiguous().cpu()
 
 
-def _networks(checkpoint: Checkpoint, pin: bool) -> dict[str, Network]:
+def _networks(checkpoint: Checkpoint, dtype: torch.dtype, pin: bool) -> dict[str, Network]:
     """Their weights are views of one copy of each file, so the peer is all pinned and still leaves RAM for ltxchain."""
 
     @cache
@@ -200,7 +203,7 @@ def _networks(checkpoint: Checkpoint, pin: bool) -> dict[str, Network]:
         with file.path.open("rb") as opened:
             opened.seek(file.data_start)
             opened.readinto(held.view(torch.uint8).numpy().data)
-        return held
+        return held.to(dtype)
 
     networks = {}
     for name in ("transformer", "connectors", "gemma", "vae", "upsampler", "audio_vae", "vocoder"):

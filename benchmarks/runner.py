@@ -52,6 +52,7 @@ def _provenance(bench: Bench) -> Figures:
         "versions": {"python": platform.python_version(), "cuda": torch.version.cuda}
         | {package: metadata.version(package) for package in packages},
         "commit": _commit(),
+        "plain_precision": bench.plain,
     }
 
 

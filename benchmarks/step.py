@@ -8,7 +8,7 @@ from functools import partial
 from torch.profiler import profile
 
 from benchmarks import ours, timing
-from benchmarks.bench import Bench, Figures, setting
+from benchmarks.bench import NEEDS_BF16, Bench, Figures, setting
 from benchmarks.peer import Peer
 from benchmarks.shapes import REAL, SHALLOW, Clip
 from ltxchain import Pipeline
@@ -43,22 +43,25 @@ def run(bench: Bench) -> Iterator[Figures]:
             figures |= {"without_blocks": bare, "speedup_scaled_to_48_blocks": deep["peer"] / deep["ours"]}
         return figures
 
-    for precision in ("bf16", "int8", "fp8") if bench.has_bus or not bench.quick else ("bf16", "int8"):
+    for precision in (bench.plain, "int8", "fp8") if bench.has_bus or not bench.quick else (bench.plain, "int8"):
+        if precision != bench.plain and not bench.has_8_bits:
+            yield {precision: NEEDS_BF16}
+            continue
         with bench.load(shape, precision) as pipe:
             yield {precision: against_peer(pipe, precision)}
             if bench.device.is_cuda:
                 yield {f"{precision}_compiled": against_peer(ours.reconfigure(pipe, compile=True), precision)}
-            elif precision == "bf16":
+            elif precision == "bf16" and ours.has_own_attention(pipe):
                 with ours.pytorchs_attention():
                     yield {"bf16_same_attention": against_peer(pipe, precision)}
 
 
 def floor_seconds(bench: Bench, pipe: Pipeline, clip: Clip, precision: str) -> float:
-    """The step's arithmetic, at the rate of one square layer on as many tokens, measured now. Attention is in bf16."""
+    """The step's arithmetic, at the rate of one square layer on as many tokens, measured now."""
     model, tokens = ours.skeleton(pipe, "transformer"), clip.window_latents * math.prod(clip.grid)
     linear, other = costs.step_arithmetic(model, tokens, clip.window_audio)
     rate = partial(matrix_rate, device=bench.device, rows=tokens, width=model.config.cross_attention_dim)
-    return linear / rate(precision) + other / rate("bf16")
+    return linear / rate(precision) + other / rate(bench.plain)  # attention is never quantised
 
 
 def _profile(bench: Bench, pipe: Pipeline, clip: Clip) -> dict[str, float]:

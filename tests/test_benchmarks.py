@@ -111,7 +111,7 @@ def test_the_offloaded_peer_takes_one_unguided_step_a_sigma(bench):
         ("step", "int8.over_floor"),
         ("text", "speedup"),
         ("decode", "speedup"),
-        ("activations", "bf16.share_of_peer"),
+        ("activations", "int8.share_of_peer"),
         ("ideas", "residency.streamed_over_resident"),
         ("transfer", "model.share_of_large_copy"),
         ("capacity", "rows.3.measured.seconds"),
@@ -126,6 +126,17 @@ def test_rehearsal(bench, name, path):
     for key in path.split("."):
         figure = figure[int(key) if key.isdigit() else key]
     assert figure > 0
+
+
+@pytest.mark.parametrize(("emulated", "dtype"), [(False, torch.bfloat16), (True, torch.float32)])
+def test_both_sides_leave_bf16_where_it_is_emulated(bench, monkeypatch, emulated, dtype):
+    monkeypatch.setattr(Device, "emulates_bf16", emulated)
+    peer, clip = Peer(bench.model(TINY), CPU, vram=None), replace(TINY_CLIP, width=64)
+    with bench.load(TINY) as pipe:
+        ours.step(pipe, clip)
+        peer.step(clip)
+        assert ours.placement_of(pipe).network("transformer").dtype == peer.pipe.transformer.dtype == dtype
+    assert replace(bench, rehearsal=False).has_8_bits is not emulated
 
 
 def test_a_cpu_gives_no_figure_for_the_bus(bench):

@@ -47,8 +47,10 @@ class Device:
 
     @property
     def emulates_bf16(self) -> bool:
-        """Whether bfloat16 is many times slower here than float32."""
-        return self.is_cpu and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        """Whether bfloat16 is several times slower here than float32."""
+        # oneDNN accepts bfloat16 on any AVX-512, also where it has to convert every value.
+        converts = torch.cpu._is_avx512_supported() and not torch.cpu._is_avx512_bf16_supported()
+        return self.is_cpu and (converts or not torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
     def current(self) -> AbstractContextManager[object]:
         return torch.cuda.device(self.torch) if self.is_cuda else nullcontext()
