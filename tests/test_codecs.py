@@ -48,7 +48,7 @@ def test_streamed_footage_equals_one_encode(narrow, pieces, piece_bytes):
 
 
 def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):
-    monkeypatch.setattr(audio_codec, "PIECE_LATENTS", 40)
+    monkeypatch.setattr(audio_codec, "DECODE_PIECE_LATENTS", 40)
     vae, vocoder = narrow["audio_vae"], narrow["vocoder"]
     latents = torch.randn(101, 16, generator=torch.Generator().manual_seed(0))
     whole = vocoder(audio_codec.decode_mel(vae, latents))[0]
@@ -58,7 +58,7 @@ def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):
 
 
 def test_a_soundtrack_in_pieces_equals_one_encode(narrow, monkeypatch):
-    monkeypatch.setattr(audio_codec, "PIECE_LATENTS", 30)
+    monkeypatch.setattr(audio_codec, "ENCODE_PIECE_LATENTS", 30)
     sound, taken = torch.randn(2, 640 * 130, generator=torch.Generator().manual_seed(0)), [0]
 
     def take(count):

@@ -14,7 +14,8 @@ from ltxchain.model.modules import Network
 
 ENCODER_RATE = 16_000
 DECODER_RATE = 48_000
-PIECE_LATENTS = 250
+ENCODE_PIECE_LATENTS = 250
+DECODE_PIECE_LATENTS = 100  # the vocoder's activations are large, so even a short track should fill whole pieces
 _FFT, _HOP, _LOG_FLOOR = 1024, 160, 1e-5
 _SAMPLES_PER_LATENT = 4 * _HOP
 
@@ -52,9 +53,9 @@ def encode_stream(vae: Network, take: Callable[[int], Tensor], latents: int) -> 
     kept = (_vae_reach(vae) + 2) * _SAMPLES_PER_LATENT
     # The last frame of a piece looks half an FFT ahead, which is less than one latent.
     waveform, skipped = take(_SAMPLES_PER_LATENT), 0
-    for _ in range(0, latents, PIECE_LATENTS):
-        waveform = torch.cat([waveform, take(PIECE_LATENTS * _SAMPLES_PER_LATENT)], dim=1)
-        yield encode(vae, waveform)[skipped : skipped + PIECE_LATENTS]
+    for _ in range(0, latents, ENCODE_PIECE_LATENTS):
+        waveform = torch.cat([waveform, take(ENCODE_PIECE_LATENTS * _SAMPLES_PER_LATENT)], dim=1)
+        yield encode(vae, waveform)[skipped : skipped + ENCODE_PIECE_LATENTS]
         waveform = waveform[:, -kept:]
         skipped = waveform.shape[1] // _SAMPLES_PER_LATENT - 1
 
@@ -69,8 +70,8 @@ def decode_stream(vae: Network, vocoder: Network, read: Callable[[int, int], Ten
     """Pieces [2, samples] at 48 kHz, of a timeline whose latents `read(start, stop)` gives."""
     margin = _vocoder_reach(vocoder)
     per_frame = DECODER_RATE * _HOP // ENCODER_RATE
-    for start in range(0, latents, PIECE_LATENTS):
-        stop = start + PIECE_LATENTS
+    for start in range(0, latents, DECODE_PIECE_LATENTS):
+        stop = start + DECODE_PIECE_LATENTS
         heard = max(start - margin, 0)
         seen = max(heard - _vae_reach(vae), 0)
         mel = decode_mel(vae, read(seen, min(stop + margin, latents)).to(vae.latents_mean.device))

@@ -128,7 +128,7 @@ def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str, pi
 
 def audio_encode_bytes(vae: Network) -> int:
     """For one piece, with what it looks back on."""
-    return 5 * _mel_bytes(vae, audio_codec.PIECE_LATENTS + _MEL_MARGIN)
+    return 5 * _mel_bytes(vae, audio_codec.ENCODE_PIECE_LATENTS + _MEL_MARGIN)
 
 
 def audio_decode_bytes(vae: Network, vocoder: Network, latents: int) -> int:
@@ -141,7 +141,7 @@ def audio_decode_bytes(vae: Network, vocoder: Network, latents: int) -> int:
             widest = max(widest, channels * rate)
     # Activations work at twice the layer's rate. The rest is the spectrogram between the generators, and the sound.
     per_second = (13 * widest + 4 * 257 * 2 * 200 + 8 * audio_codec.DECODER_RATE) * 4
-    heard = min(latents, audio_codec.PIECE_LATENTS + _VOCODER_MARGINS)
+    heard = min(latents, audio_codec.DECODE_PIECE_LATENTS + _VOCODER_MARGINS)
     return max(heard * per_second // 25, 8 * _mel_bytes(vae, min(latents, heard + _MEL_MARGIN)))
 
 
