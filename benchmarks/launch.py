@@ -14,7 +14,8 @@ _PROMPTS = {"a": "a red ball on a black background", "b": "a blue ball on a whit
 
 
 def run(bench: Bench) -> Iterator[Figures]:
-    seconds, scripts = 0.375 if bench.rehearsal else 10, [bench.folder / f"{name}.toml" for name in _PROMPTS]
+    seconds = 0.375 if bench.rehearsal else 10 if bench.quick else 60
+    scripts = [bench.folder / f"{name}.toml" for name in _PROMPTS]
     for script in scripts:
         script.write_text(f'[[shot]]\nprompt = "{_PROMPTS[script.stem]}"\nseconds = {seconds}\n')
 
