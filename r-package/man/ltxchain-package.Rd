@@ -31,7 +31,7 @@ have one of these as well:
 }
 
 \author{
-\strong{Maintainer}: ltxchain authors \email{maintainers@users.noreply.ltxchain.example}
+\strong{Maintainer}: ltxchain authors \email{maintainers@ltxchain.example}
 
 }
 \keyword{internal}
