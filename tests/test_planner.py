@@ -13,6 +13,7 @@ from ltxchain.cli.tables import plan_summary
 from ltxchain.memory import budget
 from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
 from ltxchain.memory.device import Device
+from ltxchain.memory.streaming import streaming_order
 from ltxchain.model.tensor_file import Stored
 from ltxchain.pipeline import machine
 from ltxchain.pipeline.machine import Machine
@@ -88,8 +89,9 @@ def test_gemma_streams_through_a_small_card_and_swaps_whole_when_quantised(plann
 def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
     roomy = planner(16, 32)
     plan = replace(roomy, machine=replace(roomy.machine, pinnable=4 * GIB)).plan(job())
-    assert plan.tiers["transformer"][-10:] == ["pinned"] * 10
-    assert set(plan.tiers["transformer"][:-11]) == {"pageable"}
+    blocks = streaming_order(plan.tiers["transformer"][1:])
+    assert blocks[:10] == ["pinned"] * 10
+    assert set(blocks[11:]) == {"pageable"}
     assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_VISITS, "projections"}
     assert plan.host_bytes["pinned"] <= 4 * GIB
 

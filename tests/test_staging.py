@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from torch import nn
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.device import CudaCopyLane, Device
 from ltxchain.memory.staging import HostMemory, Staged, StagingPair, find_slots
-from ltxchain.memory.streaming import Block, BlockStream
+from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from tests import second_device
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -124,7 +125,7 @@ def stack(count):
 
 def board(layers, streamed, device):
     blocks = [Block(layer, stage(layer)) for layer in layers]
-    for block in blocks[: len(blocks) - streamed]:
+    for block in streaming_order(blocks)[streamed:]:
         block.weights.onload(device)
     return BlockStream(blocks, streamed, device)
 
@@ -147,6 +148,21 @@ def test_a_stream_needs_two_slots_and_changes_nothing(ledger, device, streamed):
     stream.close()
     assert ledger.live == (5 - streamed) * block_on_device
     assert all(torch.equal(result, expected) for result in results)
+
+
+@pytest.mark.parametrize("streamed", range(3, 49))
+def test_streamed_blocks_are_spread_over_the_stack(streamed):
+    chosen = sorted(streaming_order(range(48))[:streamed])
+    gaps = [later - earlier for earlier, later in pairwise([-1, *chosen])]
+    assert max(gaps) < 2 * 48 / streamed
+
+
+def test_a_copy_is_queued_before_the_resident_blocks_that_hide_it(ledger, device):
+    layers, block_bytes = stack(12), 33 * 32 * 4
+    stream, chosen = board(layers, 4, device), streaming_order(range(12))[:4]
+    resident = device.uploaded_bytes
+    copied = [(device.uploaded_bytes - resident) // block_bytes for _ in stream]
+    assert copied == [min(4, 1 + sum(earlier < n for earlier in chosen)) for n in range(12)]
 
 
 def test_a_block_whose_copy_failed_is_never_taken_for_whole(ledger, device):

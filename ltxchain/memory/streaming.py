@@ -1,12 +1,14 @@
 """A stack of blocks that is larger than the device, passed through two fixed slots.
 
-The host runs ahead of the device, so a block's copy is queued while the one before it computes. It is
-queued after that block's kernels, not before: a copy from pageable or mapped memory holds up the host,
-and the device would have nothing to do meanwhile.
+The host runs ahead of the device, so a block's copy is queued while the last streamed one computes.
+It is queued after that block's kernels, not before: a copy from pageable or mapped memory holds up the
+host, and the device would have nothing to do meanwhile.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +16,10 @@ from torch import Tensor, nn
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import Staged
 
+T = TypeVar("T")
+
 SLOTS = 2
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _ALIGNMENT = 512  # bytes; what CUDA's allocator gives a tensor of its own
 
 
@@ -28,12 +33,23 @@ def aligned_size(sizes: Iterable[int]) -> int:
     return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
 
 
+def streaming_order(blocks: Sequence[T]) -> list[T]:
+    """Blocks in the order that they leave the device.
+
+    Any first few are spread evenly over the stack, so that their copies hide behind the resident blocks between them.
+    """
+    return [blocks[n] for n in sorted(range(len(blocks)), key=lambda n: (len(blocks) - 1 - n) * _GOLDEN_RATIO % 1)]
+
+
 class BlockStream:
-    """Each pass yields every block's module, ready to run. All but the last `streamed` are onloaded already."""
+    """Each pass yields every block's module, ready to run.
+
+    The first `streamed` of the streaming order are on the host, and the others are onloaded already.
+    """
 
     def __init__(self, blocks: Sequence[Block], streamed: int, device: Device) -> None:
-        self._resident, self._streamed = blocks[: len(blocks) - streamed], blocks[len(blocks) - streamed :]
-        self._device = device
+        self._blocks, self._device = blocks, device
+        self._streamed = [blocks[n] for n in sorted(streaming_order(range(len(blocks)))[:streamed])]
         size = max((aligned_size(p.host.nbytes for p in b.weights.pairs) for b in self._streamed), default=0)
         self._slots = [torch.empty(size, dtype=torch.uint8, device=device.torch) for _ in self._streamed[:SLOTS]]
         self._holding: list[tuple[Block, list[Tensor]] | None] = [None] * len(self._slots)
@@ -41,16 +57,18 @@ class BlockStream:
         self._lane = device.copy_lane()
 
     def __iter__(self) -> Iterator[nn.Module]:
-        if self._streamed:
-            self._fetch(self._streamed[0])
-        yield from (block.module for block in self._resident)
-        for block in self._streamed:
-            slot, views = self._fetch(block)
+        waiting = deque(self._streamed)
+        for block in self._blocks:
+            if waiting:
+                slot, views = self._fetch(waiting[0])
+            if not waiting or block is not waiting[0]:
+                yield block.module
+                continue
             with self._lane.reading(slot):
                 for pair, view in zip(block.weights.pairs, views, strict=True):
                     pair.bind(view)
                 yield block.module
-            block.weights.offload()
+            waiting.popleft().weights.offload()
 
     def close(self) -> None:
         self._lane.drain()

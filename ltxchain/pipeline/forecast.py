@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
+from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
 from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.sampler import SIGMAS
@@ -165,7 +166,7 @@ def _expected_seconds(workload: Workload, plan: MemoryPlan, catalogue: Catalogue
     units = list(zip(catalogue.units("transformer", plan.precisions), plan.tiers["transformer"], strict=True))
     upload = sum(
         unit.nbytes / rates.get(tier, rates.get("pageable", math.inf))
-        for unit, tier in units[len(units) - plan.visits["denoise"].streamed :]
+        for unit, tier in streaming_order(units[1:])[: plan.visits["denoise"].streamed]
     )
     steps = (step for window in workload.windows for step in workload.all_steps(window))
     return float(

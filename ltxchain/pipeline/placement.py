@@ -10,7 +10,7 @@ import torch
 from ltxchain.errors import warn
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.staging import Staged
-from ltxchain.memory.streaming import Block, BlockStream
+from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from ltxchain.model.modules import Network
 from ltxchain.pipeline.catalogue import Catalogue
 from ltxchain.pipeline.loading import Key, Loader
@@ -93,7 +93,7 @@ class Placement:
                 self._loader.load(missing, self.plan, self._progress)
 
         blocks = [(visit.parts[0], n + 1) for n in range(visit.blocks)]
-        passing = blocks[visit.blocks - visit.streamed :]
+        passing = streaming_order(blocks)[: visit.streamed]
         boarding = [key for key in loaded if key[0] in visit.parts and key not in passing]
         # Gemma's hidden states are too large to share the device with anything else.
         self._offload(keeping={*boarding, *(() if name in TEXT_VISITS else self._staying())})

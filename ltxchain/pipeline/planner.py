@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ltxchain.memory.budget import MIB, format_bytes
 from ltxchain.memory.staging import Tier
-from ltxchain.memory.streaming import SLOTS
+from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.model import costs
 from ltxchain.model.modules import Network
 from ltxchain.model.parts import PARTS
@@ -231,9 +231,10 @@ class Planner:
         """With as few blocks streamed as the budget and the residency allow."""
         trunk, *blocks = self._sizes(parts[0], precisions)
         fixed = trunk + sum(sum(self._sizes(part, precisions)) for part in parts[1:])
+        blocks = streaming_order(blocks)
 
         def streaming(count: int) -> Visit:
-            kept, passing = blocks[: len(blocks) - count], blocks[len(blocks) - count :]
+            passing, kept = blocks[:count], blocks[count:]
             slots = min(count, SLOTS) * max(passing, default=0)
             return Visit(parts, len(blocks), count, fixed + sum(kept) + slots, working)
 

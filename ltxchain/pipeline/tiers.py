@@ -1,14 +1,17 @@
 """Which weights are pinned, pageable, or left mapped on disk."""
 
 from ltxchain.memory.staging import Tier
+from ltxchain.memory.streaming import streaming_order
 from ltxchain.model.parts import PARTS
 from ltxchain.model.weights import Unit
 
 
 def assign_tiers(units: dict[str, list[Unit]], ram: int, pinnable: int) -> dict[str, list[Tier]]:
     """The tier of each part's units. The parts come in order of reuse."""
-    # A stack's last blocks are the ones that get streamed.
-    ordered = [(part, number, units[part][number]) for part in units for number in reversed(range(len(units[part])))]
+    # Within a part, the blocks that are likeliest to be streamed come first, and its trunk, unit 0, last.
+    ordered = [
+        (part, n, found[n]) for part, found in units.items() for n in [*streaming_order(range(1, len(found))), 0]
+    ]
     tiers: dict[str, list[Tier]] = {
         part: ["mapped" if PARTS[part].mappable else "pageable"] * len(found) for part, found in units.items()
     }
