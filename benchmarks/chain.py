@@ -16,14 +16,17 @@ _FULL = Clip(window=41, overlap=9)
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = bench.shape(NARROW), bench.clip(_QUICK if bench.quick else _FULL)
     peer, on_gpu = Peer(bench.model(shape), bench.device, bench.vram), bench.device.is_cuda
-    yield setting(shape, clip, "one window and eight more frames of each variant, which also loads the weights")
+    warm_up = "one window and eight more frames of each variant, which also loads the weights"
+    yield setting(shape, clip, f"{warm_up}; the whole track where ours is compiled")
 
-    def against_peer(pipe: Pipeline, stages: int = 1, passes: int = 0) -> Figures:
+    def against_peer(pipe: Pipeline, stages: int = 1, passes: int = 0, compiled: bool = False) -> Figures:
         sides = {
             "ours": partial(ours.render, pipe, clip, bench.folder, stages=stages),
             "peer": partial(peer.render, clip, bench.folder, stages),
         }
         warm_ups = [partial(side, frames=clip.window + 8) for side in sides.values()]
+        if compiled:  # Each shape is compiled, and the last window has one more audio latent than the others.
+            warm_ups[0] = sides["ours"]
         return timing.versus(bench.alternate(sides, warm_ups, passes))
 
     with bench.load(shape) as pipe:
@@ -33,10 +36,12 @@ def run(bench: Bench) -> Iterator[Figures]:
         if ours.has_own_attention(pipe):
             with ours.pytorchs_attention():
                 yield {"same_attention": against_peer(pipe)}
-        yield {"compiled": against_peer(ours.reconfigure(pipe, compile=True)) if on_gpu else NOT_MEASURED}
+        yield {
+            "compiled": against_peer(ours.reconfigure(pipe, compile=True), compiled=True) if on_gpu else NOT_MEASURED
+        }
     for precision in ("int8", "fp8"):  # the peer stays unquantised
         if not bench.has_8_bits:
             yield {precision: NEEDS_BF16}
             continue
         with bench.load(shape, precision, compile=on_gpu) as pipe:
-            yield {precision: against_peer(pipe)}
+            yield {precision: against_peer(pipe, compiled=on_gpu)}
