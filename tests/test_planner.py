@@ -131,6 +131,7 @@ def test_a_refusal_gives_the_numbers_and_the_nearest_size_that_fits(planner):
         (16, 32, {"residency": "resident"}, job(), "It would fit with residency 'auto'"),
         (8, 32, {}, job(768, 512, window_frames=200), r"or with a window of \d+ frames\."),
         (7, 64, {"precision": "bf16"}, job(768, 512, window_frames=120), "It would fit in nf4 or at "),
+        (5, 16, {}, job(768, 512), "to encode the prompt.*It would fit with text precision"),
         (4, 32, {}, job(), "to encode the prompt.*No smaller job fits"),
         (16, 4, {}, job(), "of RAM, .* over the 4.0 GiB budget. No smaller job fits"),
     ],

@@ -9,11 +9,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 from torch import Tensor
 
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, warn
 
 _ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}
-# The driver, cuBLAS and cuDNN allocate behind PyTorch's back, and fail in their own words.
-_OUT_OF_MEMORY = "CUDA error: out of memory", "CUDA driver error: out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
+# The driver, Triton, cuBLAS and cuDNN allocate behind PyTorch's back, and fail in their own words.
+_OUT_OF_MEMORY = (
+    *("CUDA error: out of memory", "CUDA driver error: out of memory", "[CUDA]: out of memory"),
+    *("_ALLOC_FAILED", "_ALLOCATION_FAILED"),
+    "unable to find an engine to execute",  # a convolution whose workspace did not fit
+)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -29,6 +33,7 @@ class Device:
         self.is_cuda = self.torch.type == "cuda"
         self.is_cpu = self.torch.type == "cpu"
         self.uploaded_bytes = 0
+        self._pins_downloads = True
         # Expandable segments keep fragmentation down. They need the driver's virtual memory calls, which WSL may lack.
         native_linux = sys.platform == "linux" and "microsoft" not in platform.release().lower()
         if self.is_cuda and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
@@ -44,6 +49,11 @@ class Device:
     def uuid(self) -> str:
         """Of a CUDA device. Its index differs between CUDA and the driver's tools."""
         return str(torch.cuda.get_device_properties(self.torch).uuid)
+
+    @property
+    def lacks_bf16(self) -> bool:
+        """Whether it is a card from before Ampere, for which PyTorch has no fused attention in bfloat16."""
+        return self.is_cuda and torch.cuda.get_device_capability(self.torch) < (8, 0)
 
     @property
     def emulates_bf16(self) -> bool:
@@ -76,10 +86,15 @@ class Device:
 
     @contextmanager
     def capped(self, limit: int | None) -> Iterator[None]:
-        """Make the allocator refuse to reserve more than `limit` bytes."""
-        if not self.is_cuda or limit is None:
+        """Make the allocator refuse to reserve more than `limit` bytes, or than the card has.
+
+        Windows would otherwise spill into RAM without a word, and the allocator would never flush its cache.
+        """
+        if not self.is_cuda:
             yield
             return
+        present = torch.cuda.mem_get_info(self.torch)[0] + torch.cuda.memory_reserved(self.torch)
+        limit = present if limit is None else min(limit, present)
         before = torch.cuda.get_per_process_memory_fraction(self.torch)
         total = torch.cuda.get_device_properties(self.torch).total_memory
         torch.cuda.set_per_process_memory_fraction(min(before, max(limit, 0) / total), self.torch)
@@ -111,7 +126,7 @@ class Device:
             return
         in_flight = []
         for group in groups:
-            copies = tuple(tensor.to("cpu", non_blocking=True) for tensor in group)
+            copies = tuple(map(self._start_download, group))
             in_flight.append((copies, torch.cuda.current_stream(self.torch).record_event()))
             if len(in_flight) == 2:
                 copies, arrived = in_flight.pop(0)
@@ -122,6 +137,18 @@ class Device:
 
     def copy_lane(self) -> "CopyLane":
         return CudaCopyLane(self.torch) if self.is_cuda else CopyLane()
+
+    def _start_download(self, tensor: Tensor) -> Tensor:
+        """A non-blocking copy lands in pinned memory, of which the weights may have taken the last."""
+        if self._pins_downloads:
+            try:
+                return tensor.to("cpu", non_blocking=True)
+            except RuntimeError as error:
+                if isinstance(error, torch.OutOfMemoryError) or not is_out_of_memory(error):
+                    raise
+            self._pins_downloads = False
+            warn("The system will pin no more memory, so frames leave the device a little more slowly.")
+        return tensor.to("cpu")
 
 
 class CopyLane:

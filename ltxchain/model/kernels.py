@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.errors import LtxchainError, warn
-from ltxchain.memory.device import Device
+from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.products import fenced_seconds
 from ltxchain.model import cache
 from ltxchain.model.modules import Network
@@ -46,6 +46,11 @@ def attention_kernels(device: Device, heads: int, head_width: int, dtype: torch.
                 seconds[name] = fenced_seconds(lambda: scaled_dot_product_attention(q, k, v), device)
             else:
                 warn(f"The {name} attention kernel gives wrong results on {device.name}, so it is not used.")
+    if not seconds and device.lacks_bf16 and dtype == torch.bfloat16:
+        raise LtxchainError(
+            f"{device.name} has no attention kernel for bf16, which the quantised precisions use too. They need "
+            "compute capability 8.0 (RTX 30 series) or later. Use such a card, or precision fp32."
+        )
     if not seconds:
         raise LtxchainError(f"No attention kernel works on {device.name}. Update PyTorch and the driver.")
     return _ranked(seconds, content_hash(device.name, torch.__version__, heads, head_width, dtype, list(seconds)))
@@ -56,7 +61,14 @@ def _ranked(seconds: dict[str, float], key: str) -> list[str]:
     if len(seconds) == 1:
         return list(seconds)
     times = {name: torch.tensor([time]) for name, time in seconds.items()}
-    kept = cache.tensors(f"attention-{key}", times, times.items())
+    try:
+        kept = cache.tensors(f"attention-{key}", times, times.items())
+    except LtxchainError:
+        warn(
+            f"The choice of attention kernel cannot be kept in {cache.folder()}, so another run may round differently. "
+            "Set LTXCHAIN_CACHE to a folder that can be written."
+        )
+        return sorted(seconds, key=seconds.__getitem__)
     return sorted(kept, key=lambda name: float(kept[name].read()))
 
 
@@ -81,7 +93,7 @@ class CompiledBlock:
                 with torch._dynamo.config.patch(recompile_limit=_COMPILED_SHAPES):
                     return self._compiled(block, video, audio, v, a, piece_frames)
             except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
-                if isinstance(getattr(error, "inner_exception", None), torch.OutOfMemoryError):
+                if is_out_of_memory(getattr(error, "inner_exception", error)):
                     raise torch.OutOfMemoryError(str(error)) from error
                 self._failed = True
                 warn(

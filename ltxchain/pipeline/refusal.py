@@ -15,8 +15,9 @@ _PRECISIONS = "fp32", "bf16", "int8", "nf4"  # largest first
 
 def refusal(planner: Planner, job: Job, plan: MemoryPlan) -> str:
     precision, (width, height) = plan.choices.precision, job.geometry.size
-    ways = _other_residency(planner, job), _lower_precisions(planner, job, precision), _sizes(planner, job)
-    nearest = [text for way in (*ways, _windows(planner, job)) if (text := _first_fitting(way, precision))]
+    options = _other_residency(planner, job), _lower_precisions(planner, job, precision), _text_precisions(planner, job)
+    ways = *options, _sizes(planner, job), _windows(planner, job)
+    nearest = [text for way in ways if (text := _first_fitting(way, precision))]
     advice = f"It would fit {' or '.join(nearest)}." if nearest else "No smaller job fits: it needs more memory."
     return f"{width}x{height} in {precision} {plan.shortfall}. {advice}"
 
@@ -33,6 +34,12 @@ def _other_residency(planner: Planner, job: Job) -> Way:
 def _lower_precisions(planner: Planner, job: Job, precision: str) -> Way:
     for lower in _PRECISIONS[_PRECISIONS.index("int8" if precision == "fp8" else precision) + 1 :]:
         yield f"in {lower}", replace(planner, options=replace(planner.options, precision=lower)), job
+
+
+def _text_precisions(planner: Planner, job: Job) -> Way:
+    for lower in _PRECISIONS[_PRECISIONS.index(planner.options.text_precision) + 1 :]:
+        options = replace(planner.options, text_precision=lower)
+        yield f"with text precision {lower}", replace(planner, options=options), job
 
 
 def _sizes(planner: Planner, job: Job) -> Way:
