@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import random
 import time
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -232,3 +233,22 @@ def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, tmp_path
     with pytest.raises(ltxchain.InputError, match=r"has format 2.*Upgrade"):
         demo.render(script, output)
     assert records(output) == before
+
+
+def test_a_render_with_another_seed_names_the_unfinished_one(demo, tmp_path):
+    def render(seed, stop=False):
+        said = []
+
+        def report(label, done, total):
+            said.append(label)
+            if stop and label == "Decoding":
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt) if stop else nullcontext():
+            demo.txt2vid(RED, tmp_path / "a.mkv", frames=9, seed=seed, progress=report, **SMALL)
+        return [label for label in said if "unfinished" in label]
+
+    assert render(123456, stop=True) == []
+    (notice,) = render(7, stop=True)
+    assert "with seed 123456, and this one has seed 7" in notice
+    assert render(7) == render(8) == []

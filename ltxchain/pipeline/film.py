@@ -65,7 +65,8 @@ class Film:
                 repays = sum(map(self.workload.run_cost, self.runs)) >= _COMPILE_FROM_OPERATIONS
                 compile = studio.device.is_cuda and (earlier.compile if earlier else repays)
             settings = Settings(self.plan.choices, attention, compile)
-            settings.record(self.store, self._subject, self.request.keep_work)
+            self._mention_unfinished_work()
+            settings.record(self.store, self._subject, self.request.keep_work, track.seed)
             self._progress.say(f"{self.request.output.name}: {summary(self.workload, self.plan, studio.machine)}")
             if track.audio and (silent := track.frames - sound_seconds(track.audio) * track.fps) > 1:
                 warn(f"The soundtrack ends {float(silent / track.fps):.2f} s before the picture; silence follows it.")
@@ -161,6 +162,15 @@ class Film:
             self.phases.rows,
         )
 
+    def _mention_unfinished_work(self) -> None:
+        """R draws its seeds, so after a crash its user may have no other way to learn that one."""
+        earlier = self.store.manifest()
+        if not earlier.kept and isinstance(earlier.seed, int) and earlier.seed != self._track.seed:
+            self._progress.announce(
+                f"{self.store.folder} holds an unfinished render with seed {earlier.seed}, and this one has seed "
+                f"{self._track.seed}. To go on from that one, stop this one before it ends, and give that seed."
+            )
+
     def _encode(self, encode: Encode, _: object) -> Record:
         placement = self._studio.placement
         vae, audio_vae = map(placement.network, ("vae", "audio_vae"))
@@ -235,4 +245,4 @@ class Film:
         self.plan = self._studio.placement.plan
         if self.plan.choices != self._settings.choices:
             self._settings = replace(self._settings, choices=self.plan.choices)
-            self._settings.record(self.store, self._subject, self.request.keep_work)
+            self._settings.record(self.store, self._subject, self.request.keep_work, self._track.seed)

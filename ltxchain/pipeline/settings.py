@@ -14,11 +14,11 @@ class Settings:
     attention: list[str]  # kernels, the preferred one first
     compile: bool
 
-    def record(self, store: Store, subject: str, keep: bool) -> None:
+    def record(self, store: Store, subject: str, keep: bool, seed: int) -> None:
         """`subject` identifies the model and the picture size that they were chosen for."""
         recorded = {**asdict(self.choices), "attention": self.attention, "compile": self.compile}
         earlier = store.manifest()
-        store.write_manifest(Manifest(earlier.choices | {subject: recorded}, earlier.kept or keep))
+        store.write_manifest(Manifest(earlier.choices | {subject: recorded}, earlier.kept or keep, seed))
 
     @classmethod
     def recorded(cls, store: Store, subject: str) -> "Settings | None":

@@ -27,6 +27,7 @@ _RECENT = 4  # records kept in memory: enough to carry from one window to the ne
 class Manifest(NamedTuple):
     choices: dict[str, Any]  # by what they were made for
     kept: bool  # whether any render has asked to keep its work here
+    seed: int | None = None  # of the latest render
 
 
 class Store:
@@ -83,7 +84,7 @@ class Store:
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
             if (version := manifest["format_version"]) == FORMAT_VERSION:
-                return Manifest(dict(manifest["choices"]), bool(manifest["kept"]))
+                return Manifest(dict(manifest["choices"]), bool(manifest["kept"]), manifest.get("seed"))
         except (FileNotFoundError, NotADirectoryError):
             return Manifest({}, kept=False)
         except (OSError, ValueError, KeyError, TypeError):
