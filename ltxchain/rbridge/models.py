@@ -23,6 +23,10 @@ class Models:
         if name := next(iter(options), None):
             raise InputError(f"{name} cannot be given beside pipeline; give it to load_pipeline()", name)
         if handle["id"] not in self._open:  # It is new, or it was opened by a worker that has died.
+            if not Path(handle["folder"]).is_dir():  # to which its paths are relative
+                raise InputError(
+                    "pipeline was loaded in a folder that has gone. Call load_pipeline() again", "pipeline"
+                )
             self._close_last()
             with contextlib.chdir(handle["folder"]):
                 self._open[handle["id"]] = ltxchain.load(**handle["options"])

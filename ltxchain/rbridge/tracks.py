@@ -41,6 +41,16 @@ def track_of_shots(shots: Rows, fields: dict[str, Any], argument: str) -> Track:
         return Track(shots=shots, **with_tables(fields))
 
 
+def track_with(given: object, fields: dict[str, Any]) -> Track:
+    """From the argument `track`, and the settings beside it, which only a data frame lacks."""
+    if isinstance(given, Rows):
+        return track_of_shots(given, fields, "track")
+    track = track_of(given, "track")
+    if name := next(iter(fields), None):
+        raise InputError(f"{name} is not an argument beside a script or a list; put a track's settings in that", name)
+    return track
+
+
 def with_tables(fields: dict[str, Any]) -> dict[str, Any]:
     """A lone named list, such as list(at = 2, image = "a.png"), is a table of one row."""
     return {name: [value] if name in _TABLES and isinstance(value, dict) else value for name, value in fields.items()}

@@ -21,7 +21,7 @@ from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.from_r import Rows
 from ltxchain.rbridge.models import Models
 from ltxchain.rbridge.pictures import pixel_array
-from ltxchain.rbridge.tracks import blaming_tables, track_of, track_of_shots, with_tables
+from ltxchain.rbridge.tracks import blaming_tables, track_of, track_of_shots, track_with, with_tables
 from ltxchain.track import values
 from ltxchain.track.track import Track, one_shot
 
@@ -57,6 +57,10 @@ class Verbs:
 
     def txt2vid(self, output: Any, prompt: Any = None, pipeline: Handle | None = None, **given: Any) -> RObject:
         options, fields = _split(given)
+        if isinstance(prompt, Path):  # which is how embeddings arrive
+            raise InputError("prompt must be text; give embeddings as connector_embeds", "prompt")
+        if isinstance(prompt, list) and not isinstance(prompt, Rows):
+            raise InputError("prompt must be text, and one string; give several shots as a data frame", "prompt")
         if isinstance(prompt, Rows):
             keep_work = fields.pop("keep_work", False)
             track = track_of_shots(prompt, fields, "prompt")
@@ -69,8 +73,9 @@ class Verbs:
             return _video(self.models.choose(pipeline, options).txt2vid(prompt, output, progress=self.report, **fields))
 
     def render_track(self, output: Any, track: object = None, pipeline: Handle | None = None, **given: Any) -> RObject:
-        _refuse_unknown(given, ["keep_work"])
-        (options, keep), checked = _split(given), track_of(track, "track")
+        options, fields = _split(given)
+        keep = {"keep_work": fields.pop("keep_work", True)}
+        checked = track_with(track, fields)
         return _video(self.models.choose(pipeline, options).render(checked, output, progress=self.report, **keep))
 
     def render_tracks(self, outputs: Any, tracks: Any = None, pipeline: Handle | None = None, **given: Any) -> RObject:
@@ -92,14 +97,11 @@ class Verbs:
 
     def plan_track(self, track: object = None, pipeline: Handle | None = None, **given: Any) -> RObject:
         options, fields = _split(given)
-        if isinstance(track, Rows):
-            checked = track_of_shots(track, fields, "track")
-        elif track is None:
+        if track is None:
             with blaming_tables("track"):
                 checked = one_shot(fields.pop("prompt", "any prompt"), **with_tables(fields))
         else:
-            _refuse_unknown(fields, [])
-            checked = track_of(track, "track")
+            checked = track_with(track, fields)
         plan = self.models.choose(pipeline, options).plan(checked) if pipeline else ltxchain.plan(checked, **options)
         return to_r.data_frame([plan.to_dict()])
 
@@ -128,6 +130,8 @@ class Verbs:
         try:
             sheet = _rebuilt(video).sheet(None if file is None else _path(file, "file"))
         except InputError as error:
+            if error.argument == "indices":
+                raise InputError("video no longer matches its file, which has been replaced", "video") from None
             error.argument = "file" if error.argument == "sheet" else error.argument
             raise
         return pixel_array(np.asarray(sheet))

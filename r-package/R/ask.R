@@ -7,6 +7,9 @@ ask <- function(verb, arguments = list(), pipeline = NULL, progress = FALSE) {
     arguments$pipeline <- pipeline_handle(pipeline)
   }
   force(arguments) # before the worker is chosen, since they may call it too
+  if (is.null(getwd())) {
+    abort("input", "The working directory no longer exists. Choose another with setwd().")
+  }
   worker <- ready_worker()
   dropped <- as.list(worker$dropped)
   call <- list(verb = verb, folder = getwd(), dropped = dropped)

@@ -27,9 +27,9 @@ install_ltxchain <- function(source, python = "python3") {
   stop_worker()
   private <- private_python()
   install_step(found, "venv", dirname(dirname(private)))
-  # Otherwise pip would keep an ltxchain from another source that has the same version number.
-  install_step(private, "pip", "uninstall", "--quiet", "--quiet", "--yes", "ltxchain")
   install_step(private, "pip", "install", requirement)
+  # Otherwise pip would keep an ltxchain from another source that has the same version number.
+  install_step(private, "pip", "install", "--quiet", "--force-reinstall", "--no-deps", requirement)
   withr::with_envvar(c(LTXCHAIN_PYTHON = private), start_worker())
   stop_worker()
   inform("ltxchain is installed in ", dirname(dirname(private)))
@@ -50,7 +50,9 @@ pip_requirement <- function(source) {
   if (is_string(source)) {
     if (grepl("^(git[+])?(https?|ssh|file)://", source)) {
       is_git <- !startsWith(source, "git+") && !endsWith(source, ".whl")
-      return(paste0("ltxchain[r] @ ", if (is_git) "git+", source))
+      url <- paste0(if (is_git) "git+", source)
+      # An older pip, such as 23.2, refuses a git URL that has no host.
+      return(paste0("ltxchain[r] @ ", sub("^git[+]file:///", "git+file://localhost/", url)))
     }
     if (grepl("^git@[^:/]+:", source)) {
       return(paste0("ltxchain[r] @ git+ssh://", sub(":", "/", source, fixed = TRUE)))

@@ -29,7 +29,8 @@
 #'   of [load_pipeline()]; that model then stays loaded until a call names another.
 #' @param seconds The length. The default is 5, or the soundtrack's.
 #' @param size `"768x512"` or `c(768, 512)`, width first. The default is the model's.
-#' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] applies.
+#' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] applies. A
+#'   render resumes only with its own seed, which a call to the same `output` shows.
 #' @param connector_embeds From [encode_prompt()], or a file of them, in place of `prompt`.
 #' @param pipeline From [load_pipeline()].
 #' @param progress Whether to show notices and progress bars.
@@ -71,7 +72,8 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NU
 #'   any of the settings of [txt2vid()] that apply to a whole track. Its default seed is 0.
 #' @param tracks The paths of scripts, or a list of tracks. All are checked before any is rendered.
 #' @param outputs A file for each track. By default, new files in [tempdir()].
-#' @param ... `keep_work = FALSE` removes the finished chunks after a success. Without a `pipeline`,
+#' @param ... `keep_work = FALSE` removes the finished chunks after a success. Beside a data frame,
+#'   `render_track()` takes the track's settings, such as `size` and `seed`. Without a `pipeline`,
 #'   also `model` and the other options of [load_pipeline()].
 #' @inheritParams txt2vid
 #' @return `render_track()` gives an [ltxchain_video], and `render_tracks()` a list of them. A track
@@ -100,9 +102,16 @@ render_track <- function(track, output = NULL, ..., pipeline = NULL, progress = 
 #' @rdname render_track
 #' @export
 render_tracks <- function(tracks, outputs = NULL, ..., pipeline = NULL, progress = TRUE) {
+  if (is.data.frame(tracks)) {
+    abort("input", "tracks must be a list; a data frame is one track", argument = "tracks")
+  }
   if (is_absent(outputs)) outputs <- temporary_videos(max(length(tracks), 1))
   arguments <- list(tracks = unname(tracks), outputs = outputs, ...)
-  videos <- ask("render_tracks", arguments, pipeline, progress)
+  videos <- withCallingHandlers(
+    ask("render_tracks", arguments, pipeline, progress),
+    interrupt = function(...) advise_resuming(outputs, argument = "outputs"),
+    ltxchain_worker_error = function(...) advise_resuming(outputs, argument = "outputs")
+  )
   names(videos) <- names(tracks)
   for (n in which(vapply(videos, inherits, logical(1), "error"))) {
     warn(paste0("Track ", n, " failed: ", conditionMessage(videos[[n]])))
@@ -119,10 +128,10 @@ temporary_videos <- function(count) {
 }
 
 # Either may have been chosen here, and the finished chunks are of no use without both.
-advise_resuming <- function(output, seed = NULL) {
+advise_resuming <- function(output, seed = NULL, argument = "output") {
   inform(
-    "To go on from the finished chunks, call it again with output = ",
-    encodeString(as.character(output), quote = "\""),
+    "To go on from the finished chunks, call it again with ", argument, " = ",
+    deparse1(as.character(output)),
     if (!is.null(seed)) paste(" and seed =", format(seed, scientific = FALSE)), "."
   )
 }

@@ -32,7 +32,7 @@ contact_sheet <- function(video, file = NULL) {
   if (!inherits(video, "ltxchain_video")) {
     abort("input", "video must come from txt2vid() or render_track()", argument = "video")
   }
-  invisible(intensities(ask("contact_sheet", list(video = unclass(video), file = file))))
+  invisible(intensities(ask("contact_sheet", list(video = sheet_fields(video), file = file))))
 }
 
 #' @rdname ltxchain_video
@@ -71,7 +71,7 @@ knit_print.ltxchain_video <- function(x, ...) { # nolint: object_name_linter.
     return(print(x))
   }
   # Fenced, so that pandoc does not read the file's name as Markdown.
-  html <- ask("knit_print", list(video = unclass(x)))
+  html <- ask("knit_print", list(video = sheet_fields(x)))
   knitr::asis_output(paste0("\n```{=html}\n", html, "\n```\n"))
 }
 
@@ -92,6 +92,12 @@ read_frames <- function(video, frames = seq_len(video$frames)) {
     abort("input", "frames must be given when video is a path, as in 1:10", argument = "frames")
   }
   intensities(ask("read_frames", list(video = video, frames = frames)))
+}
+
+# Only what a sheet or a player needs, since users add fields and columns of any class.
+sheet_fields <- function(video) {
+  fields <- unclass(video)[c("path", "frames", "fps", "width", "height", "seed", "precision")]
+  c(fields, list(chunks = video$chunks[c("start", "end")]))
 }
 
 intensities <- function(raw) {

@@ -17,7 +17,9 @@ current_worker <- function() {
 # A worker that is alive, idle and up to date with R's environment variables.
 ready_worker <- function() {
   worker <- current_worker()
-  if (!is.null(worker) && identical(worker$settings, worker_settings())) {
+  # In a long session, the system may have cleaned its temporary folder away.
+  is_usable <- !is.null(worker) && dir.exists(worker$folder)
+  if (is_usable && identical(worker$settings, worker_settings())) {
     finish_stopping(worker)
     if (worker$process$is_alive()) {
       return(worker)

@@ -15,7 +15,8 @@ any of the settings of \code{\link[=txt2vid]{txt2vid()}} that apply to a whole t
 
 \item{output}{An \code{.mp4} file, or a lossless \code{.mkv}. By default, a new file in \code{\link[=tempdir]{tempdir()}}.}
 
-\item{...}{\code{keep_work = FALSE} removes the finished chunks after a success. Without a \code{pipeline},
+\item{...}{\code{keep_work = FALSE} removes the finished chunks after a success. Beside a data frame,
+\code{render_track()} takes the track's settings, such as \code{size} and \code{seed}. Without a \code{pipeline},
 also \code{model} and the other options of \code{\link[=load_pipeline]{load_pipeline()}}.}
 
 \item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}.}

@@ -30,7 +30,8 @@ of \code{\link[=load_pipeline]{load_pipeline()}}; that model then stays loaded u
 
 \item{size}{\code{"768x512"} or \code{c(768, 512)}, width first. The default is the model's.}
 
-\item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} applies.}
+\item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} applies. A
+render resumes only with its own seed, which a call to the same \code{output} shows.}
 
 \item{connector_embeds}{From \code{\link[=encode_prompt]{encode_prompt()}}, or a file of them, in place of \code{prompt}.}
 

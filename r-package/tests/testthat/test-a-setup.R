@@ -41,9 +41,28 @@ test_that("a source is a checkout, a wheel or a git URL, and never a bare name",
   file.create("ltxchain/pyproject.toml", "a.whl")
   expect_input_error(install_ltxchain("ltxchain", python = "no-such-python"), "python")
   sources <- c("ltxchain", "a.whl", "https://example.org/a.git@v1", "git@example.org:a/b.git")
+  expect_identical(pip_requirement("file:///a/b"), "ltxchain[r] @ git+file://localhost/a/b")
   expect_identical(unname(vapply(sources, pip_requirement, "")), c(
     paste0(normalizePath(sources[1:2]), "[r]"),
     "ltxchain[r] @ git+https://example.org/a.git@v1",
     "ltxchain[r] @ git+ssh://git@example.org/a/b.git"
   ))
+})
+
+test_that("an install that fails leaves the earlier one in place", {
+  skip_without_python()
+  skip_on_os("windows")
+  withr::local_envvar(R_USER_DATA_DIR = withr::local_tempdir(), PIP_NO_INDEX = "1")
+  venv <- dirname(dirname(private_python()))
+  python("import sys, venv; venv.create(sys.argv[1], symlinks=True)", venv)
+  earlier <- file.path(Sys.glob(file.path(venv, "lib/*/site-packages")), "ltxchain-0.1.0.dist-info")
+  dir.create(earlier)
+  writeLines(c("Name: ltxchain", "Version: 0.1.0"), file.path(earlier, "METADATA"))
+  writeLines("ltxchain-0.1.0.dist-info/METADATA,,", file.path(earlier, "RECORD"))
+  expect_output(expect_error(
+    install_ltxchain("file:///no/such/ltxchain-0.1.0-py3-none-any.whl", find_python()),
+    "pip failed",
+    class = "ltxchain_setup_error"
+  ))
+  expect_true(file.exists(file.path(earlier, "METADATA")))
 })

@@ -9,6 +9,12 @@ test_that("a script and a list give the same film, and a second render reuses it
   expect_false(dir.exists(paste0(scripted$path, ".work")))
 })
 
+test_that("a data frame takes its settings beside it", {
+  shots <- data.frame(prompt = red, frames = 9)
+  video <- render(render_track, shots, mkv(), size = "64x64", seed = 1)
+  expect_identical(read_frames(video), pixels())
+})
+
 test_that("several tracks render in one call", {
   tracks <- list(a = write_script(), b = data.frame(prompt = blue, frames = 17))
   outputs <- c(mkv(), mkv())

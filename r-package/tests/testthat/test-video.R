@@ -53,3 +53,16 @@ test_that("a video plays in HTML, and its name stays text", {
   expect_match(html, "*a* &amp; b.mp4", fixed = TRUE, all = FALSE)
   expect_match(knit("md_document"), "9 frames in 1 chunk", all = FALSE)
 })
+
+test_that("a result that its user has annotated gives the same sheet", {
+  plain <- annotated <- clip()
+  annotated$note <- Sys.time()
+  annotated$chunks$when <- Sys.Date()
+  expect_identical(contact_sheet(annotated), contact_sheet(plain))
+})
+
+test_that("a result whose file was replaced by a shorter one says so", {
+  longer <- clip(frames = 17)
+  clip(output = longer$path)
+  expect_input_error(contact_sheet(longer), "video", "replaced")
+})

@@ -65,6 +65,16 @@ test_that("starting a worker leaves R's generator alone, and a dead one is repla
   expect_message(expect_input_error(txt2vid(red, seconds = 0), "seconds"), "had ended")
 })
 
+test_that("folders that vanish under the session give no raw error", {
+  skip_without_python()
+  skip_on_os("windows")
+  unlink(ready_worker()$folder, recursive = TRUE)
+  expect_input_error(txt2vid(red, seconds = 0), "seconds")
+  withr::local_dir(withr::local_tempdir())
+  unlink(getwd(), recursive = TRUE)
+  expect_error(txt2vid(red), "working directory", class = "ltxchain_input_error")
+})
+
 test_that("a worker killed in a render gives a clear error, and the next call resumes", {
   skip_on_os("windows")
   demo()
