@@ -19,13 +19,13 @@ def run(bench: Bench) -> Iterator[Figures]:
     warm_up = "one window and eight more frames of each variant, which also loads the weights"
     yield setting(shape, clip, f"{warm_up}; the whole track where ours is compiled")
 
-    def against_peer(pipe: Pipeline, stages: int = 1, passes: int = 0, compiled: bool = False) -> Figures:
+    def against_peer(pipe: Pipeline, stages: int = 1, passes: int = 0) -> Figures:
         sides = {
             "ours": partial(ours.render, pipe, clip, bench.folder, stages=stages),
             "peer": partial(peer.render, clip, bench.folder, stages),
         }
         warm_ups = [partial(side, frames=clip.window + 8) for side in sides.values()]
-        if compiled:  # Each shape is compiled, and the last window has one more audio latent than the others.
+        if ours.is_compiled(pipe):  # once for each shape, and the last window has one more audio latent
             warm_ups[0] = sides["ours"]
         return timing.versus(bench.alternate(sides, warm_ups, passes))
 
@@ -36,12 +36,10 @@ def run(bench: Bench) -> Iterator[Figures]:
         if ours.has_own_attention(pipe):
             with ours.pytorchs_attention():
                 yield {"same_attention": against_peer(pipe)}
-        yield {
-            "compiled": against_peer(ours.reconfigure(pipe, compile=True), compiled=True) if on_gpu else NOT_MEASURED
-        }
+        yield {"compiled": against_peer(ours.reconfigure(pipe, compile=True)) if on_gpu else NOT_MEASURED}
     for precision in ("int8", "fp8"):  # the peer stays unquantised
         if not bench.has_8_bits:
             yield {precision: NEEDS_BF16}
             continue
         with bench.load(shape, precision, compile=on_gpu) as pipe:
-            yield {precision: against_peer(pipe, compiled=on_gpu)}
+            yield {precision: against_peer(pipe)}

@@ -52,6 +52,10 @@ def reconfigure(pipe: Pipeline, **options: Any) -> Pipeline:
     return pipe
 
 
+def is_compiled(pipe: Pipeline) -> bool:
+    return bool(pipe._studio.options.compile)
+
+
 def has_own_attention(pipe: Pipeline) -> bool:
     return pipe._studio.device.is_cpu and cpu_attention.SUITS_THIS_CPU
 
@@ -99,7 +103,7 @@ def stepping(pipe: Pipeline, clip: Clip, blocks: bool = True) -> Iterator[Callab
     audio_mask = (torch.arange(len(audio)) >= round(clip.overlap / FPS * 25)).float()
     here, widths = studio.device.torch, (config.cross_attention_dim, config.audio_cross_attention_dim)
     state = video_tokens(video).to(here), audio_tokens(audio).to(here)
-    run_block = studio.compiled_block() if studio.options.compile else transformer.run_block
+    run_block = studio.compiled_block() if is_compiled(pipe) else transformer.run_block
 
     with boarded(pipe, clip, "denoise") as stream:
         network, pieces = studio.placement.network("transformer"), studio.placement.plan.choices.piece_tokens

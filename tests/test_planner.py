@@ -91,7 +91,7 @@ def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
     plan = replace(roomy, machine=replace(roomy.machine, pinnable=4 * GIB)).plan(job())
     blocks = streaming_order(plan.tiers["transformer"][1:])
     assert blocks[:10] == ["pinned"] * 10
-    assert set(blocks[11:]) == {"pageable"}
+    assert {plan.tiers["transformer"][0], *blocks[11:]} == {"pageable"}
     assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_VISITS, "projections"}
     assert plan.host_bytes["pinned"] <= 4 * GIB
 

@@ -74,14 +74,17 @@ class Verbs:
 
     def render_track(self, output: Any, track: object = None, pipeline: Handle | None = None, **given: Any) -> RObject:
         options, fields = _split(given)
-        keep = {"keep_work": fields.pop("keep_work", True)}
+        keep_work = fields.pop("keep_work", True)
         checked = track_with(track, fields)
-        return _video(self.models.choose(pipeline, options).render(checked, output, progress=self.report, **keep))
+        chosen = self.models.choose(pipeline, options)
+        return _video(chosen.render(checked, output, keep_work=keep_work, progress=self.report))
 
     def render_tracks(self, outputs: Any, tracks: Any = None, pipeline: Handle | None = None, **given: Any) -> RObject:
         _refuse_unknown(given, ["keep_work"])
         if isinstance(tracks, Rows) or not tracks:
-            raise InputError("tracks must be the paths of scripts, or a list of tracks", "tracks")
+            raise InputError(
+                "tracks must be the paths of scripts, or a list of tracks; a data frame is one track", "tracks"
+            )
         tracks, outputs = _several(tracks), [_path(output, "outputs") for output in _several(outputs)]
         if len(set(outputs)) != len(tracks) or len(outputs) != len(tracks):
             raise InputError(f"outputs must name a different file for each of the {len(tracks)} tracks", "outputs")

@@ -55,11 +55,7 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NU
     prompt = prompt, output = output, seconds = seconds, size = size, seed = seed,
     connector_embeds = connector_embeds, ...
   )
-  withCallingHandlers(
-    ask("txt2vid", arguments, pipeline, progress),
-    interrupt = function(...) advise_resuming(output, seed),
-    ltxchain_worker_error = function(...) advise_resuming(output, seed)
-  )
+  resumable(ask("txt2vid", arguments, pipeline, progress), output, seed)
 }
 
 #' Render scripts
@@ -92,25 +88,19 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NU
 #' @export
 render_track <- function(track, output = NULL, ..., pipeline = NULL, progress = TRUE) {
   if (is_absent(output)) output <- temporary_videos(1)
-  withCallingHandlers(
-    ask("render_track", list(track = track, output = output, ...), pipeline, progress),
-    interrupt = function(...) advise_resuming(output),
-    ltxchain_worker_error = function(...) advise_resuming(output)
-  )
+  arguments <- list(track = track, output = output, ...)
+  resumable(ask("render_track", arguments, pipeline, progress), output)
 }
 
 #' @rdname render_track
 #' @export
 render_tracks <- function(tracks, outputs = NULL, ..., pipeline = NULL, progress = TRUE) {
-  if (is.data.frame(tracks)) {
-    abort("input", "tracks must be a list; a data frame is one track", argument = "tracks")
-  }
   if (is_absent(outputs)) outputs <- temporary_videos(max(length(tracks), 1))
-  arguments <- list(tracks = unname(tracks), outputs = outputs, ...)
-  videos <- withCallingHandlers(
-    ask("render_tracks", arguments, pipeline, progress),
-    interrupt = function(...) advise_resuming(outputs, argument = "outputs"),
-    ltxchain_worker_error = function(...) advise_resuming(outputs, argument = "outputs")
+  unlabelled <- if (is.data.frame(tracks)) tracks else unname(tracks)
+  arguments <- list(tracks = unlabelled, outputs = outputs, ...)
+  videos <- resumable(
+    ask("render_tracks", arguments, pipeline, progress), outputs,
+    argument = "outputs"
   )
   names(videos) <- names(tracks)
   for (n in which(vapply(videos, inherits, logical(1), "error"))) {
@@ -127,11 +117,14 @@ temporary_videos <- function(count) {
   tempfile(rep("ltxchain-", count), tempdir(check = TRUE), ".mp4")
 }
 
-# Either may have been chosen here, and the finished chunks are of no use without both.
-advise_resuming <- function(output, seed = NULL, argument = "output") {
-  inform(
-    "To go on from the finished chunks, call it again with ", argument, " = ",
-    deparse1(as.character(output)),
-    if (!is.null(seed)) paste(" and seed =", format(seed, scientific = FALSE)), "."
-  )
+# If `render` is cut off, names its output and seed: either may have been chosen here.
+resumable <- function(render, output, seed = NULL, argument = "output") {
+  advise <- function(...) {
+    inform(
+      "To go on from the finished chunks, call it again with ", argument, " = ",
+      deparse1(as.character(output)),
+      if (!is.null(seed)) paste(" and seed =", format(seed, scientific = FALSE)), "."
+    )
+  }
+  withCallingHandlers(render, interrupt = advise, ltxchain_worker_error = advise)
 }

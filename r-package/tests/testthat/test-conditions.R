@@ -2,7 +2,7 @@ test_that("errors name the R argument", {
   expect_input_error(clip(frames = NULL, seconds = -1), "seconds", "not -1$")
   expect_input_error(clip(frames = NULL, seconds = NaN), "seconds", "not nan$")
   expect_input_error(clip(frames = NULL, seconds = Sys.Date()), "seconds", "class 'Date'")
-  expect_input_error(clip(c(red, blue)), "prompt", "several shots as a data frame")
+  expect_input_error(clip(c(red, blue)), "prompt", "must be text.*several shots as a data frame")
   expect_input_error(clip(encode_prompt(demo(), red, progress = FALSE)), "prompt", "connector_emb")
   expect_input_error(plan_track(red, seconds = 3, model = "demo"), "track", "must end in .toml")
   expect_input_error(render_track(write_script(), seed = 3), "seed", "beside a script")
