@@ -7,7 +7,7 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	RPY2_CFFI_MODE=ABI $(BIN)/python -m pip install --quiet -c constraints.txt -e '.[r,dev]'
+	RPY2_CFFI_MODE=ABI $(BIN)/python -m pip install --quiet -c constraints.txt -e '.[r,storyboard,dev]'
 	touch $@
 
 demo: setup
