@@ -27,12 +27,12 @@ def check_image(path: Path) -> None:
     _load(path)
 
 
-def read_image(path: Path, size: Size) -> Pixels:
+def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
     """The image as the model expects a given frame: lightly compressed, then filling `size`."""
     image = _as_shown(_load(path), path)
     warn_if_small(path, image.size, size)
     image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
-    return fill(_through_h264(np.asarray(image)), size)
+    return fill(_through_h264(np.asarray(image), crf), size)
 
 
 def fill(pixels: Pixels, size: Size) -> Pixels:
@@ -107,14 +107,14 @@ def _in_srgb(image: Image.Image, profile: bytes, path: Path) -> Image.Image:
     return transform.apply(image.convert(mode))
 
 
-def _through_h264(pixels: Pixels) -> Pixels:
+def _through_h264(pixels: Pixels, crf: int) -> Pixels:
     """The model learnt from compressed video, and tends to hold a pristine picture still."""
     height, width, _ = pixels.shape
     even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")  # 4:2:0 needs even sides.
     encoder = av.CodecContext.create("libx264", "w")
     encoder.height, encoder.width, _ = even.shape
     encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1), Fraction(1)
-    encoder.options = {"crf": "33", "preset": "veryfast", "threads": "1"}
+    encoder.options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
     [packet] = encoder.encode(av.VideoFrame.from_ndarray(even, "rgb24")) + encoder.encode(None)
     decoder = av.CodecContext.create("h264", "r")
     [frame] = decoder.decode(packet) + decoder.decode(None)

@@ -21,3 +21,8 @@ def quote(value: object) -> str:
 def printable(text: str) -> str:
     """With control codes escaped, so that a terminal shows them and does not obey them."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def one_line(text: str) -> str:
+    """Printable, with newlines escaped too, so that a file's name cannot pass for a line of its own."""
+    return printable(text).replace("\n", "\\n")

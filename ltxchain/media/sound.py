@@ -30,9 +30,15 @@ def delivery_rate(path: Path) -> int:
     return rate if rate in _DELIVERED_RATES else 48_000
 
 
-def sound_seconds(path: Path) -> Fraction:
-    """The decoded length. Headers only estimate it, and for some MP3 files are out by many seconds."""
-    return sum((Fraction(frame.samples, frame.sample_rate) for frame in _decoded(path)), Fraction(0))
+def sound_seconds(path: Path, limit: Fraction | float | None = None) -> Fraction:
+    """The decoded length, since headers only estimate it. Reading stops at the first length over `limit`."""
+    seconds = Fraction(0)
+    with closing(_decoded(path)) as frames:
+        for frame in frames:
+            seconds += Fraction(frame.samples, frame.sample_rate)
+            if limit is not None and seconds > limit:
+                break
+    return seconds
 
 
 def read_sound(path: Path, rate: int) -> Iterator[Samples]:
