@@ -10,9 +10,9 @@ import ltxchain
 from benchmarks.random_model import write_model
 from benchmarks.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
 from benchmarks.timing import Timing, Variant, alternate
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.model.tensor_file import content_hash
 
 NOT_MEASURED = "not measured"
 NEEDS_BF16 = f"{NOT_MEASURED}: 8-bit models compute in bf16, which this CPU only emulates"

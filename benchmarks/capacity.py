@@ -10,10 +10,10 @@ from benchmarks.random_model import PROMPT, write_model
 from benchmarks.shapes import REAL, Clip
 from ltxchain import NotEnoughMemoryError, Pipeline
 from ltxchain.memory.budget import GIB
+from ltxchain.options import Options
 from ltxchain.pipeline.forecast import forecast
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.options import Options
 from ltxchain.pipeline.studio import open_catalogue
+from ltxchain.placement.machine import Machine
 from ltxchain.track.track import one_shot
 
 _CARDS = 8, 12, 16, 24  # GiB

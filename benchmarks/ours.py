@@ -15,16 +15,16 @@ from benchmarks.random_model import PROMPT
 from benchmarks.shapes import FPS, Clip
 from benchmarks.timing import Sample, check_video, phased, timed
 from ltxchain import Pipeline
+from ltxchain.checkpoint.modules import Network
+from ltxchain.memory.phases import Phases
 from ltxchain.memory.products import compute_dtype
 from ltxchain.model import cpu_attention, kernels, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, video_tokens
-from ltxchain.model.modules import Network
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.placement import Placement
-from ltxchain.pipeline.planner import Job, Planner
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.placement import Placement
+from ltxchain.placement.planner import Job, Planner
+from ltxchain.progress import Progress
 from ltxchain.render.decode import to_uint8
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress
 from ltxchain.track.windows import Geometry, latent_of
 
 SIGMA = 0.725  # of the step that is measured

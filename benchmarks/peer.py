@@ -28,15 +28,15 @@ from benchmarks.ours import SIGMA, noise
 from benchmarks.random_model import PROMPT
 from benchmarks.shapes import FPS, Clip
 from benchmarks.timing import Sample, check_video, phased, timed
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
+from ltxchain.memory.phases import Phases
 from ltxchain.memory.products import compute_dtype
 from ltxchain.model.audio_codec import DECODER_RATE
-from ltxchain.model.checkpoint import Checkpoint
-from ltxchain.model.modules import Network
-from ltxchain.model.tensor_file import TensorFile
-from ltxchain.pipeline.machine import CONTEXT_BYTES
-from ltxchain.render.phases import Phases
+from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.track.windows import latent_of
 
 _UNGUIDED = {

@@ -4,8 +4,8 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ltxchain.checkpoint.configs import Config
 from ltxchain.demo import configs as demo
-from ltxchain.model.configs import Config
 from ltxchain.track.windows import PIXELS_PER_LATENT, latent_of
 
 FPS = 24

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.request import PathLike, Request, refuse_clashes, track_to_plan
+from ltxchain.options import Options
+from ltxchain.request import PathLike, Request, refuse_clashes, track_to_plan
 from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
     from ltxchain.pipeline.batch import Outcome
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.render.progress import Report
+    from ltxchain.progress import Report
     from ltxchain.render.result import Video
 
 
@@ -49,8 +49,8 @@ def txt2vid(
     request = Request.of_prompt(prompt, output, **fields)
     refuse_clashes([request])
     from ltxchain.pipeline.batch import render_one
+    from ltxchain.pipeline.processes import Team
     from ltxchain.pipeline.studio import Studio
-    from ltxchain.pipeline.team import Team
 
     with closing(Studio(options)) as studio:
         return render_one(studio, Team(), request, progress)
@@ -66,8 +66,8 @@ def plan(track: Track | PathLike | None = None, **arguments: Any) -> "Plan":
     track = track_to_plan(track, fields)
     from ltxchain.memory.device import Device
     from ltxchain.pipeline.forecast import forecast
-    from ltxchain.pipeline.machine import Machine
     from ltxchain.pipeline.studio import open_catalogue
+    from ltxchain.placement.machine import Machine
 
     # The card that is planned for need not be here.
     device = Device(None if options.vram and str(options.device).startswith("cuda") else options.device)

@@ -1,21 +1,47 @@
 """What ltxchain raises and warns of. Every message names the cause, the numbers and the remedy."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 
 class LtxchainError(Exception):
     """A render failed. Finished chunks stay in its work folder."""
 
 
-class InputError(LtxchainError, ValueError):
-    """A request, a script or a file is wrong. `argument` names the argument at fault, if there is one."""
+class Place(NamedTuple):
+    """Where in a track a mistake is. At the top level, `table` and `row` are None."""
 
-    def __init__(self, message: str, argument: str | None = None) -> None:
+    table: str | None  # "shot", "keyframe" or "retake"
+    row: int | None  # from 1
+    key: str | None
+
+
+class InputError(LtxchainError, ValueError):
+    """A request, a script or a file is wrong. `argument` names the argument at fault, if there is one.
+
+    A mistake in a track also has its `place`, the `problem` without that place, and perhaps the `suggestion` of a key
+    that was meant. An error for several has those of the first, and lists them all in `mistakes`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        argument: str | None = None,
+        *,
+        place: Place | None = None,
+        problem: str | None = None,
+        suggestion: str | None = None,
+        mistakes: Sequence["InputError"] = (),
+    ) -> None:
         super().__init__(message)
         self.argument = argument
+        self.place = place
+        self.problem = problem or message
+        self.suggestion = suggestion
+        self.mistakes = tuple(mistakes)
 
 
 class NotEnoughMemoryError(LtxchainError, MemoryError):

@@ -13,10 +13,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from ltxchain.model.locations import MODELS
-from ltxchain.model.modules import build
-from ltxchain.model.names import official_name
-from ltxchain.model.tensor_file import DTYPES, encode_header
+from ltxchain.checkpoint.locations import MODELS
+from ltxchain.checkpoint.modules import build
+from ltxchain.checkpoint.names import official_name
+from ltxchain.checkpoint.tensor_file import DTYPES, encode_header
 
 DATA = Path(__file__).parent / "data"
 REAL = DATA / "ltx23"

@@ -6,7 +6,7 @@ import signal
 import torch
 
 import ltxchain
-from ltxchain.model.checkpoint import Checkpoint
+from ltxchain.checkpoint.checkpoint import Checkpoint
 
 Checkpoint("demo")["gemma"]  # imports the model classes
 

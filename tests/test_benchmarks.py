@@ -16,9 +16,9 @@ from benchmarks.bench import NOT_MEASURED, Bench
 from benchmarks.peer import Peer
 from benchmarks.random_model import PROMPT, write_model
 from benchmarks.shapes import REAL, TINY, TINY_CLIP
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.model.checkpoint import Checkpoint
 
 CPU = Device("cpu")
 

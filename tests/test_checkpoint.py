@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.model.checkpoint import Checkpoint, translate
+from ltxchain.checkpoint.checkpoint import Checkpoint, translate
 from tests.checkpoints import DEMO, REAL, edited_demo, read_table
 from tests.outputs import RED
 

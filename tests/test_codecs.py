@@ -5,8 +5,9 @@ import json
 import pytest
 import torch
 
-from ltxchain.model import audio_codec, configs, video_codec
-from ltxchain.model.modules import build
+from ltxchain.checkpoint import configs
+from ltxchain.checkpoint.modules import build
+from ltxchain.model import audio_codec, video_codec
 from ltxchain.render.decode import to_uint8
 from tests.checkpoints import REAL
 

@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import load_file
 
 import ltxchain
+from ltxchain.memory.phases import Phases
 from ltxchain.model import audio_codec, embeds, sampler, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, given, video_tokens
-from ltxchain.pipeline.planner import Job
+from ltxchain.placement.planner import Job
+from ltxchain.progress import Progress
 from ltxchain.render import chain
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress
 from ltxchain.track.windows import Geometry
 from tests.checkpoints import CONFORMANCE, MANIFEST, formula
 

@@ -8,10 +8,10 @@ import pytest
 import torch
 from torch import nn
 
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.demo import latents, recipe, scenes, text, windows
 from ltxchain.demo.__main__ import main
 from ltxchain.demo.fitting import Run, fit
-from ltxchain.model.checkpoint import Checkpoint
 
 BUNDLED = Path(scenes.__file__).parent / "weights"
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 import ltxchain
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
+from ltxchain.memory.phases import Phases
 from ltxchain.model import costs
-from ltxchain.model.checkpoint import Checkpoint
-from ltxchain.pipeline.machine import CARD_ROOM
-from ltxchain.pipeline.planner import Job
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress
+from ltxchain.placement.machine import CARD_ROOM
+from ltxchain.placement.planner import Job
+from ltxchain.progress import Progress
 from ltxchain.track.windows import Geometry
 from tests import media_files
 from tests.weightless import LONGEST_PROMPT, MACHINES, peaks_of, weightless

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import ltxchain
+from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.model import sampler
-from ltxchain.model.tensor_file import Stored
-from ltxchain.pipeline.machine import CARD_ROOM, CONTEXT_BYTES
+from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
 from tests import weightless
 from tests.outputs import RED, frames_of, same, sound_of
 

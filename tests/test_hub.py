@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import constants, hf_api
 
 import ltxchain
-from ltxchain.model import locations
+from ltxchain.checkpoint import locations
 from tests.checkpoints import DEMO
 from tests.outputs import RED, SMALL, same
 

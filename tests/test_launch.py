@@ -13,12 +13,12 @@ import torch
 
 import ltxchain
 from ltxchain.memory.device import Device
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.planner import Job, Planner
-from ltxchain.pipeline.sharing import plan_share
+from ltxchain.options import Options
+from ltxchain.pipeline.processes import Team
 from ltxchain.pipeline.studio import open_catalogue
-from ltxchain.pipeline.team import Team
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.planner import Job, Planner
+from ltxchain.placement.sharing import plan_share
 from ltxchain.track.windows import Geometry
 from tests.outputs import BLUE, GREEN, RED, SMALL
 

@@ -11,8 +11,8 @@ import torch
 import ltxchain
 from ltxchain.errors import LtxchainWarning, NotEnoughMemoryError
 from ltxchain.model import sampler, text
-from ltxchain.pipeline import machine
-from ltxchain.pipeline.placement import Placement
+from ltxchain.placement import machine
+from ltxchain.placement.placement import Placement
 from tests import media_files, second_device
 from tests.outputs import BLUE, RED, frames_of, same, sound_of
 

@@ -9,18 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ltxchain
+from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.cli.tables import plan_summary
 from ltxchain.memory import budget
 from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.memory.streaming import streaming_order
-from ltxchain.model.tensor_file import Stored
-from ltxchain.pipeline import machine
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.planner import TEXT_VISITS, Choices, Job, Planner
-from ltxchain.pipeline.refusal import refusal
+from ltxchain.options import Options
 from ltxchain.pipeline.studio import open_catalogue
+from ltxchain.placement import machine
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.planner import TEXT_VISITS, Choices, Job, Planner
+from ltxchain.placement.refusal import refusal
 from ltxchain.track.windows import Geometry
 
 

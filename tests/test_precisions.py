@@ -6,12 +6,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
+from ltxchain.checkpoint import cache
 from ltxchain.errors import LtxchainError, LtxchainWarning
 from ltxchain.memory import products
 from ltxchain.memory.device import Device
 from ltxchain.memory.quantised import LAYERS, Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
-from ltxchain.model import cache
-from ltxchain.model.weights import Weights
+from ltxchain.placement.weights import Weights
 from tests.checkpoints import edited_demo
 from tests.outputs import RED, colours, frames_of, reused, same
 
@@ -202,7 +202,7 @@ def test_a_pipeline_changes_precision_to_resume_a_work_folder(tmp_path):
     with ltxchain.load("demo", device="cpu") as pipe:
         other = pipe.txt2vid(RED, tmp_path / "other.mkv", frames=9, **short)
         resumed = pipe.txt2vid(RED, tmp_path / "begun.mkv", frames=33, **short)
-        held = {loaded.weights.precision for loaded in pipe._studio.placement._loader.loaded.values()}
+        held = {loaded.weights.precision.name for loaded in pipe._studio.placement._loader.loaded.values()}
     assert (other.precision != "nf4", resumed.precision, reused(resumed)[0]) == (True, "nf4", True)
     assert same(resumed, expected)
     assert held == {"nf4", "bf16"}

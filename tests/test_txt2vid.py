@@ -153,7 +153,7 @@ def test_foreign_or_damaged_embeddings_are_refused(demo, tmp_path):
     ],
 )
 def test_bad_input_is_one_line_before_anything_loads(tmp_path, monkeypatch, arguments, argument):
-    monkeypatch.setattr("ltxchain.model.weights.Weights.stage", None)
+    monkeypatch.setattr("ltxchain.placement.weights.Weights.stage", None)
     with pytest.raises(ltxchain.InputError) as refusal:
         ltxchain.txt2vid(**{"prompt": RED, "output": tmp_path / "a.mp4", "model": "demo"} | arguments)
     assert refusal.value.argument == argument

@@ -12,12 +12,12 @@ from unittest import mock
 import pytest
 
 import ltxchain
+from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model import sampler, transformer
 from ltxchain.model.denoiser import Denoiser
-from ltxchain.model.tensor_file import Stored
-from ltxchain.pipeline.machine import CARD_ROOM
+from ltxchain.placement.machine import CARD_ROOM
 from tests import second_device
 from tests.checkpoints import write_real_headers, write_sparse
 
@@ -40,7 +40,7 @@ def weightless(files, card, precision, every_block=False, **options):
         hollow_cache(patch, cache)
         patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
         patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
-        patch.setattr("ltxchain.pipeline.machine.spare_ram", lambda: 2**40)
+        patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
         patch.setattr("ltxchain.memory.products.check_products", lambda *_: None)
         patch.setattr("ltxchain.model.kernels.attention_kernels", lambda *_: ["default"])
         patch.setattr("ltxchain.render.decode.VideoWriter", lambda *_: _NoFile())
@@ -57,8 +57,8 @@ def weightless(files, card, precision, every_block=False, **options):
 def hollow_cache(patch, folder):
     """Nothing is quantised, and the cached files are sparse."""
     patch.setenv("LTXCHAIN_CACHE", str(folder))
-    patch.setattr("ltxchain.model.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
-    patch.setattr("ltxchain.model.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
+    patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
+    patch.setattr("ltxchain.checkpoint.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
 
 
 def peaks_of(video):

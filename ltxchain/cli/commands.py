@@ -14,8 +14,8 @@ from ltxchain.cli.outputs import output_paths
 from ltxchain.errors import InputError, LtxchainError
 
 if TYPE_CHECKING:
-    from ltxchain.pipeline.options import Options
-    from ltxchain.pipeline.request import Request
+    from ltxchain.options import Options
+    from ltxchain.request import Request
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -50,8 +50,8 @@ def generate(
     **flags: Any,
 ) -> None:
     """Render one prompt, at any length."""
-    from ltxchain.pipeline.options import Options
-    from ltxchain.pipeline.request import Request
+    from ltxchain.options import Options
+    from ltxchain.request import Request
 
     options, fields = Options.split(flags)
     request = Request.of_prompt(prompt, output, keep_work=keep_work, **fields)
@@ -69,8 +69,8 @@ def render(
     **flags: Any,
 ) -> None:
     """Render scripts. Run it again to resume, or after an edit: finished chunks are reused."""
-    from ltxchain.pipeline.options import Options
-    from ltxchain.pipeline.request import Request
+    from ltxchain.options import Options
+    from ltxchain.request import Request
 
     options, tracks, mistakes = Options.parse(**flags), [], []
     for script in scripts:
@@ -113,7 +113,7 @@ def doctor(json: Json = False, quiet: Quiet = False, **flags: Any) -> None:
 def _render(requests: "Sequence[Request]", options: "Options", sheets: Sequence[Path], json: bool, quiet: bool) -> None:
     from ltxchain.api import render_requests
     from ltxchain.media.sheet import check_sheet_path
-    from ltxchain.pipeline.request import refuse_clashes
+    from ltxchain.request import refuse_clashes
 
     sheets = [check_sheet_path(sheet) for sheet in sheets]
     refuse_clashes(requests, sheets)

@@ -17,7 +17,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def video_summary(video: "Video") -> str:
-    from ltxchain.render.progress import clock
+    from ltxchain.progress import clock
 
     seconds = Counter[str]()
     for phase in video.phases:
@@ -31,7 +31,7 @@ def video_summary(video: "Video") -> str:
 
 
 def plan_summary(plan: "Plan") -> str:
-    from ltxchain.render.progress import clock
+    from ltxchain.progress import clock
 
     chunks = [f"{chunk['start']}-{chunk['end']}{' (retake)' * chunk['retake']}" for chunk in plan.chunks]
     listed = chunks if len(chunks) <= 6 else [*chunks[:4], "...", chunks[-1]]

@@ -2,9 +2,9 @@
 
 import copy
 
+from ltxchain.checkpoint import configs as translate
+from ltxchain.checkpoint.modules import Network, build
 from ltxchain.demo.latents import CHANNELS
-from ltxchain.model import configs as translate
-from ltxchain.model.modules import Network, build
 
 Config = translate.Config
 

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from ltxchain.checkpoint.names import official_name
 from ltxchain.demo import configs, latents, text
-from ltxchain.model.names import official_name
 
 Weights = dict[str, Tensor]
 

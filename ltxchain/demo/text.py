@@ -12,11 +12,11 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.demo import configs, scenes
 from ltxchain.demo.fitting import Run, fit
 from ltxchain.model import text
 from ltxchain.model.attention import Rotation, attend, rms_norm, rotation
-from ltxchain.model.modules import Network
 
 _PROMPTS = 3000
 _SPECIAL = ["<pad>", "<eos>", "<bos>", "<unk>"]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.quantised import shared_input
 from ltxchain.model import cpu_attention
-from ltxchain.model.modules import Network
 
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ltxchain.model.modules import Network
+from ltxchain.checkpoint.modules import Network
 
 ENCODER_RATE = 16_000
 DECODER_RATE = 48_000

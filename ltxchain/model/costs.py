@@ -7,9 +7,10 @@ figures against a weightless run of the real shapes.
 import math
 from typing import NamedTuple
 
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.modules import Network
+from ltxchain.memory.precision import Precision
 from ltxchain.model import audio_codec, video_codec
-from ltxchain.model.modules import Network
-from ltxchain.model.text import TEXT_POSITIONS
 
 Grid = tuple[int, int]  # rows and columns of latents
 
@@ -22,21 +23,6 @@ class Arithmetic(NamedTuple):
 
     linear: int  # in the layers that quantising speeds up
     other: int
-
-
-class _LayerNeeds(NamedTuple):
-    attention: float  # copies of the hidden state
-    feed_forward: float  # copies of the piece that it is given
-    unpacking: int  # bytes for each weight of the layer at work
-
-
-_PLAIN = _LayerNeeds(4, 6, 0)
-_LAYER_NEEDS = {
-    "int8": _LayerNeeds(5.75, 13.5, 0),  # its products are 32-bit integers
-    "int8-weights": _LayerNeeds(4, 6, 2),
-    "fp8": _LayerNeeds(4.75, 11.5, 2),  # enough for cards with fp8 products, and for those that unpack
-    "nf4": _LayerNeeds(4, 6, 4),
-}
 
 
 def step_arithmetic(transformer: Network, video_tokens: int, audio_tokens: int) -> Arithmetic:
@@ -55,51 +41,51 @@ def decode_arithmetic(vae: Network, latents: int, grid: Grid) -> int:
 
 
 def denoise_bytes(
-    transformer: Network, frames: int, grid: Grid, audio_tokens: int, precision: str, piece_tokens: int | None
+    transformer: Network, frames: int, grid: Grid, audio_tokens: int, precision: Precision, piece_tokens: int | None
 ) -> int:
-    config, size, needs = transformer.config, _itemsize(precision), _LAYER_NEEDS.get(precision, _PLAIN)
+    config, size = transformer.config, precision.dtype.itemsize
     v, a, per_frame = config.cross_attention_dim, config.audio_cross_attention_dim, math.prod(grid)
     state = frames * per_frame * v * size  # one copy of the video's hidden state
     piece = min(state, max(per_frame, piece_tokens) * v * size) if piece_tokens else state
     # The state as it entered the block and as it is now, the rotary tables, and the sampler's float32 latents.
     held = 3.5 * state + 6 * frames * per_frame * config.in_channels * 4
-    attention = needs.attention * state + needs.unpacking * v * v
-    feed_forward = state - piece + needs.feed_forward * piece + needs.unpacking * 4 * v * v
+    attention = precision.attention_copies * state + precision.unpacking_bytes * v * v
+    feed_forward = state - piece + precision.feed_forward_copies * piece + precision.unpacking_bytes * 4 * v * v
     # The contexts with their keys and values, the sound's whole block, and the modulation tables.
     rest = (5 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + frames * v)) * size
     return int(held + max(attention, feed_forward) + rest)
 
 
-def upsample_bytes(upsampler: Network, frames: int, grid: Grid, precision: str) -> int:
+def upsample_bytes(upsampler: Network, frames: int, grid: Grid, precision: Precision) -> int:
     """`grid` is the result's."""
-    return int(5 * frames * math.prod(grid) * upsampler.config.mid_channels * _itemsize(precision))
+    return int(5 * frames * math.prod(grid) * upsampler.config.mid_channels * precision.dtype.itemsize)
 
 
-def gemma_bytes(gemma: Network, tokens: int, precision: str, layers: str) -> int:
+def gemma_bytes(gemma: Network, tokens: int, precision: Precision, layers: Precision) -> int:
     """For prompts of `tokens` in all, whose hidden states are all kept until they have been projected.
 
     `layers` is the precision of its large layers.
     """
-    config, size, longest = gemma.config, _itemsize(precision), min(tokens, TEXT_POSITIONS)
+    config, size, longest = gemma.config, precision.dtype.itemsize, min(tokens, TEXT_POSITIONS)
     per_token = config.hidden_size * (config.num_hidden_layers + 1) * size
     layer = longest * (3 * config.intermediate_size * size + 16 * config.hidden_size * 4)  # its norms are in float32
-    layer += _LAYER_NEEDS.get(layers, _PLAIN).unpacking * config.hidden_size * config.intermediate_size
+    layer += layers.unpacking_bytes * config.hidden_size * config.intermediate_size
     projecting = longest * (2 * per_token + 4 * config.hidden_size * size)
     return int(tokens * (per_token + 2 * config.hidden_size * size) + max(projecting, layer))
 
 
-def connector_bytes(connector: Network, prompts: int, precision: str) -> int:
-    return int((3 * prompts + 11) * TEXT_POSITIONS * connector.inner_dim * _itemsize(precision))
+def connector_bytes(connector: Network, prompts: int, precision: Precision) -> int:
+    return int((3 * prompts + 11) * TEXT_POSITIONS * connector.inner_dim * precision.dtype.itemsize)
 
 
-def video_decode_bytes(vae: Network, grid: Grid, precision: str, piece_bytes: int, meanwhile: int) -> int:
+def video_decode_bytes(vae: Network, grid: Grid, precision: Precision, piece_bytes: int, meanwhile: int) -> int:
     """Two frames kept for every convolution, a piece at work in one, and the rest of each upsampled piece waiting.
 
     Between pieces, other work needs `meanwhile` bytes.
     """
     kept = waiting = most = 0
     for layer in _decoder_convolutions(vae, grid):
-        frame, out_frame = (n * layer.pixels * _itemsize(precision) for n in (layer.channels, layer.out_channels))
+        frame, out_frame = (n * layer.pixels * precision.dtype.itemsize for n in (layer.channels, layer.out_channels))
         # The timeline's last piece brings along all that the layers before were holding back.
         frames = min(max(1, piece_bytes // frame), layer.frames * video_codec.PIECE_LATENTS + layer.lag)
         kept += 2 * frame
@@ -112,9 +98,9 @@ def video_decode_bytes(vae: Network, grid: Grid, precision: str, piece_bytes: in
     return kept + handed_over + max(most, waiting + meanwhile)
 
 
-def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: str, piece_bytes: int) -> int:
+def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: Precision, piece_bytes: int) -> int:
     """Two frames kept for every convolution, and a piece at work in the first layers, which are the widest."""
-    channels, pixels, size, kept = vae.encoder.conv_in.out_channels, math.prod(grid) * 64, _itemsize(precision), 0
+    channels, pixels, size, kept = vae.encoder.conv_in.out_channels, math.prod(grid) * 64, precision.dtype.itemsize, 0
     first = channels * pixels
     for stage in (*vae.encoder.down_blocks, vae.encoder.mid_block):
         kept += (4 * len(stage.resnets) + 3) * channels * pixels
@@ -177,7 +163,3 @@ def _decoder_convolutions(vae: Network, grid: Grid) -> list[_Convolution]:
             add(block.conv2)
     add(decoder.conv_out)
     return found
-
-
-def _itemsize(precision: str) -> int:
-    return 4 if precision == "fp32" else 2

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.device import Device
 from ltxchain.model import embeds, sampler, transformer
-from ltxchain.model.modules import Network
 from ltxchain.model.sampler import Given, Pair
 
 Noise = Callable[[int, str, torch.Size], Tensor]  # from the stage, "video" or "audio", and the shape

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.records import read_record, write_record
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError
-from ltxchain.model.records import read_record, write_record
-from ltxchain.model.tensor_file import content_hash
 from ltxchain.paths import expand_home
 
 

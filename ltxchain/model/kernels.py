@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import LtxchainError, warn
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.products import fenced_seconds
-from ltxchain.model import cache
-from ltxchain.model.modules import Network
-from ltxchain.model.tensor_file import content_hash
-from ltxchain.model.transformer import Guidance, run_block
+from ltxchain.model.block import Conditioning, run_block
 
 _BACKENDS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
@@ -86,7 +86,7 @@ class CompiledBlock:
         self._failed = False
 
     def __call__(
-        self, block: Network, video: Tensor, audio: Tensor, v: Guidance, a: Guidance, piece_frames: int | None
+        self, block: Network, video: Tensor, audio: Tensor, v: Conditioning, a: Conditioning, piece_frames: int | None
     ) -> tuple[Tensor, Tensor]:
         if not self._failed:
             try:

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.modules import Network
 from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
-from ltxchain.model.modules import Network
-
-TEXT_POSITIONS = 1024
 
 
 def hidden_states(gemma: Network, embedded: Sequence[Tensor], layers: Iterable[Network]) -> list[Tensor]:

@@ -6,15 +6,15 @@ each frame, and broadcast. diffusers' own forward pass is not used: it differs f
 whenever some tokens are given, which is every chained window.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ltxchain.model.attention import Rotation, attend, feed_forward, rms_norm, rotation
-from ltxchain.model.modules import Network
+from ltxchain.checkpoint.modules import Network
+from ltxchain.model.attention import Rotation, rotation
+from ltxchain.model.block import BlockFunction, Conditioning, modulate, run_block, table_rows
 
 PIXELS_PER_LATENT = 32
 
@@ -28,18 +28,6 @@ class Layout:
     mask_index: Tensor  # [batch, frames], into `masks`
     at: Rotation
     cross_at: Rotation  # by time alone, to meet the other modality
-
-
-class Guidance(NamedTuple):
-    """What every block is told about one modality at one step. Tables are [batch, frames or 1, 1, n, width]."""
-
-    own: Tensor  # shift, scale and gate for self-attention, the feed-forward layer and the text
-    cross: Tensor  # scale and shift for audio-to-video, then video-to-audio
-    cross_gate: Tensor
-    text: Tensor  # shift and scale of the context
-    context: Tensor
-    at: Rotation
-    cross_at: Rotation
 
 
 def video_seconds(latents: int, fps: float, keyframes: Iterable[int] = ()) -> Tensor:
@@ -79,24 +67,6 @@ def _layout(
     )
 
 
-def run_block(
-    block: Network, video: Tensor, audio: Tensor, v: Guidance, a: Guidance, piece_frames: int | None
-) -> tuple[Tensor, Tensor]:
-    """One block. The video's feed-forward layer takes `piece_frames` latent frames at a time."""
-    v_own, a_own = _rows(block.scale_shift_table, v.own), _rows(block.audio_scale_shift_table, a.own)
-    video = _attend_to_self(block.attn1, video, v, *v_own[:3])
-    audio = _attend_to_self(block.audio_attn1, audio, a, *a_own[:3])
-    video = _attend_to_text(block.attn2, block.prompt_scale_shift_table, video, v, *v_own[6:])
-    audio = _attend_to_text(block.audio_attn2, block.audio_prompt_scale_shift_table, audio, a, *a_own[6:])
-    video, audio = _exchange(block, video, audio, v, a)
-    pieces = zip(*(t.split(piece_frames or video.shape[1], dim=1) for t in (video, *v_own[3:6])), strict=True)
-    fed = [_feed_forward(block.ff, *piece) for piece in pieces]
-    return torch.cat(fed, dim=1) if len(fed) > 1 else fed[0], _feed_forward(block.audio_ff, audio, *a_own[3:6])
-
-
-BlockFunction = Callable[[Network, Tensor, Tensor, Guidance, Guidance, int | None], tuple[Tensor, Tensor]]
-
-
 def velocity(
     model: Network,
     tokens: tuple[Tensor, Tensor],
@@ -115,21 +85,21 @@ def velocity(
     v_gate_time, a_gate_time = (sigma * config.cross_attn_timestep_scale_multiplier for sigma in sigmas[::-1])
     v_embedders = model.time_embed, model.av_cross_attn_video_scale_shift, model.av_cross_attn_video_a2v_gate
     a_embedders = (model.audio_time_embed, model.av_cross_attn_audio_scale_shift, model.av_cross_attn_audio_v2a_gate)
-    v, v_final = _guidance(*v_embedders, model.prompt_adaln, layouts[0], v_time, v_gate_time)
-    a, a_final = _guidance(*a_embedders, model.audio_prompt_adaln, layouts[1], a_time, a_gate_time)
+    v, v_final = _conditioning(*v_embedders, model.prompt_adaln, layouts[0], v_time, v_gate_time)
+    a, a_final = _conditioning(*a_embedders, model.audio_prompt_adaln, layouts[1], a_time, a_gate_time)
 
     video, audio = model.proj_in(tokens[0].to(dtype)), model.audio_proj_in(tokens[1].to(dtype))
     for block in model.transformer_blocks if blocks is None else blocks:
         video, audio = run(block, video, audio, v, a, piece_frames)
 
-    video = _modulate(model.norm_out(video), *_rows(model.scale_shift_table, v_final))
-    audio = _modulate(model.audio_norm_out(audio), *_rows(model.audio_scale_shift_table, a_final))
+    video = modulate(model.norm_out(video), *table_rows(model.scale_shift_table, v_final))
+    audio = modulate(model.audio_norm_out(audio), *table_rows(model.audio_scale_shift_table, a_final))
     return model.proj_out(video).float(), model.audio_proj_out(audio).float()
 
 
-def _guidance(
+def _conditioning(
     own: Network, cross: Network, gate: Network, text: Network, layout: Layout, time: Tensor, gate_time: Tensor
-) -> tuple[Guidance, Tensor]:
+) -> tuple[Conditioning, Tensor]:
     """Also returns the plain embedding of each frame's timestep, which modulates the output."""
     context = layout.context
 
@@ -143,41 +113,4 @@ def _guidance(
     distinct = time[:, None] * layout.masks
     own_table, final = map(by_frame, embed(own, distinct))
     tables = (by_frame(embed(cross, distinct)[0]), embed(gate, gate_time[:, None])[0], embed(text, time[:, None])[0])
-    return Guidance(own_table, *tables, context[:, None], layout.at, layout.cross_at), final
-
-
-def _rows(table: Tensor, timed: Tensor) -> tuple[Tensor, ...]:
-    return (table + timed).unbind(dim=-2)
-
-
-def _modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    return torch.addcmul(shift, x, 1 + scale)
-
-
-def _attend_to_self(layer: Network, x: Tensor, g: Guidance, shift: Tensor, scale: Tensor, gate: Tensor) -> Tensor:
-    normed = _modulate(rms_norm(x), shift, scale)
-    return torch.addcmul(x, attend(layer, normed, normed, g.at, g.at), gate)
-
-
-def _attend_to_text(
-    layer: Network, table: Tensor, x: Tensor, g: Guidance, shift: Tensor, scale: Tensor, gate: Tensor
-) -> Tensor:
-    context = _modulate(g.context, *_rows(table, g.text))
-    return torch.addcmul(x, attend(layer, _modulate(rms_norm(x), shift, scale), context), gate)
-
-
-def _exchange(block: Network, video: Tensor, audio: Tensor, v: Guidance, a: Guidance) -> tuple[Tensor, Tensor]:
-    """Each modality attends to the other, as it was before either changed."""
-    v_table, a_table = (block.video_a2v_cross_attn_scale_shift_table, block.audio_a2v_cross_attn_scale_shift_table)
-    v_rows, a_rows = _rows(v_table[:4], v.cross), _rows(a_table[:4], a.cross)
-    v_normed, a_normed = rms_norm(video), rms_norm(audio)
-    v_in, a_in = _modulate(v_normed, v_rows[3], v_rows[2]), _modulate(a_normed, a_rows[3], a_rows[2])
-    seen = attend(block.video_to_audio_attn, a_in, v_in, a.cross_at, v.cross_at)
-    v_in, a_in = _modulate(v_normed, v_rows[1], v_rows[0]), _modulate(a_normed, a_rows[1], a_rows[0])
-    heard = attend(block.audio_to_video_attn, v_in, a_in, v.cross_at, a.cross_at)
-    (v_gate,), (a_gate,) = _rows(v_table[4:], v.cross_gate), _rows(a_table[4:], a.cross_gate)
-    return torch.addcmul(video, heard, v_gate), torch.addcmul(audio, seen, a_gate)
-
-
-def _feed_forward(layer: Network, x: Tensor, shift: Tensor, scale: Tensor, gate: Tensor) -> Tensor:
-    return torch.addcmul(x, feed_forward(layer, _modulate(rms_norm(x), shift, scale)), gate)
+    return Conditioning(own_table, *tables, context[:, None], layout.at, layout.cross_at), final

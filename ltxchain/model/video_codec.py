@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.model.attention import rms_norm
-from ltxchain.model.modules import Network
 
 PIECE_LATENTS = 4  # fed to the decoder at a time
 

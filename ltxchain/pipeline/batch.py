@@ -11,15 +11,15 @@ from functools import partial
 from typing import TypeVar
 
 from ltxchain.errors import InputError, LtxchainError, warn
+from ltxchain.memory.phases import PhaseRow
 from ltxchain.pipeline.film import Film
-from ltxchain.pipeline.request import Request, refuse_clashes
+from ltxchain.pipeline.processes import Team, attempt
 from ltxchain.pipeline.settings import Settings
 from ltxchain.pipeline.studio import Studio
-from ltxchain.pipeline.team import Team, attempt
+from ltxchain.progress import Progress, Report, showing
 from ltxchain.render.chain import Chunk
-from ltxchain.render.phases import PhaseRow
-from ltxchain.render.progress import Progress, Report, showing
 from ltxchain.render.result import Video
+from ltxchain.request import Request, refuse_clashes
 
 T = TypeVar("T")
 Outcome = Video | LtxchainError

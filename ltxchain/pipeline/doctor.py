@@ -18,7 +18,7 @@ from ltxchain.memory import products, transfer
 from ltxchain.memory.budget import GIB, spare_ram
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.pipeline.rates import Rates, save_rates
-from ltxchain.render.progress import Report, showing
+from ltxchain.progress import Report, showing
 
 _PRECISIONS = "bf16", "int8", "fp8", "nf4", "fp32"
 _PACKAGES = "ltxchain", "torch", "diffusers", "transformers", "av"

@@ -7,29 +7,29 @@ from functools import cached_property, partial
 
 from torch import Tensor
 
+from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError, collect_warnings, warn
 from ltxchain.media.sound import sound_seconds
+from ltxchain.memory.phases import Phases
 from ltxchain.model import kernels, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Noise, Stage
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.model.modules import Network
 from ltxchain.model.sampler import Pair
-from ltxchain.model.tensor_file import content_hash
 from ltxchain.pipeline.failures import explained
 from ltxchain.pipeline.forecast import Workload, summary
-from ltxchain.pipeline.planner import Job
-from ltxchain.pipeline.request import Request
 from ltxchain.pipeline.settings import Settings
 from ltxchain.pipeline.studio import Studio
+from ltxchain.placement.planner import Job
+from ltxchain.progress import Progress, Task
 from ltxchain.render.chain import Chain, Chunk
 from ltxchain.render.decode import Decoders, write_track
 from ltxchain.render.health import Health
 from ltxchain.render.inputs import Encode, Encoders, Inputs
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress, Task
 from ltxchain.render.result import Video
 from ltxchain.render.store import Record, Store
 from ltxchain.render.timeline import Timeline
+from ltxchain.request import Request
 from ltxchain.track.windows import Run, Window, latent_of
 
 # About ten minutes of denoising on a consumer card. That compiling repays itself by then is an estimate.

@@ -4,18 +4,18 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
-from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.sampler import SIGMAS
-from ltxchain.pipeline.catalogue import Catalogue
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.planner import TEXT_VISITS, Job, MemoryPlan, Planner, Visit
+from ltxchain.options import Options
 from ltxchain.pipeline.rates import load_rates
-from ltxchain.pipeline.refusal import refusal
+from ltxchain.placement.catalogue import Catalogue
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.planner import TEXT_VISITS, Job, MemoryPlan, Planner, Visit
+from ltxchain.placement.refusal import refusal
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Run, Window, plan_runs
 

@@ -7,14 +7,14 @@ from typing import Self
 
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.options import Options
 from ltxchain.pipeline.batch import render_all, render_one
 from ltxchain.pipeline.forecast import Plan, forecast
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.request import PathLike, Request, track_to_plan
+from ltxchain.pipeline.processes import Team
 from ltxchain.pipeline.studio import Studio
-from ltxchain.pipeline.team import Team
-from ltxchain.render.progress import Report, showing
+from ltxchain.progress import Report, showing
 from ltxchain.render.result import Video
+from ltxchain.request import PathLike, Request, track_to_plan
 from ltxchain.track.track import Track, one_shot
 
 

@@ -6,16 +6,16 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import LtxchainError
 from ltxchain.media.quoting import quote
 from ltxchain.memory.device import Device
 from ltxchain.model import text
-from ltxchain.model.checkpoint import Checkpoint
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.model.modules import Network
-from ltxchain.pipeline.placement import Placement
-from ltxchain.pipeline.planner import CONNECTOR_PROMPTS, GEMMA_TOKENS
-from ltxchain.render.progress import Progress
+from ltxchain.placement.placement import Placement
+from ltxchain.placement.planner import CONNECTOR_PROMPTS, GEMMA_TOKENS
+from ltxchain.progress import Progress
 
 
 def encode_prompts(

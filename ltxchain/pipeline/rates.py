@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
-from ltxchain.model import cache
-from ltxchain.model.tensor_file import content_hash
 
 # Operations a second under each precision's name, and bytes a second under "pinned" and "pageable".
 Rates = dict[str, float]

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 
 from ltxchain.errors import warn
-from ltxchain.pipeline.options import CHOICES
-from ltxchain.pipeline.planner import Choices
+from ltxchain.options import CHOICES
+from ltxchain.placement.planner import Choices
 from ltxchain.render.store import Manifest, Store
 
 

@@ -4,24 +4,25 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from ltxchain.checkpoint import hub, locations
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.memory import products
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.model import hub, kernels, locations
-from ltxchain.model.checkpoint import Checkpoint
+from ltxchain.memory.phases import Phases
+from ltxchain.model import kernels
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.model.parts import PARTS
-from ltxchain.pipeline.catalogue import Catalogue
-from ltxchain.pipeline.machine import CONTEXT_BYTES, Machine
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.placement import Placement
-from ltxchain.pipeline.planner import Choices, Job, MemoryPlan, Planner
+from ltxchain.options import Options
+from ltxchain.pipeline.processes import Team
 from ltxchain.pipeline.prompts import encode_prompts
-from ltxchain.pipeline.refusal import refusal
-from ltxchain.pipeline.sharing import plan_share
-from ltxchain.pipeline.team import Team
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress
+from ltxchain.placement.catalogue import Catalogue
+from ltxchain.placement.machine import CONTEXT_BYTES, Machine
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.placement import Placement
+from ltxchain.placement.planner import Choices, Job, MemoryPlan, Planner
+from ltxchain.placement.refusal import refusal
+from ltxchain.placement.sharing import plan_share
+from ltxchain.progress import Progress
 from ltxchain.track.windows import Geometry
 
 
@@ -103,7 +104,7 @@ class Studio:
         gemma = self.catalogue.weights("gemma", self.placement.plan.precisions)
         if gemma.needs_preparing(mapped=False):
             with self._checking():
-                products.check_products(gemma.precision, gemma.product_shapes, self.device)
+                products.check_products(gemma.precision.name, gemma.product_shapes, self.device)
         return encode_prompts(prompts, self.checkpoint, self.placement, self.device, progress)
 
     def encode(self, prompt: str, progress: Progress) -> ConnectorEmbeds:

@@ -7,7 +7,7 @@ from typing import Any
 
 import ltxchain
 from ltxchain.errors import InputError
-from ltxchain.pipeline.options import Options
+from ltxchain.options import Options
 
 
 class Models:

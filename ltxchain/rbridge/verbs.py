@@ -14,14 +14,14 @@ from ltxchain.media.files import check_file
 from ltxchain.media.frames import read_frames
 from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import format_bytes
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.request import Request
+from ltxchain.options import Options
 from ltxchain.rbridge import to_r
 from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.from_r import Rows
 from ltxchain.rbridge.models import Models
 from ltxchain.rbridge.pictures import pixel_array
 from ltxchain.rbridge.tracks import blaming_tables, track_of, track_of_shots, track_with, with_tables
+from ltxchain.request import Request
 from ltxchain.track import values
 from ltxchain.track.track import Track, one_shot
 

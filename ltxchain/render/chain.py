@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import LtxchainError
 from ltxchain.model import embeds
 from ltxchain.model.denoiser import Noise, Stage
 from ltxchain.model.sampler import SIGMAS, Pair
-from ltxchain.model.tensor_file import content_hash
 from ltxchain.render.inputs import Inputs
 from ltxchain.render.store import Record, Store
 from ltxchain.render.timeline import Timeline

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import LtxchainError
 from ltxchain.media.sound import SampleQueue, delivery_rate, read_sound
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.audio_codec import DECODER_RATE
-from ltxchain.model.modules import Network
 from ltxchain.render.store import Store
 from ltxchain.render.timeline import Timeline
 from ltxchain.track.track import Track

@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError
 from ltxchain.media.footage import read_footage
 from ltxchain.media.images import fill, read_image
 from ltxchain.media.sound import SampleQueue, read_sound
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.audio_codec import ENCODER_RATE
-from ltxchain.model.modules import Network
-from ltxchain.model.tensor_file import content_hash
 from ltxchain.render.store import Record, Store
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Geometry, Run, sample_of

@@ -11,8 +11,8 @@ from PIL.Image import Image
 
 from ltxchain.errors import InputError
 from ltxchain.media.sheet import check_sheet_path, contact_sheet
+from ltxchain.memory.phases import PhaseRow
 from ltxchain.render.health import ChunkRow
-from ltxchain.render.phases import PhaseRow
 
 _LARGEST_EMBEDDED = 50_000_000  # bytes; a notebook that holds more is hard to save or open
 

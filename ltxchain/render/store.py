@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 from torch import Tensor
 
+from ltxchain.checkpoint.records import FORMAT_VERSION, read_record, write_record
+from ltxchain.checkpoint.tensor_file import replacing
 from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
-from ltxchain.model.records import FORMAT_VERSION, read_record, write_record
-from ltxchain.model.tensor_file import replacing
 
 Record = dict[str, Tensor]
 

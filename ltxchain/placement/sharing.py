@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ltxchain.pipeline.planner import Choices, Job, MemoryPlan, Planner
+from ltxchain.placement.planner import Choices, Job, MemoryPlan, Planner
 
 
 def plan_share(planner: Planner, sharers: int, job: Job, earlier: Choices | None, precision: str | None) -> MemoryPlan:

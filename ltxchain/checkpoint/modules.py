@@ -6,7 +6,7 @@ import diffusers
 import transformers
 from diffusers.pipelines.ltx2.vocoder import LTX2VocoderWithBWE
 
-from ltxchain.model.configs import Config
+from ltxchain.checkpoint.configs import Config
 
 # Their attributes are looked up at run time, which a type checker cannot follow.
 Network = Any

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ltxchain.errors import NotEnoughMemoryError
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.streaming import SLOTS
-from ltxchain.pipeline.planner import CODEC_BYTES, CODEC_VISITS, FEED_FORWARD_TOKENS, TEXT_VISITS, MemoryPlan
+from ltxchain.placement.planner import CODEC_BYTES, CODEC_VISITS, FEED_FORWARD_TOKENS, TEXT_VISITS, MemoryPlan
 
 
 def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, str]:

@@ -7,7 +7,7 @@ import psutil
 
 from ltxchain.memory.budget import GIB, own_ram, spare_ram
 from ltxchain.memory.device import Device
-from ltxchain.pipeline.options import Options
+from ltxchain.options import Options
 
 # Of a card's memory, what tensors cannot have: the CUDA context, then fragmentation and kernels' workspace.
 CONTEXT_BYTES = GIB // 2

@@ -18,7 +18,7 @@ import torch
 from torch import distributed
 
 from ltxchain.errors import LtxchainError
-from ltxchain.render.progress import Progress, Task
+from ltxchain.progress import Progress, Task
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import HostMemory, Staged, Tier
-from ltxchain.model.parts import PARTS
-from ltxchain.model.weights import Unit, Weights
-from ltxchain.pipeline.catalogue import Catalogue
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.planner import MemoryPlan
-from ltxchain.render.progress import Progress
+from ltxchain.placement.catalogue import Catalogue
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.planner import MemoryPlan
+from ltxchain.placement.weights import Unit, Weights
+from ltxchain.progress import Progress
 
 Key = tuple[str, int]  # a part, and the number of a unit: 0 is what lies outside its blocks
 

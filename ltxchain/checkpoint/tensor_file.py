@@ -20,8 +20,8 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.hub import HubFile
 from ltxchain.errors import InputError
-from ltxchain.model.hub import HubFile
 
 DTYPES = {
     "F64": torch.float64,

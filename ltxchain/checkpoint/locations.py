@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ltxchain.checkpoint import hub
+from ltxchain.checkpoint.hub import HubFile
 from ltxchain.errors import InputError
-from ltxchain.model import hub
-from ltxchain.model.hub import HubFile
 from ltxchain.paths import expand_home
 
 DEFAULT_MODEL = HubFile("Lightricks/LTX-2.3", "ltx-2.3-22b-distilled-1.1.safetensors")

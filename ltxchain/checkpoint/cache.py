@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 from torch import Tensor
 
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, write_tensors
 from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.model.tensor_file import Stored, TensorFile, write_tensors
 
 _REMEDY = "Make room, or set LTXCHAIN_CACHE to another folder."
 

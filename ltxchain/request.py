@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.media.writer import check_output
-from ltxchain.pipeline.options import Options
+from ltxchain.options import Options
 from ltxchain.track.track import Track, one_shot
 
 if TYPE_CHECKING:

@@ -7,18 +7,18 @@ from typing import TypeVar
 
 import torch
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import warn
 from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.phases import Phases
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
-from ltxchain.model.modules import Network
-from ltxchain.pipeline.catalogue import Catalogue
-from ltxchain.pipeline.loading import Key, Loader
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.planner import TEXT_VISITS, MemoryPlan
-from ltxchain.pipeline.recovery import give_way
-from ltxchain.render.phases import Phases
-from ltxchain.render.progress import Progress
+from ltxchain.placement.catalogue import Catalogue
+from ltxchain.placement.loading import Key, Loader
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.planner import TEXT_VISITS, MemoryPlan
+from ltxchain.placement.recovery import give_way
+from ltxchain.progress import Progress
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Placement:
     def precision(self) -> str | None:
         """The transformer's, once it is loaded."""
         held = self._loader.loaded.get(("transformer", 0))
-        return held.weights.precision if held else None
+        return held.weights.precision.name if held else None
 
     def network(self, component: str) -> Network:
         return self._catalogue.weights(component, self.plan.precisions).network

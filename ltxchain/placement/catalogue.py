@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from ltxchain.model.checkpoint import Checkpoint
-from ltxchain.model.parts import PARTS
-from ltxchain.model.weights import Unit, Weights
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.memory.precision import PRECISIONS
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.weights import Unit, Weights
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Catalogue:
     def weights(self, component: str, precisions: Precisions) -> Weights:
         key = component, precisions.of(component)
         if key not in self._weights:
-            self._weights[key] = Weights(self.checkpoint[component], key[1])
+            self._weights[key] = Weights(self.checkpoint[component], PRECISIONS[key[1]])
         return self._weights[key]
 
     def units(self, part: str, precisions: Precisions) -> list[Unit]:

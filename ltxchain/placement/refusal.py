@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ltxchain.pipeline.planner import Job, MemoryPlan, Planner
+from ltxchain.placement.planner import Job, MemoryPlan, Planner
 from ltxchain.track.windows import PIXELS_PER_LATENT
 
 Way = Iterator[tuple[str, Planner, Job]]  # one thing changed by more and more, each with its description

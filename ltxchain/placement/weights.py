@@ -9,15 +9,15 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from ltxchain.memory.products import compute_dtype
-from ltxchain.memory.quantised import LAYERS, QuantisedLinear
+from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import content_hash
+from ltxchain.memory.precision import FP8, Precision
+from ltxchain.memory.quantised import QuantisedLinear
 from ltxchain.memory.staging import HostMemory, Slot, Staged, StagingPair, Tier, find_slots, pinned_size
 from ltxchain.memory.streaming import aligned_size
-from ltxchain.model import cache
-from ltxchain.model.checkpoint import Component
-from ltxchain.model.modules import Network
-from ltxchain.model.parts import PARTS, Part
-from ltxchain.model.tensor_file import content_hash
+from ltxchain.placement.parts import PARTS, Part
 
 _ALWAYS_FLOAT32 = "audio_vae", "vocoder"
 _QUANTISED_KEYS = "weight", "weight_scale"
@@ -50,9 +50,9 @@ class Unit:
 class Weights:
     """A plan needs only the layout, so the network is not built until it is asked for."""
 
-    def __init__(self, component: Component, precision: str) -> None:
+    def __init__(self, component: Component, precision: Precision) -> None:
         self.component, self.precision = component, precision
-        self._dtype = torch.float32 if component.name in _ALWAYS_FLOAT32 else compute_dtype(precision)
+        self._dtype = torch.float32 if component.name in _ALWAYS_FLOAT32 else precision.dtype
         self._stored = dict(component.tensors)
         self._changed = {*component.adapters, *component.scales}  # weights that differ from what is stored
         self._layers: dict[str, QuantisedLinear] = {}  # by path; one stands for all of its shape
@@ -103,8 +103,8 @@ class Weights:
                     yield name, tensor
                     advance(layout[name].nbytes / total)
 
-        key = content_hash(self.component.fingerprint, self.precision, _QUANTISER_VERSION)
-        self._stored |= cache.tensors(f"{self.component.name}-{self.precision}-{key}", layout, derive())
+        key = content_hash(self.component.fingerprint, self.precision.name, _QUANTISER_VERSION)
+        self._stored |= cache.tensors(f"{self.component.name}-{self.precision.name}-{key}", layout, derive())
         self._changed, self._unquantised = set(), set()
 
     def stage(self, unit: Unit, tier: Tier, memory: HostMemory) -> Staged:
@@ -136,15 +136,15 @@ class Weights:
 
     def _lay_out_large_layers(self) -> None:
         scales, by_shape = self.component.scales, dict[tuple[int, int, bool], QuantisedLinear]()
-        as_published = self.precision == "fp8" and bool(scales)
+        as_published = self.precision is FP8 and bool(scales)
         for path, plain in _large_layers(self.component):
             name, shape = f"{path}.weight", (plain.in_features, plain.out_features, plain.bias is not None)
             self.product_shapes.add(shape[:2])
             # Lightricks' fp8 file keeps some blocks in bf16.
-            if self.precision not in LAYERS or (as_published and name not in scales):
+            if self.precision.layer is None or (as_published and name not in scales):
                 continue
             if shape not in by_shape:
-                by_shape[shape] = LAYERS[self.precision](*shape, self._dtype)
+                by_shape[shape] = self.precision.layer(*shape, self._dtype)
             self._layers[path] = by_shape[shape]
             self._layout |= dict(by_shape[shape].named_buffers(path))
             if as_published and name not in self.component.adapters:

@@ -6,7 +6,6 @@ No weight is read here. The upsampler and Gemma are opened only when they are fi
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,13 +13,14 @@ from accelerate import init_empty_weights
 from tokenizers import Tokenizer
 from torch import random
 
+from ltxchain.checkpoint import configs, locations
+from ltxchain.checkpoint.component import Component, refuse_unused, take_component
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.lora import LoraFile
+from ltxchain.checkpoint.modules import Network, build
+from ltxchain.checkpoint.names import official_name
+from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.errors import InputError
-from ltxchain.model import configs, locations
-from ltxchain.model.lora import Adapter, LoraFile
-from ltxchain.model.modules import Network, build
-from ltxchain.model.names import official_name
-from ltxchain.model.tensor_file import Stored, TensorFile, content_hash
-from ltxchain.model.text import TEXT_POSITIONS
 
 DEFAULT_SIZE = 768, 512
 _IN_MODEL_FILE = "transformer", "connectors", "vae", "audio_vae", "vocoder"
@@ -29,21 +29,6 @@ _PROJECTION = "text_embedding_projection.video_aggregate_embed.weight"
 _GEMMA_PREFIX = re.compile(r"^(language_model\.model|model\.language_model|model)\.")
 _GEMMA_UNUSED = re.compile(r"vision_tower|multi_modal_projector|lm_head")
 _LONGEST_PROMPT = 1_000_000  # characters; past this, counting the tokens would itself take long
-
-
-@dataclass(frozen=True)
-class Component:
-    name: str
-    skeleton: Network
-    files: Sequence[TensorFile]
-    tensors: dict[str, Stored]  # by the skeleton's names
-    scales: dict[str, Stored]  # of the weights that are stored in fp8
-    adapters: dict[str, list[Adapter]]  # of the weights that LoRAs change
-
-    @property
-    def fingerprint(self) -> str:
-        loras = {name: [(a.down.file.fingerprint, a.strength) for a in found] for name, found in self.adapters.items()}
-        return content_hash([file.fingerprint for file in self.files], sorted(loras.items()))
 
 
 class Checkpoint:
@@ -63,9 +48,10 @@ class Checkpoint:
 
         unused = dict(self.file.tensors)
         self._components = {
-            name: self._match(name, _skeleton(name, self.file), [self.file], unused) for name in _IN_MODEL_FILE
+            name: take_component(name, _skeleton(name, self.file), [self.file], unused, self._loras)
+            for name in _IN_MODEL_FILE
         }
-        _refuse_unused(unused)
+        refuse_unused(unused)
         for lora in self._loras:
             lora.refuse_unmatched()
 
@@ -117,8 +103,8 @@ class Checkpoint:
     def _open_upsampler(self) -> Component:
         file = TensorFile(locations.find_file(self._upsampler, "upsampler"), "upsampler")
         unused = dict(file.tensors)
-        component = self._match("upsampler", _skeleton("upsampler", file), [file], unused)
-        _refuse_unused(unused)
+        component = take_component("upsampler", _skeleton("upsampler", file), [file], unused)
+        refuse_unused(unused)
         config, channels = component.skeleton.config, self["vae"].skeleton.config.latent_channels
         if (config.in_channels, config.rational_spatial_scale, config.temporal_upsample) != (channels, 2, False):
             raise file.refusal(f"does not go with the model. Give its x2 spatial upscaler, for {channels} channels.")
@@ -142,8 +128,8 @@ class Checkpoint:
             for name, tensor in file.tensors.items()
             if not _GEMMA_UNUSED.search(name)
         }
-        component = self._match("gemma", skeleton, files, unused)
-        _refuse_unused(unused)
+        component = take_component("gemma", skeleton, files, unused)
+        refuse_unused(unused)
         return component
 
     @cached_property
@@ -163,28 +149,6 @@ class Checkpoint:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         return tokenizer, bos
-
-    def _match(self, name: str, skeleton: Network, files: list[TensorFile], unused: dict[str, Stored]) -> Component:
-        """Take the component's tensors out of `unused`."""
-        component = Component(name, skeleton, files, {}, {}, {})
-        for key, expected in skeleton.state_dict().items():
-            official, shape = official_name(name, key), tuple(expected.shape)
-            if (stored := unused.pop(official, None)) is None:
-                raise files[0].refusal(f"lacks the tensor {official}. Give a whole, unconverted copy.")
-            if stored.shape != shape:
-                raise stored.file.refusal(f"has {official} as {stored.shape}, where its config calls for {shape}.")
-            if not stored.dtype.is_floating_point:
-                raise stored.file.refusal(f"has {official} as {stored.dtype}. Give the bf16 or the fp8 file.")
-            component.tensors[key] = stored
-            if stored.dtype.itemsize == 1 and f"{official}_scale" in unused:
-                component.scales[key] = unused.pop(f"{official}_scale")
-                # The file's fixed scale for activations gives way to one measured for each token.
-                unused.pop(official.removesuffix("weight") + "input_scale", None)
-            if name in ("transformer", "connectors") and (
-                adapters := [found for lora in self._loras if (found := lora.claim((official, key), shape))]
-            ):
-                component.adapters[key] = adapters
-        return component
 
 
 def translate(name: str, file: TensorFile) -> configs.Config:
@@ -217,11 +181,3 @@ def _build_on_meta(name: str, config: configs.Config) -> Network:
     # Buffers stay real, since some are in no file. Constructors draw random numbers, which are the caller's.
     with init_empty_weights(include_buffers=False), random.fork_rng(devices=[]):
         return build(name, config)
-
-
-def _refuse_unused(unused: dict[str, Stored]) -> None:
-    for tensor in unused.values():
-        raise tensor.file.refusal(
-            f"has {len(unused)} tensor(s) that the model does not use, such as {tensor.name!r:.200}. "
-            "Give an unconverted copy."
-        )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ltxchain.model.tensor_file import TensorFile, content_hash, write_tensors
+from ltxchain.checkpoint.tensor_file import TensorFile, content_hash, write_tensors
 
 FORMAT_VERSION = 1
 

@@ -2,8 +2,8 @@
 
 from ltxchain.memory.staging import Tier
 from ltxchain.memory.streaming import streaming_order
-from ltxchain.model.parts import PARTS
-from ltxchain.model.weights import Unit
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.weights import Unit
 
 
 def assign_tiers(units: dict[str, list[Unit]], ram: int, pinnable: int) -> dict[str, list[Tier]]:

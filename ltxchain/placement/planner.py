@@ -4,17 +4,18 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.budget import MIB, format_bytes
+from ltxchain.memory.precision import PRECISIONS
 from ltxchain.memory.staging import Tier
 from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.model import costs
-from ltxchain.model.modules import Network
-from ltxchain.model.parts import PARTS
-from ltxchain.model.text import TEXT_POSITIONS
-from ltxchain.pipeline.catalogue import Catalogue, Precisions
-from ltxchain.pipeline.machine import Machine
-from ltxchain.pipeline.options import Options
-from ltxchain.pipeline.tiers import assign_tiers, tier_bytes
+from ltxchain.options import Options
+from ltxchain.placement.catalogue import Catalogue, Precisions
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.tiers import assign_tiers, tier_bytes
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Run
 
@@ -186,8 +187,8 @@ class Planner:
         return self.machine.process_bytes + frames + working
 
     def _visits(self, job: Job, choices: Choices) -> dict[str, Visit]:
-        precision, grid, visits = choices.precision, job.geometry.grids[-1], {}
-        precisions = Precisions(precision, self.options.text_precision)
+        precision, grid, visits = PRECISIONS[choices.precision], job.geometry.grids[-1], {}
+        precisions = Precisions(precision.name, self.options.text_precision)
 
         def network(component: str) -> Network:
             return self.catalogue.checkpoint[component].skeleton
@@ -197,7 +198,7 @@ class Planner:
 
         if job.prompts:
             tokens = min(GEMMA_TOKENS, job.prompts * TEXT_POSITIONS)
-            working = costs.gemma_bytes(network("gemma"), tokens, precision, precisions.of("gemma"))
+            working = costs.gemma_bytes(network("gemma"), tokens, precision, PRECISIONS[precisions.of("gemma")])
             add("gemma", ["gemma", "projections"], working)
             for name in TEXT_VISITS[1:]:
                 connector = getattr(network("connectors"), name)

@@ -10,6 +10,8 @@ from typing import Any
 
 Config = dict[str, Any]
 
+TEXT_POSITIONS = 1024  # that the connectors give, and so the most tokens in a prompt
+
 _RESAMPLING = {"space": "spatial", "time": "temporal", "all": "spatiotemporal"}
 
 

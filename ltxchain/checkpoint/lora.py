@@ -8,8 +8,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ltxchain.model.hub import HubFile
-from ltxchain.model.tensor_file import Stored, TensorFile
+from ltxchain.checkpoint.hub import HubFile
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile
 
 _ROLES = {"lora_A": "down", "lora_down": "down", "lora_B": "up", "lora_up": "up", "alpha": "alpha"}
 _NAME = re.compile(rf"(.+)\.({'|'.join(_ROLES)})(?:\.default(?:_0)?)?(?:\.weight)?")

@@ -1,0 +1,1 @@
+"""A model's files: finding them, opening them by their headers, and reading their tensors."""
