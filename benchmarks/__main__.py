@@ -10,7 +10,7 @@ from pathlib import Path
 
 NAMES = [
     *("chain", "step", "text", "decode", "activations"),  # against the peer
-    *("ideas", "transfer", "capacity", "growth", "realtime"),
+    *("ideas", "transfer", "capacity", "growth", "realtime", "traffic"),
     *("precision", "demo", "launch", "r_call"),  # with the demo model
 ]
 
@@ -26,8 +26,8 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, help="keep the random weights in this folder, for the next run")
     given = parser.parse_args()
 
-    from benchmarks.bench import Bench
-    from benchmarks.runner import results
+    from benchmarks.harness.bench import Bench
+    from benchmarks.harness.runner import results
     from ltxchain.memory.device import Device
 
     with tempfile.TemporaryDirectory(prefix="ltxchain-benchmarks-") as temporary, redirect_stdout(sys.stderr):

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.profiler import profile
 
-from benchmarks import ours
-from benchmarks.bench import NEEDS_BF16, Bench, Figures, setting
-from benchmarks.peer import Peer
-from benchmarks.shapes import SHALLOW, Clip
-from benchmarks.timing import check_tensor
+from benchmarks.harness import ours
+from benchmarks.harness.bench import NEEDS_BF16, Bench, Figures, setting
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.shapes import SHALLOW, Clip
+from benchmarks.harness.timing import check_tensor
 from ltxchain.memory.device import Device
 
 

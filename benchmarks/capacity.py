@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from benchmarks import ours
-from benchmarks.bench import NOT_MEASURED, Bench, Figures
-from benchmarks.random_model import PROMPT, write_model
-from benchmarks.shapes import REAL, Clip
+from benchmarks.harness import ours
+from benchmarks.harness.bench import NOT_MEASURED, Bench, Figures
+from benchmarks.harness.random_model import PROMPT, write_model
+from benchmarks.harness.shapes import REAL, Clip
 from ltxchain import NotEnoughMemoryError, Pipeline
 from ltxchain.memory.budget import GIB
 from ltxchain.options import Options

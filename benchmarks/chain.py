@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks import ours, timing
-from benchmarks.bench import NEEDS_BF16, NOT_MEASURED, Bench, Figures, setting
-from benchmarks.peer import Peer
-from benchmarks.shapes import NARROW, Clip
+from benchmarks.harness import ours, timing
+from benchmarks.harness.bench import NEEDS_BF16, NOT_MEASURED, Bench, Figures, setting
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.shapes import NARROW, Clip
 from ltxchain import Pipeline
 
 _QUICK = Clip(576, 256, window=33, overlap=9)
@@ -33,9 +33,6 @@ def run(bench: Bench) -> Iterator[Figures]:
         # A CPU's times scatter more, and this is the figure that counts.
         yield against_peer(pipe, passes=0 if on_gpu else 4)
         yield {"two_stages": against_peer(pipe, stages=2)}
-        if ours.has_own_attention(pipe):
-            with ours.pytorchs_attention():
-                yield {"same_attention": against_peer(pipe)}
         yield {"compiled": against_peer(ours.reconfigure(pipe, compile=True)) if on_gpu else NOT_MEASURED}
     for precision in ("int8", "fp8"):  # the peer stays unquantised
         if not bench.has_8_bits:

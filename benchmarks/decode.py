@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks import ours, timing
-from benchmarks.bench import Bench, Figures, setting
-from benchmarks.peer import Peer
-from benchmarks.shapes import SHALLOW, Clip, Shape
+from benchmarks.harness import ours, timing
+from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.shapes import SHALLOW, Clip, Shape
 from ltxchain import Pipeline
 from ltxchain.track.windows import latent_of
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks import processes
-from benchmarks.bench import Bench, Figures
+from benchmarks.harness import processes
+from benchmarks.harness.bench import Bench, Figures
 
 PROMPT = "a red ball on a black background"
 

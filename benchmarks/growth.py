@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import processes
-from benchmarks.bench import Bench, Figures, setting
-from benchmarks.random_model import PROMPT
-from benchmarks.shapes import NARROW, Clip
+from benchmarks.harness import processes
+from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import NARROW, Clip
 
 
 def run(bench: Bench) -> Iterator[Figures]:

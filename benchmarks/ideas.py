@@ -6,12 +6,13 @@ from functools import partial
 
 from torch import Tensor
 
-from benchmarks import decode, ours
-from benchmarks.bench import NOT_MEASURED, Bench, Figures, setting
-from benchmarks.random_model import PROMPT
-from benchmarks.shapes import SHALLOW, Clip, Shape
+from benchmarks import decode
+from benchmarks.harness import ours
+from benchmarks.harness.bench import NOT_MEASURED, Bench, Figures, setting
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import SHALLOW, Clip, Shape
+from benchmarks.harness.timing import Sample, Variant, ratio, timed, versus
 from benchmarks.step import floor_seconds
-from benchmarks.timing import Sample, Variant, ratio, timed, versus
 from ltxchain import Pipeline
 from ltxchain.model import text
 from ltxchain.model.sampler import SIGMAS

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import processes
-from benchmarks.bench import Bench, Figures
-from benchmarks.timing import Sample, check_video, versus
+from benchmarks.harness import processes
+from benchmarks.harness.bench import Bench, Figures
+from benchmarks.harness.timing import Sample, check_video, versus
 
 _PROMPTS = {"a": "a red ball on a black background", "b": "a blue ball on a white background"}
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import ltxchain
-from benchmarks import ours
-from benchmarks.bench import Bench, Figures
 from benchmarks.demo import PROMPT
-from benchmarks.timing import WrongOutputError, check_video
+from benchmarks.harness import ours
+from benchmarks.harness.bench import Bench, Figures
+from benchmarks.harness.timing import WrongOutputError, check_video
 from ltxchain.media.frames import read_frames
 from ltxchain.media.images import Pixels
 from ltxchain.memory.quantised import LAYERS, QuantisedLinear

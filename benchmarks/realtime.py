@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks import ours
-from benchmarks.bench import NOT_MEASURED, Bench, Figures, setting
-from benchmarks.random_model import PROMPT
-from benchmarks.shapes import FPS, REAL, Clip
+from benchmarks.harness import ours
+from benchmarks.harness.bench import NOT_MEASURED, Bench, Figures, setting
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import FPS, REAL, Clip
 
 
 def run(bench: Bench) -> Iterator[Figures]:

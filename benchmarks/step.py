@@ -7,10 +7,10 @@ from functools import partial
 
 from torch.profiler import profile
 
-from benchmarks import ours, timing
-from benchmarks.bench import NEEDS_BF16, Bench, Figures, setting
-from benchmarks.peer import Peer
-from benchmarks.shapes import REAL, SHALLOW, Clip
+from benchmarks.harness import ours, timing
+from benchmarks.harness.bench import NEEDS_BF16, Bench, Figures, setting
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.shapes import REAL, SHALLOW, Clip
 from ltxchain import Pipeline
 from ltxchain.memory.products import matrix_rate
 from ltxchain.model import costs
@@ -51,9 +51,6 @@ def run(bench: Bench) -> Iterator[Figures]:
             yield {precision: against_peer(pipe, precision)}
             if bench.device.is_cuda:
                 yield {f"{precision}_compiled": against_peer(ours.reconfigure(pipe, compile=True), precision)}
-            elif precision == "bf16" and ours.has_own_attention(pipe):
-                with ours.pytorchs_attention():
-                    yield {"bf16_same_attention": against_peer(pipe, precision)}
 
 
 def floor_seconds(bench: Bench, pipe: Pipeline, clip: Clip, precision: str) -> float:

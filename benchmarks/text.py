@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks import ours, timing
-from benchmarks.bench import Bench, Figures, setting
-from benchmarks.peer import Peer
-from benchmarks.shapes import SHALLOW, Clip
+from benchmarks.harness import ours, timing
+from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.shapes import SHALLOW, Clip
 
 
 def run(bench: Bench) -> Iterator[Figures]:

@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from benchmarks import ours
-from benchmarks.bench import NOT_MEASURED, Bench, Figures
-from benchmarks.shapes import REAL, Clip
-from benchmarks.timing import Sample, timed
+from benchmarks.harness import ours
+from benchmarks.harness.bench import NOT_MEASURED, Bench, Figures
+from benchmarks.harness.shapes import REAL, Clip
+from benchmarks.harness.timing import Sample, timed
 from ltxchain.memory.budget import GIB, MIB
 
 _MOST_COPIES = 4096

@@ -11,11 +11,12 @@ import psutil
 import pytest
 import torch
 
-from benchmarks import activations, gpu_run, ours, runner, timing
-from benchmarks.bench import NOT_MEASURED, Bench
-from benchmarks.peer import Peer
-from benchmarks.random_model import PROMPT, write_model
-from benchmarks.shapes import REAL, TINY, TINY_CLIP
+from benchmarks import activations, gpu_run
+from benchmarks.harness import ours, runner, timing
+from benchmarks.harness.bench import NOT_MEASURED, Bench
+from benchmarks.harness.peer import Peer
+from benchmarks.harness.random_model import PROMPT, write_model
+from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device

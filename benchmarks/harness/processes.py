@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.timing import Sample, check_video, phased
+from benchmarks.harness.timing import Sample, check_video, phased
 
 _POLL_SECONDS = 0.05
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import ltxchain
-from benchmarks.random_model import write_model
-from benchmarks.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
-from benchmarks.timing import Timing, Variant, alternate
+from benchmarks.harness.random_model import write_model
+from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
+from benchmarks.harness.timing import Timing, Variant, alternate
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device

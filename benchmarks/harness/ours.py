@@ -2,23 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
 
-from benchmarks.random_model import PROMPT
-from benchmarks.shapes import FPS, Clip
-from benchmarks.timing import Sample, check_video, phased, timed
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import FPS, Clip
+from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain import Pipeline
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.phases import Phases
 from ltxchain.memory.products import compute_dtype
-from ltxchain.model import cpu_attention, kernels, transformer, video_codec
+from ltxchain.model import kernels, transformer, video_codec
 from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, video_tokens
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.placement import Placement
@@ -54,15 +53,6 @@ def reconfigure(pipe: Pipeline, **options: Any) -> Pipeline:
 
 def is_compiled(pipe: Pipeline) -> bool:
     return bool(pipe._studio.options.compile)
-
-
-def has_own_attention(pipe: Pipeline) -> bool:
-    return pipe._studio.device.is_cpu and cpu_attention.SUITS_THIS_CPU
-
-
-def pytorchs_attention() -> AbstractContextManager[object]:
-    """As on a GPU, where both sides use the same attention kernels."""
-    return patch.object(cpu_attention, "SUITS_THIS_CPU", False)
 
 
 def shortfall(pipe: Pipeline, clip: Clip) -> str | None:

@@ -14,7 +14,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor
 
-from benchmarks.shapes import Shape
+from benchmarks.harness.shapes import Shape
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.names import official_name

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import psutil
 import torch
 
-from benchmarks.bench import Bench, Figures
+from benchmarks.harness.bench import Bench, Figures
 from ltxchain import LtxchainWarning
 
 

@@ -23,11 +23,11 @@ from diffusers.pipelines.ltx2.utils import DISTILLED_SIGMA_VALUES, STAGE_2_DISTI
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
-from benchmarks.bench import plain_precision
-from benchmarks.ours import SIGMA, noise
-from benchmarks.random_model import PROMPT
-from benchmarks.shapes import FPS, Clip
-from benchmarks.timing import Sample, check_video, phased, timed
+from benchmarks.harness.bench import plain_precision
+from benchmarks.harness.ours import SIGMA, noise
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import FPS, Clip
+from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import TensorFile

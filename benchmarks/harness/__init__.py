@@ -1,0 +1,1 @@
+"""What the benchmarks share: sizes, random weights, timing, and the two sides of a comparison."""
