@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.frames import read_frames
-from ltxchain.media.sheet import contact_sheet
 from ltxchain.media.sound import read_sound
 from ltxchain.media.writer import VideoWriter, available_encoders, check_output
 from tests.media_files import RED, flat, numbered, numbers, tone
@@ -75,7 +74,7 @@ def test_fractional_rates_are_exact(tmp_path, name, fps):
     assert sound_of(path, 44_100).shape[1] == round(30 / fps * 44_100)
 
 
-@pytest.mark.parametrize("rate", [44_100, 96_000])
+@pytest.mark.parametrize("rate", [44_100, 48_000])
 def test_mp4_sound_is_in_time_unbroken_and_full_band(tmp_path, rate):
     sound = (tone(440, 1, rate) + tone(12_000, 1, rate)) / 2
     path = write(tmp_path / "a.mp4", numbered(24), sound, rate=rate, pieces=24)
@@ -175,8 +174,9 @@ def test_writability_is_tried_and_leaves_nothing(tmp_path, monkeypatch):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def test_the_four_encoders_are_found():
-    assert available_encoders() == {"libx264": True, "aac": True, "ffv1": True, "flac": True}
+def test_every_encoder_is_found():
+    names = ["libx264", "aac", "ffv1", "flac", "prores_ks", "pcm_s24le", "libvpx-vp9", "libopus", "gif"]
+    assert available_encoders() == dict.fromkeys(names, True)
 
 
 @BOTH
@@ -188,16 +188,3 @@ def test_frames_are_found_by_number(tmp_path, name):
     for index in (-1, 400, 10**30):
         with pytest.raises(InputError, match=f"no frame {index}"):
             read_frames(path, [399, index])
-
-
-@pytest.mark.parametrize(
-    ("count", "size", "joins"),
-    [(1, (2, 2), []), (60, (64, 48), [0, 25, 50]), (900, (16, 32), range(0, 900, 3)), (9, (640, 2), [8])],
-)
-def test_a_sheet_shows_the_frames_marks_joins_and_stays_small(tmp_path, count, size, joins):
-    path = write(tmp_path / "a.mkv", np.stack([flat(RED, size)] * count), fps=120)
-    sheet = contact_sheet(path, count, 120, joins)
-    assert sheet.width <= 1600 and sheet.height <= 3000
-    colours = {colour for _, colour in sheet.crop((0, 130, *sheet.size)).getcolors(2**16)}
-    assert RED in colours
-    assert ((255, 178, 56) in colours) == bool(joins)

@@ -8,11 +8,12 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ltxchain.errors import InputError
+from ltxchain.media.encoders import RATE_TAG
 from ltxchain.media.files import open_media
+from ltxchain.media.formats import KEYFRAME_INTERVAL
 from ltxchain.media.images import Pixels
 from ltxchain.media.quoting import quote
 from ltxchain.media.video import frames_from, shown, video_stream
-from ltxchain.media.writer import KEYFRAME_INTERVAL, RATE_TAG
 
 
 def read_frames(path: Path, indices: Sequence[int] | None = None) -> Pixels:
@@ -31,13 +32,16 @@ def numbered_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, P
     with open_media(path) as container:
         stream = video_stream(path, container)
         fps = Fraction(container.metadata.get(RATE_TAG) or stream.average_rate or 1)
+        # A GIF has no rate, only delays in hundredths of a second, so its frames are counted from the first.
+        counted = container.format.name == "gif"
     converter = VideoReformatter()
-    source, position = None, 0
+    source = frames_from(path) if counted else None
+    position = -1
     for index in sorted(set(map(int, indices))):
-        if source is None or index - position > KEYFRAME_INTERVAL // 4:
+        if source is None or (not counted and index - position > KEYFRAME_INTERVAL // 4):
             source = frames_from(path, (index + Fraction(1, 2)) / fps)
         for timed in source:
-            position = round(timed.start * fps)
+            position = position + 1 if counted else round(timed.start * fps)
             if position >= index:
                 break
         if position != index:
