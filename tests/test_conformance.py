@@ -11,18 +11,21 @@ from safetensors.torch import load_file
 
 import ltxchain
 from ltxchain.memory.phases import Phases
-from ltxchain.model import audio_codec, embeds, sampler, transformer, video_codec
-from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, given, video_tokens
+from ltxchain.model import audio_codec, sampler, transformer, video_codec
+from ltxchain.model.denoiser import Denoiser
 from ltxchain.placement.planner import Job
 from ltxchain.progress import Progress
 from ltxchain.render import chain
 from ltxchain.track.windows import Geometry
 from tests.checkpoints import CONFORMANCE, MANIFEST, formula
+from tests.conformance import Cases, audio_in, video_in, video_out
 
 CASES = MANIFEST["cases"]
 STORED = load_file(CONFORMANCE / "cases.safetensors")
 PROMPT = CASES["text"]["prompt"]
-AUDIO_CHANNELS = MANIFEST["model"]["metadata"]["config"]["audio_vae"]["model"]["params"]["ddconfig"]["z_channels"]
+SET = Cases(MANIFEST, STORED, formula)
+check = SET.check
+audio_out = SET.audio_out
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -44,32 +47,7 @@ def boarded(pipe, visit):
 
 
 def given_input(name):
-    return formula(name, **CASES[name.partition(".")[0]]["formula_inputs"][name])
-
-
-# The cases have channels before time; ltxchain has them last.
-def video_in(x):
-    return x[0].permute(1, 2, 3, 0)
-
-
-def video_out(x):
-    return x.permute(3, 0, 1, 2)[None]
-
-
-def audio_in(x):
-    return x[0].transpose(0, 1).flatten(1)
-
-
-def audio_out(x):
-    return x.unflatten(1, (AUDIO_CHANNELS, -1)).transpose(0, 1)[None]
-
-
-def check(case, outputs):
-    for name, spec in CASES[case]["outputs"].items():
-        got, expected = outputs[name.removeprefix(f"{case}.")].cpu(), STORED[name]
-        assert list(got.shape) == spec["shape"], name
-        got = got.flatten()[:: spec["stride"]] if "stride" in spec else got
-        assert (got - expected).norm() / expected.norm() <= CASES[case]["tolerance"], name
+    return SET.input(*name.split(".", 1))
 
 
 def test_every_case_has_a_test():
@@ -92,17 +70,6 @@ def test_text(pipe):
     check("text", {"video_context": encoded.video, "audio_context": encoded.audio})
 
 
-def held(case, modality, convert):
-    """A velocity case's start, its given latents and its mask."""
-    start = convert(given_input(f"{case}.{modality}_start"))
-    clean, mask = torch.zeros_like(start), torch.ones(len(start))
-    if count := CASES[case][f"{modality}_prefix"]:
-        clean[:count], mask[:count] = convert(given_input(f"{case}.{modality}_prefix")), 0
-    if count := CASES[case][f"{modality}_suffix"]:
-        clean[-count:], mask[-count:] = convert(given_input(f"{case}.{modality}_suffix")), 0
-    return start, convert(given_input(f"{case}.{modality}_noise")), clean, mask
-
-
 @pytest.mark.parametrize("piece_tokens", [None, 1])
 @pytest.mark.parametrize("case", [name for name in CASES if name.startswith("velocity")])
 def test_velocity(pipe, case, piece_tokens):
@@ -110,35 +77,10 @@ def test_velocity(pipe, case, piece_tokens):
 
 
 def check_velocity(pipe, case, run_block, piece_tokens=None):
-    spec, device = CASES[case], pipe._studio.device
-    video, audio, keyframes = held(case, "video", video_in), held(case, "audio", audio_in), ()
-    latents = len(video[0])
-    if spec["audio_frozen"]:
-        audio = audio[0], audio[1], audio[0], torch.zeros(len(audio[0]))
-    if "keyframe_frame" in spec:
-        guide, noise = (video_in(given_input(f"{case}.{name}")) for name in ("keyframe", "keyframe_noise"))
-        more = torch.zeros_like(guide), noise, guide, torch.tensor([1 - spec["keyframe_strength"]])
-        video, keyframes = ([torch.cat(pair) for pair in zip(video, more, strict=True)], (spec["keyframe_frame"],))
-    stage = Stage(*video[2:], *audio[2:], spec["fps"], keyframes, spec["audio_frozen"])
-
-    sigma, givens = spec["sigma"], given(stage, device.torch)
-    mixed = (
-        givens[0].mix(*(video_tokens(x).to(device.torch) for x in video[:2]), sigma),
-        givens[1].mix(*(audio_tokens(x).to(device.torch) for x in audio[:2]), sigma),
-    )
-    contexts = embeds.contexts(pipe.encode(PROMPT, progress=False), torch.float32, device.torch)
+    prompt = pipe.encode(PROMPT, progress=False)
     with boarded(pipe, "denoise") as (placement, blocks):
-        denoiser = Denoiser(placement.network("transformer"), blocks, None, device, run_block, piece_tokens)
-        velocity = denoiser.velocity(contexts, stage)
-        results = {"mixed": mixed, "velocity": velocity(mixed, sigma)}
-        if "next_sigma" in spec:
-            results["next"] = sampler.denoise(velocity, mixed, *givens, [sigma, spec["next_sigma"]])
-    outputs = {}
-    for name, (video, audio) in results.items():
-        frames = video_out(video[0].unflatten(1, stage.video.shape[1:3]))
-        outputs |= {f"video_{name}": frames[:, :, :latents], f"keyframe_{name}": frames[:, :, latents:]}
-        outputs[f"audio_{name}"] = audio_out(audio[0, :, 0])
-    check(case, outputs)
+        network = placement.network("transformer")
+        SET.check_step(case, Denoiser(network, blocks, None, pipe._studio.device, run_block, piece_tokens), prompt)
 
 
 @pytest.mark.parametrize("case", [name for name in CASES if name.startswith("chain")])

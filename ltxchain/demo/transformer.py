@@ -12,12 +12,13 @@ from torch.overrides import TorchFunctionMode
 from ltxchain.demo import configs, windows
 from ltxchain.demo.fitting import Run, fit, mixed_precision, silence
 from ltxchain.demo.text import codes
-from ltxchain.model.sampler import SIGMAS
 from ltxchain.model.transformer import audio_layout, velocity, video_layout, video_seconds
+from ltxchain.model.window import latent_spans
+from ltxchain.recipe import DISTILLED
 
 # Only the sampler's own sigmas are trained. Its first steps are tiny, so they get few examples, and their
 # error is mostly irreducible, so it gets little weight.
-_SIGMAS = torch.tensor(SIGMAS[0][:-1])
+_SIGMAS = torch.tensor(DISTILLED.stages[0].sigmas[:-1])
 _SHARES = torch.tensor([0.02, 0.02, 0.02, 0.02, 0.12, 0.25, 0.25, 0.3])
 _WEIGHTS = torch.tensor([0.3, 0.3, 0.3, 0.3, 0.5, 1.0, 2.0, 4.0])
 _JOIN_WEIGHT = 8
@@ -56,7 +57,8 @@ def _loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
     level = torch.multinomial(_SHARES, len(batch), replacement=True)
     video_mask, audio_mask = stacked("video_mask"), stacked("audio_mask")
     sigmas = _SIGMAS[level], _SIGMAS[level] * audio_mask.amax(1)  # A frozen soundtrack has sigma 0.
-    seconds = torch.stack([video_seconds(length, fps, window.keyframes) for window in batch])
+    spans = [[*latent_spans(0, length), *((frame, frame + 1) for frame in window.keyframes)] for window in batch]
+    seconds = torch.stack([video_seconds(each, fps) for each in spans])
     layouts = (
         video_layout(model, context(configs.VIDEO_WIDTH), video_mask, seconds, rows, columns),
         audio_layout(model, context(configs.AUDIO_WIDTH), audio_mask),
@@ -65,13 +67,13 @@ def _loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
     video, video_target = _noised(video, video_mask, sigmas[0])
     audio, audio_target = _noised(stacked("audio")[:, :, None], audio_mask, sigmas[1])
     with mixed_precision(), _Float32Attention():
-        predicted = velocity(model, (video, audio), sigmas, layouts)
+        (predicted,) = velocity(model, (video, audio), sigmas, layouts)
 
     def error(got: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
         return ((got - wanted).square().mean((2, 3)) * weight * _WEIGHTS[level, None]).mean()
 
     emphasis = torch.stack([_emphasis(window, length) for window in batch])
-    return error(predicted[0], video_target, emphasis) + error(predicted[1], audio_target, audio_mask)
+    return error(predicted.video, video_target, emphasis) + error(predicted.audio, audio_target, audio_mask)
 
 
 def _emphasis(window: windows.Window, length: int) -> Tensor:

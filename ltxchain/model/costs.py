@@ -11,6 +11,7 @@ from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.precision import Precision
 from ltxchain.model import audio_codec, video_codec
+from ltxchain.recipe import Stage
 
 Grid = tuple[int, int]  # rows and columns of latents
 
@@ -26,11 +27,28 @@ class Arithmetic(NamedTuple):
 
 
 def step_arithmetic(transformer: Network, video_tokens: int, audio_tokens: int) -> Arithmetic:
+    """Of a step with one pass."""
+    return stage_arithmetic(transformer, Stage(1, ()), video_tokens, audio_tokens)
+
+
+def stage_arithmetic(
+    transformer: Network, stage: Stage, video_tokens: int, audio_tokens: int, frozen_audio: bool = False
+) -> Arithmetic:
+    """Of one of the stage's steps, with all its passes. `video_tokens` includes keyframes and references."""
     config, n, m, text = transformer.config, video_tokens, audio_tokens, TEXT_POSITIONS
-    v, a = config.cross_attention_dim, config.audio_cross_attention_dim
-    linear = n * (14 * v * v + 4 * v * a) + m * 18 * a * a + 2 * text * (v * v + a * a)
-    attention = 2 * (n * (n + text) * v + m * (m + text) * a + 2 * n * m * a)
-    return Arithmetic(2 * linear * config.num_layers, 2 * attention * config.num_layers)
+    v, a, depth = config.cross_attention_dim, config.audio_cross_attention_dim, config.num_layers
+    guidance = stage.guidance_for(depth, frozen_audio)
+    perturbed = len(guidance.stg_blocks) * ("perturbed" in guidance.passes)
+    # How many times a step runs a block, and each part of one that some pass leaves out.
+    blocks = depth * len(guidance.passes) - (guidance.stg_blocks[0] if perturbed else 0)
+    exchanges = blocks - depth * ("isolated" in guidance.passes)
+    video_mixes = blocks - perturbed * bool(guidance.video.stg)
+    audio_mixes = blocks - perturbed * bool(guidance.audio.stg)
+    linear = blocks * (12 * (n * v * v + m * a * a) + 2 * text * (v * v + a * a))
+    linear += exchanges * 4 * (n * v * a + m * a * a) + 2 * (video_mixes * n * v * v + audio_mixes * m * a * a)
+    attention = blocks * text * (n * v + m * a) + exchanges * 2 * n * m * a
+    attention += video_mixes * n * n * v + audio_mixes * m * m * a
+    return Arithmetic(2 * linear, 4 * attention)
 
 
 def decode_arithmetic(vae: Network, latents: int, grid: Grid) -> int:
@@ -41,19 +59,31 @@ def decode_arithmetic(vae: Network, latents: int, grid: Grid) -> int:
 
 
 def denoise_bytes(
-    transformer: Network, frames: int, grid: Grid, audio_tokens: int, precision: Precision, piece_tokens: int | None
+    transformer: Network,
+    frames: int,
+    grid: Grid,
+    audio_tokens: int,
+    precision: Precision,
+    piece_tokens: int | None,
+    passes: int = 1,
+    reference_tokens: int = 0,
 ) -> int:
+    """`frames` counts the window's latent frames and its keyframes."""
     config, size = transformer.config, precision.dtype.itemsize
     v, a, per_frame = config.cross_attention_dim, config.audio_cross_attention_dim, math.prod(grid)
-    state = frames * per_frame * v * size  # one copy of the video's hidden state
+    tokens = frames * per_frame + reference_tokens
+    groups = 5 * frames if reference_tokens else frames  # A reference at half size cuts each frame in four.
+    state = tokens * v * size  # one copy of the video's hidden state
     piece = min(state, max(per_frame, piece_tokens) * v * size) if piece_tokens else state
     # The state as it entered the block and as it is now, the rotary tables, and the sampler's float32 latents.
-    held = 3.5 * state + 6 * frames * per_frame * config.in_channels * 4
+    held = 3.5 * state + 6 * tokens * config.in_channels * 4
     attention = precision.attention_copies * state + precision.unpacking_bytes * v * v
     feed_forward = state - piece + precision.feed_forward_copies * piece + precision.unpacking_bytes * 4 * v * v
     # The contexts with their keys and values, the sound's whole block, and the modulation tables.
-    rest = (5 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + frames * v)) * size
-    return int(held + max(attention, feed_forward) + rest)
+    rest = (5 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + groups * v)) * size
+    # Each other pass keeps its state meanwhile, and one has contexts of its own.
+    others = (passes - 1) * (state + audio_tokens * a * size) + (passes > 1) * TEXT_POSITIONS * (v + a) * size
+    return int(held + max(attention, feed_forward) + rest + others)
 
 
 def upsample_bytes(upsampler: Network, frames: int, grid: Grid, precision: Precision) -> int:

@@ -1,0 +1,62 @@
+"""What one stage of a window is given, on the host.
+
+Video latents are [frames, rows, columns, channels], and audio latents are [latents, channels].
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+Span = tuple[int, int]  # a first frame of the window, and the frame after the last
+
+
+class Latents(NamedTuple):
+    video: Tensor
+    audio: Tensor
+
+
+def latent_spans(first: int, count: int) -> tuple[Span, ...]:
+    """The frames that those latents stand for. A window's first latent is a single frame."""
+    return tuple((max(8 * latent - 7, 0), 8 * latent + 1) for latent in range(first, first + count))
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A keyframe or a reference: more latents with their own positions, which are dropped when the stage ends."""
+
+    latents: Tensor
+    strength: float
+    spans: tuple[Span, ...]  # one for each of its latent frames
+    factor: int = 1  # the window has this many times its rows and columns
+    is_reference: bool = False
+
+    @classmethod
+    def keyframe(cls, latents: Tensor, frame: int, strength: float) -> "Guide":
+        return cls(latents, strength, ((frame, frame + 1),))
+
+    @classmethod
+    def reference(cls, latents: Tensor, first: int, factor: int, strength: float) -> "Guide":
+        """It lies along the window's latents, from number `first`."""
+        return cls(latents, strength, latent_spans(first, len(latents)), factor, is_reference=True)
+
+
+@dataclass(frozen=True)
+class WindowInputs:
+    """A mask is 1 where the latents are generated, and 1 - strength where they are given."""
+
+    video: Tensor
+    video_mask: Tensor  # [frames]
+    audio: Tensor
+    audio_mask: Tensor  # [latents]
+    fps: float
+    guides: tuple[Guide, ...] = ()  # its references share one factor
+    frozen_audio: bool = False
+
+    @property
+    def keyframes(self) -> list[Guide]:
+        return [guide for guide in self.guides if not guide.is_reference]
+
+    @property
+    def references(self) -> list[Guide]:
+        return [guide for guide in self.guides if guide.is_reference]

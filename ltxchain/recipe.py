@@ -1,0 +1,154 @@
+"""Recipes: the stages that a window goes through, and how each is sampled. docs/guidance.md has the formulas."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+
+from ltxchain.errors import InputError
+
+
+@dataclass(frozen=True)
+class Scales:
+    """How far one modality is pushed away from each of the other passes. The defaults do nothing."""
+
+    cfg: float = 1.0
+    stg: float = 0.0
+    modality: float = 1.0
+    rescale: float = 0.0
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """By the name of the pass."""
+        return {"negative": self.cfg - 1, "perturbed": self.stg, "isolated": self.modality - 1}
+
+
+@dataclass(frozen=True)
+class Guidance:
+    video: Scales = Scales()
+    audio: Scales = Scales()
+    stg_blocks: tuple[int, ...] = ()  # from 0
+
+    @property
+    def passes(self) -> tuple[str, ...]:
+        """The positive pass, then each of the others that has a weight."""
+        weighted = [name for name, weight in self.video.weights.items() if weight or self.audio.weights[name]]
+        return "positive", *(name for name in weighted if name != "perturbed" or self.stg_blocks)
+
+
+@dataclass(frozen=True)
+class Stage:
+    shrink: int  # the generated width and height are divided by this
+    sigmas: tuple[float, ...]
+    ancestral: bool = False
+    guidance: Guidance | None = None
+    loras: tuple[str, ...] = ()  # "distilled" and "reference", which are added to the user's own
+    references: bool = False
+    refines_audio: bool = True  # if not, the previous stage's audio is frozen and is also the result
+
+    @property
+    def steps(self) -> int:
+        return len(self.sigmas) - 1
+
+    @property
+    def needs_negative(self) -> bool:
+        return self.guidance is not None and "negative" in self.guidance.passes
+
+    def guidance_for(self, depth: int, frozen_audio: bool = False) -> Guidance:
+        """What of the guidance has an effect, in a transformer of `depth` blocks."""
+        guidance = self.guidance or Guidance()
+        audio = Scales() if frozen_audio else guidance.audio
+        return Guidance(guidance.video, audio, tuple(block for block in guidance.stg_blocks if block < depth))
+
+    @property
+    def identity(self) -> str:
+        """For stored keys. Work folders outlive releases, so a new field must add nothing at its default."""
+        words = [f"shrink={self.shrink}", f"sigmas={_listed(self.sigmas)}"]
+        if self.ancestral:
+            words.append("ancestral")
+        if self.guidance:
+            words.append(f"video={_listed(astuple(self.guidance.video))}")
+            words.append(f"audio={_listed(astuple(self.guidance.audio))}")
+            words.append(f"stg_blocks={','.join(map(str, self.guidance.stg_blocks))}")
+        if self.loras:
+            words.append(f"loras={','.join(self.loras)}")
+        if self.references:
+            words.append("references")
+        if not self.refines_audio:
+            words.append("keeps_audio")
+        return " ".join(words)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str  # "distilled" or "guided"
+    stages: tuple[Stage, ...]
+
+    def for_track(self, stages: int) -> "Recipe":
+        """A track of one stage runs the first at full size."""
+        return replace(self, stages=(replace(self.stages[0], shrink=1),)) if stages == 1 else self
+
+
+_REFINING_SIGMAS = (0.909375, 0.725, 0.421875, 0.0)
+DISTILLED = Recipe(
+    "distilled", (Stage(2, (1.0, 0.99375, 0.9875, 0.98125, 0.975, *_REFINING_SIGMAS)), Stage(1, _REFINING_SIGMAS))
+)
+ANCESTRAL = Recipe("distilled", tuple(replace(stage, ancestral=True) for stage in DISTILLED.stages))  # LTX-2.5's
+
+OFFICIAL_STEPS = 30
+OFFICIAL_GUIDANCE = Guidance(Scales(3.0, 1.0, 3.0, 0.7), Scales(7.0, 1.0, 3.0, 0.7), (28,))
+
+
+def guided(
+    steps: int | None = None,
+    guidance: float | None = None,
+    *,
+    audio_guidance: float | None = None,
+    stg: float | None = None,
+    audio_stg: float | None = None,
+    modality: float | None = None,
+    audio_modality: float | None = None,
+    rescale: float | None = None,
+    audio_rescale: float | None = None,
+    stg_blocks: Sequence[int] | None = None,
+    depth: int | None = None,
+) -> Recipe:
+    """The dev models' recipe, where None is Lightricks' value. `stg_blocks` is checked against `depth` blocks."""
+    if depth is not None and stg_blocks and max(stg_blocks) >= depth:
+        raise InputError(
+            f"stg_blocks names block {max(stg_blocks)}, but this model's blocks are 0 to {depth - 1}. "
+            "Choose among those.",
+            "stg_blocks",
+        )
+    scales = Guidance(
+        _overridden(OFFICIAL_GUIDANCE.video, cfg=guidance, stg=stg, modality=modality, rescale=rescale),
+        _overridden(
+            OFFICIAL_GUIDANCE.audio, cfg=audio_guidance, stg=audio_stg, modality=audio_modality, rescale=audio_rescale
+        ),
+        OFFICIAL_GUIDANCE.stg_blocks if stg_blocks is None else tuple(sorted(set(stg_blocks))),
+    )
+    first = Stage(2, guided_sigmas(OFFICIAL_STEPS if steps is None else steps), guidance=scales)
+    return Recipe("guided", (first, Stage(1, _REFINING_SIGMAS, loras=("distilled",), refines_audio=False)))
+
+
+def guided_sigmas(steps: int, tokens: int = 4096) -> tuple[float, ...]:
+    """From 1 down to 0.1, and then 0. Lightricks shifts the schedule as for 4096 tokens at every size."""
+    if steps < 2:
+        raise InputError(f"Guided sampling needs at least 2 steps, not {steps}.", "steps")
+    shift = math.exp(0.95 + 1.1 * (tokens - 1024) / 3072)
+    gone = [1 - shift / (shift + step / (steps - step)) for step in range(steps)]
+    # The rounding keeps a platform's last bit out of stored keys.
+    return *(round(1 - 0.9 * share / gone[-1], 9) for share in gone), 0.0
+
+
+def with_references(recipe: Recipe) -> Recipe:
+    """The first stage sees the references, through the IC-LoRA. Every step is plain Euler, on LTX-2.5 too."""
+    first, *rest = (replace(stage, ancestral=False) for stage in recipe.stages)
+    return replace(recipe, stages=(replace(first, references=True, loras=(*first.loras, "reference")), *rest))
+
+
+def _overridden(scales: Scales, **chosen: float | None) -> Scales:
+    return replace(scales, **{name: float(value) for name, value in chosen.items() if value is not None})
+
+
+def _listed(numbers: Sequence[float]) -> str:
+    return ",".join(repr(float(number)) for number in numbers)
