@@ -78,8 +78,8 @@ def test_a_script_resolves_to_frames_and_paths_beside_it(media, tmp_path, monkey
     assert track.frames == 49  # 2.01 s is 48.24 frames, and none of the song is lost.
     assert track.shots == (
         Shot("Un café\nsous la pluie", 0, 24, "cut", media / "é.png", None),
-        Shot("The stairs", 24, 32, "continue", None, None),
-        Shot("The lamp", 32, 49, "cut", None, media / "clip.mp4"),
+        Shot("The stairs", 24, 32, "continue", None, None, seed=1),
+        Shot("The lamp", 32, 49, "cut", None, media / "clip.mp4", seed=2),
     )
     assert track.keyframes == (Keyframe(36, media / "é.png", 0.8),)
     assert track.retakes == (Retake(12, 24, 11, None),)
@@ -164,7 +164,7 @@ def test_a_given_length_overrides_the_soundtrack_and_home_is_expanded(media, mon
 
 BAD_ARGUMENTS = {
     "prompt": ["", " \n", None, 5, "\udcff"],
-    "seconds": [0, -1, 0.01, 14_401, True, float("nan"), float("inf"), "1e999999999", "1:75", "1,5", 10**5000],
+    "seconds": [0, -1, 0.01, 14_401, True, float("nan"), float("inf"), "1e999999999", "1:75", "1,500", 10**5000],
     "frames": [0, 1.5, 345_601, "many"],
     "size": ["0x0", "4098x64", "65x64", "64", "8x8x8", 64, [64], [64, True], "9" * 5000 + "x2"],
     "fps": [0, 0.5, 121, "1/0", "1e999999999", False],
@@ -219,7 +219,6 @@ def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
         ({"shots": [shot(image="é.png")], "keyframes": [{"at": 0, "image": "é.png"}]}, "as is shot 1"),
         ({"retakes": [{"start": 1, "end": 1}]}, "retake 1: end .* after start"),
         ({"retakes": [{"start": 1, "end": 3}]}, "retake 1: .* use 2 s or less"),
-        ({"retakes": [{"start": 1, "end": 2}, {"start": 0, "end": 1.5}]}, "retake 1: it overlaps retake 2"),
     ],
 )
 def test_one_slip_is_one_mistake_with_its_place(fields, message):
@@ -235,14 +234,14 @@ def test_retakes_may_touch():
 def test_all_mistakes_come_together():
     script = SCRIPT.replace("seed = 7", "seed = -7").replace("clip", "clap").replace("0:01.5", "1:01.5")
     with pytest.raises(InputError) as caught:
-        read("a.toml", script + "[[retake]]\nstart = 0\nend = 2\n")
+        read("a.toml", script + "[[retake]]\nstart = 0\nend = 0\n")
     heading, *lines = str(caught.value).splitlines()
     assert heading == "'a.toml' has 4 mistakes:"
     assert [line.split()[:2] for line in lines] == [
         ["seed", "must"],
         ["shot", "3:"],
         ["keyframe", "1:"],
-        ["retake", "1:"],
+        ["retake", "2:"],
     ]
     assert caught.value.argument == "seed"
 

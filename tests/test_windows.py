@@ -64,7 +64,7 @@ def test_every_frame_sample_and_keyframe_is_delivered_once(openings, data):
             assert after.video.generated.start == before.video.generated.stop
             assert after.audio.generated.start == before.audio.generated.stop
             carry = after.video.generated.start - after.video.seen.start
-            assert carry == min(latent_of(track.overlap), before.video.seen.stop)
+            assert carry == min(latent_of(track.overlap), before.video.generated.stop)
         for window in run.windows:
             assert len(window.video.seen) <= latent_of(track.window)
             assert window.audio.seen and window.audio.seen.start <= window.audio.generated.start
@@ -73,7 +73,9 @@ def test_every_frame_sample_and_keyframe_is_delivered_once(openings, data):
                 1, 50
             )
         origin = run.frames.start - run.lead
-        guided += [origin + 8 * w.video.seen.start + keyframe.frame for w in chain for keyframe in w.keyframes]
+        for window in chain:
+            frames = [origin + 8 * window.video.seen.start + keyframe.frame for keyframe in window.keyframes]
+            guided += [frame for frame in frames if frame in window.frames]
     assert guided == [keyframe.frame for keyframe in track.keyframes]
 
 

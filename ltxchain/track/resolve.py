@@ -3,216 +3,170 @@
 A wrong value reads as None, and the rules that need it are passed over, so one slip is one mistake.
 """
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.errors import InputError
-from ltxchain.media.footage import check_footage
-from ltxchain.media.images import check_image
-from ltxchain.media.sound import check_sound, sound_seconds
-from ltxchain.track import values
-from ltxchain.track.parts import Join, Keyframe, Retake, Shot
-from ltxchain.track.tables import KEYS, SETTINGS, Mistakes, Table
-
-_MOST_ENTRIES = 10_000  # shots, and likewise keyframes and retakes
-_DEFAULT_SECONDS = Fraction(5)
-_PROBES = {"image": check_image, "video": check_footage, "audio": check_sound}
-_SHARED_KEYS = (*SETTINGS, "keyframe", "keyframes", "retake", "retakes")
-_SCRIPT_KEYS = (*_SHARED_KEYS, "shot", "shots")
-_ONE_SHOT_KEYS = (*(key for key in KEYS["shot"] if key != "join"), *_SHARED_KEYS)
+from ltxchain.track.fields import Fields
+from ltxchain.track.files import Files
+from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES
+from ltxchain.track.names import folded, no_such_name
+from ltxchain.track.parts import Keyframe, Retake, Scales
+from ltxchain.track.shots import ShotList
+from ltxchain.track.tables import Mistakes, Table
+from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
 
 def resolve(
-    fields: Mapping[str, object], folder: Path, *, script: str | None = None, flat: bool = False
+    fields: Mapping[str, object], folder: Path | None, *, script: str | None = None, flat: bool = False
 ) -> dict[str, object]:
     """A track's attributes. With `flat`, the keys of its only shot lie among the top-level ones."""
     mistakes = Mistakes()
-    top = Table(fields, _ONE_SHOT_KEYS if flat else _SCRIPT_KEYS, "", mistakes)
-    attributes = _Resolver(top, folder).attributes(flat)
+    files = Files(folder)
+    if flat:
+        top = Table(fields, ONE_SHOT, mistakes, files, nested=("keyframe", "retake", "scales"))
+    else:
+        top = Table(fields, TABLES["track"], mistakes, files, nested=(*LISTS, "scales"))
+    attributes = _attributes(top, files, flat)
     mistakes.raise_any(script)
     return attributes
 
 
-class _Resolver:
-    def __init__(self, top: Table, folder: Path) -> None:
-        self.top, self.folder = top, folder
-        self.probed: dict[tuple[str, Path], str | None] = {}  # (kind, file) -> what is wrong with it
-        self.pictures: dict[int, str] = {}  # frame -> the place that gives it an image
-        self.fps = top.get("fps", values.fps, Fraction(24))
-        self.audio = top.get("audio", self.file("audio"))
-        self.frames: int | None = None  # known once every shot has a length
+def check_fields(fields: Mapping[str, object], script: str | None = None) -> None:
+    """Check a script's keys without opening its media. The lengths that only a sound could tell are not checked."""
+    resolve(fields, None, script=script)
 
-    def attributes(self, flat: bool) -> dict[str, object]:
-        top = self.top
-        window, overlap = top.get("window", values.window, 121), top.get("overlap", values.overlap, 25)
-        if window and overlap and overlap >= window:
-            top.report(
-                "overlap" if "overlap" in top else "window",
-                f"overlap ({overlap}) must be less than window ({window}); "
-                f"set overlap to {window - values.LATENT_FRAMES} or less, or use a longer window",
-            )
-        return {
-            "size": top.get("size", values.size),
-            "fps": self.fps,
-            "seed": top.get("seed", values.seed, 0),
-            "audio": self.audio,
-            "window": window,
-            "overlap": overlap,
-            "stages": top.get("stages", values.stages, 2),
-            "drift": top.get("drift", values.drift, 0.0),
-            "shots": self.shots([top] if flat else top.tables("shot", _MOST_ENTRIES)),
-            "frames": self.frames,
-            "keyframes": self.keyframes(top.tables("keyframe", _MOST_ENTRIES) or []),
-            "retakes": self.retakes(top.tables("retake", _MOST_ENTRIES) or []),
-        }
 
-    def shots(self, tables: list[Table] | None) -> tuple[Shot, ...]:
-        if tables == []:
-            self.top.report("shot", "there is no shot; add a [[shot]] with a prompt")
-        if not tables:
-            return ()
-        shots = []
-        elapsed, placed = Fraction(0), True  # `placed`: every length so far is known, so `elapsed` is true
-        for table in tables:
-            prompt = table.require("prompt", values.prompt, "'A lighthouse in a storm'")
-            join: Join | None = table.get("join", values.join) if "join" in table else "continue"
-            join = "cut" if table is tables[0] else join
-            image, video = self.opening(table, continues=join == "continue")
-            seconds = self.length(table, elapsed if placed else None, tables)
-            if seconds is None or self.fps is None:
-                placed = False
-                continue
-            start, end = _frame(elapsed, self.fps), _frame(elapsed + seconds, self.fps)
-            key = "frames" if "frames" in table else "seconds" if "seconds" in table else "audio"
-            if join == "continue" and end - start < values.LATENT_FRAMES:
-                table.report(
-                    key,
-                    f"{key} gives it {end - start} of the {values.LATENT_FRAMES} frames that a continuing "
-                    "shot needs; lengthen it, or set join = 'cut'",
-                )
-            elif end == start:
-                table.report(key, f"{key} is less than one frame; use at least {float(1 / self.fps):.3g}")
-            if elapsed <= values.MOST_SECONDS < elapsed + seconds and key != "audio":
-                table.report(key, f"{key} takes the track to {_time(elapsed + seconds)}, past the limit of 4 hours")
-            if image and placed:
-                self.pictures[start] = table.place or "the start image"
-            shots.append(Shot(prompt or "", start, end, join or "cut", image, video))
-            elapsed += seconds
-        self.frames = (shots[-1].end or None) if placed else None
-        return tuple(shots)
+def _attributes(top: Table, files: Files, flat: bool) -> dict[str, object]:
+    settings = {name: top.get(name) for name in TABLES["track"]}
+    window, overlap, fps = settings["window"], settings["overlap"], settings["fps"]
+    if window and overlap and overlap >= window:
+        top.report(
+            "overlap" if "overlap" in top else "window",
+            f"overlap ({overlap}) must be less than window ({window}); "
+            f"set overlap to {window - LATENT_FRAMES} or less, or use a longer window",
+        )
+    scales_table = top.table("scales")
+    scales = Scales(**{name: scales_table.get(name) for name in TABLES["scales"]})
 
-    def opening(self, table: Table, continues: bool) -> tuple[Path | None, Path | None]:
-        """The image or the footage that a shot starts from."""
-        image, video = table.get("image", self.file("image")), table.get("video", self.file("video"))
-        if "image" in table and "video" in table:
-            table.report("video", "image and video are both given, and a shot starts from one; remove the other")
-        if continues and "image" in table:
-            table.report("image", "image cannot start a continuing shot; set join = 'cut', or use a [[keyframe]]")
-        elif continues and "video" in table:
-            table.report("video", "video cannot start a continuing shot; set join = 'cut'")
-        return image, video
+    shot_tables = [top] if flat else top.rows("shot", fps)
+    if shot_tables == []:
+        top.report("shot", "there is no shot; add a [[shot]] with a prompt")
+    shots = ShotList(top, shot_tables or [], files)
+    timeline = _Timeline(shots, fps)
+    keyframe_tables = top.rows("keyframe", fps) or []
+    keyframes = timeline.keyframes(keyframe_tables)
+    retake_tables = top.rows("retake", fps) or []
+    retakes = timeline.retakes(retake_tables)
 
-    def length(self, table: Table, start: Fraction | None, tables: list[Table]) -> Fraction | None:
-        """A shot's exact length in seconds."""
-        seconds, frames = table.get("seconds", values.length), table.get("frames", values.frames)
-        if seconds and frames:
-            table.report("frames", "seconds and frames are both given; keep one")
-            return None
-        if "seconds" in table or "frames" in table:
-            return frames / self.fps if frames and self.fps else seconds
-        if "audio" in self.top and table is tables[-1]:
-            return None if start is None else self.rest_of_soundtrack(table, start)
-        if len(tables) == 1:
-            return _DEFAULT_SECONDS
-        table.report("seconds", "its length is missing; add seconds or frames")
-        return None
+    lone_shot = {name: value for name, value in top.checked.items() if name not in settings}
+    checked: Fields = settings | {
+        "scales": scales.given,
+        "shots": [lone_shot] if flat else [table.checked for table in shots.tables],
+        "keyframes": [table.checked for table in keyframe_tables],
+        "retakes": [table.checked for table in retake_tables],
+    }
+    return settings | {
+        "scales": scales,
+        "frames": shots.frames,
+        "shots": tuple(shots.placed),
+        "keyframes": keyframes,
+        "retakes": retakes,
+        "_fields": checked,
+    }
 
-    def rest_of_soundtrack(self, table: Table, start: Fraction) -> Fraction | None:
-        if self.audio is None or self.fps is None:
-            return None
-        try:
-            seconds = sound_seconds(self.audio)
-        except InputError as error:
-            self.top.report("audio", f"audio {error}")
-            return None
-        frames = math.ceil(seconds * self.fps)
-        if seconds > values.MOST_SECONDS:
-            self.top.report("audio", f"audio lasts {_time(seconds)}, past the limit of 4 hours; give seconds")
-        elif frames <= _frame(start, self.fps):
-            table.report(
-                "seconds",
-                f"it starts at {_time(start)}, and the audio ends at {_time(seconds)}; "
-                "give it seconds, or shorten the shots before it",
-            )
-        else:
-            return frames / self.fps - start
-        return None
+
+class _Timeline:
+    """Places keyframes and retakes, by the track's time or by a shot's."""
+
+    def __init__(self, shots: ShotList, fps: Fraction | None) -> None:
+        self._shots = shots
+        self._fps = fps
+        self._unknown_names = 0
 
     def keyframes(self, tables: list[Table]) -> tuple[Keyframe, ...]:
         keyframes = []
+        pictures = {  # for each frame that has an image, the place that gives it
+            shot.start: table.label or "the start image"
+            for shot, table in zip(self._shots.placed, self._shots.tables, strict=False)
+            if shot.image
+        }
         for table in tables:
-            at = table.require("at", values.time, "6.5")
-            image = table.require("image", self.file("image"), "'pose.png'")
-            strength = table.get("strength", values.strength, 1.0)
-            if at is None or self.fps is None:
+            frames, whole = self._frames(table)
+            at = table.require("at", "6.5 or 'end'")
+            image = table.require("image", "'pose.png'")
+            strength = table.get("strength")
+            if at is None or frames is None or self._fps is None:
                 continue
-            frame = _frame(at, self.fps)
-            if self.frames and frame >= self.frames:
-                last = _time((self.frames - 1) / self.fps)
-                table.report("at", f"at ({_time(at)}) is past the end; the last frame is at {last}")
-            elif self.pictures.setdefault(frame, table.place) != table.place:
-                table.report("at", f"at ({_time(at)}) is frame {frame}, as is {self.pictures[frame]}; move one")
-            if image and strength:
-                keyframes.append(Keyframe(frame, image, strength))
+            frame = frames[-1] if at == "end" else frames.start + nearest_frame(at, self._fps)
+            shown = at if at == "end" else shown_time(at)
+            if frame >= frames.stop:
+                last = shown_time((len(frames) - 1) / self._fps)
+                table.report(
+                    "at", f"at ({shown}) is past the end of {whole}; the last frame is at {last}, or at = 'end'"
+                )
+            elif pictures.setdefault(frame, table.label) != table.label:
+                table.report("at", f"at ({shown}) is frame {frame}, as is {pictures[frame]}; move one")
+            keyframes.append(Keyframe(frame, image, strength))
         return tuple(sorted(keyframes, key=lambda keyframe: keyframe.frame))
 
     def retakes(self, tables: list[Table]) -> tuple[Retake, ...]:
-        placed = []
+        retakes = []
+        retaken = 0  # frames, in all
         for table in tables:
-            start, end = table.require("start", values.time, "4"), table.require("end", values.time, "7")
-            seed, prompt = table.get("seed", values.seed), table.get("prompt", values.prompt)
-            if start is None or end is None or self.fps is None:
+            frames, whole = self._frames(table)
+            if "shot" in table:
+                start = table.get("start") if "start" in table else Fraction(0)
+                end = table.get("end") if "end" in table else "end"
+            else:
+                start = table.require("start", "4")
+                end = table.require("end", "7")
+            seed, prompt = table.get("seed"), table.get("prompt")
+            if start is None or end is None or frames is None or self._fps is None:
                 continue
-            retake = Retake(_frame(start, self.fps), _frame(end, self.fps), seed, prompt)
-            if retake.end <= retake.start:
-                table.report("end", f"end ({_time(end)}) must be a frame or more after start ({_time(start)})")
-                continue
-            if self.frames and retake.end > self.frames:
-                total = _time(self.frames / self.fps)
-                table.report("end", f"end ({_time(end)}) is past the end of the track; use {total} or less")
-            placed.append((retake, table, end))
-        reach, owner = 0, ""  # the furthest frame retaken so far, and by which retake
-        for retake, table, end in sorted(placed, key=lambda entry: entry[0].start):
-            if retake.start < reach:
-                table.report("start", f"it overlaps {owner}; start it there or later, or merge the two")
-            if retake.end > reach:
-                reach, owner = retake.end, f"{table.place}, which ends at {_time(end)}"
-        return tuple(retake for retake, _, _ in placed)
+            first = frames.start + nearest_frame(start, self._fps)
+            stop = frames.stop if end == "end" else frames.start + nearest_frame(end, self._fps)
+            total = shown_time(len(frames) / self._fps)
+            most = MOST_SECONDS * self._fps + 1
+            if stop <= first and end == "end":
+                table.report("start", f"start ({shown_time(start)}) must be before the end of {whole} ({total})")
+            elif stop <= first:
+                table.report(
+                    "end", f"end ({shown_time(end)}) must be a frame or more after start ({shown_time(start)})"
+                )
+            elif stop > frames.stop:
+                table.report("end", f"end ({shown_time(end)}) is past the end of {whole}; use {total} or less")
+            else:
+                if retaken <= most < retaken + stop - first:
+                    table.report("end", "it takes the retakes, added up, past the limit of 4 hours; remove some")
+                retaken += stop - first
+                retakes.append(Retake(first, stop, seed, prompt))
+        return tuple(retakes)
 
-    def file(self, kind: str) -> Callable[[object], Path]:
-        """A reader for the path of an image, a video or audio, which opens each distinct file once."""
+    def _frames(self, table: Table) -> tuple[range | None, str]:
+        """The frames that a table's times count in, if they are known, and what to call them."""
+        if "shot" not in table:
+            return range(self._shots.frames) if self._shots.frames else None, "the track"
+        index = self._index(table)
+        if index is None or index >= len(self._shots.placed):
+            return None, ""
+        shot = self._shots.placed[index]
+        return range(shot.start, shot.end) or None, f"shot {index + 1}"
 
-        def read(value: object) -> Path:
-            path = values.path(value, self.folder)
-            if (kind, path) not in self.probed:
-                try:
-                    _PROBES[kind](path)
-                    self.probed[kind, path] = None
-                except InputError as error:
-                    self.probed[kind, path] = str(error)
-            if problem := self.probed[kind, path]:
-                raise InputError(problem)
-            return path
-
-        return read
-
-
-def _frame(seconds: Fraction, fps: Fraction) -> int:
-    """The nearest frame. Halves go up: rounding them to even could change a shot given in frames."""
-    return math.floor(seconds * fps + Fraction(1, 2))
-
-
-def _time(seconds: Fraction) -> str:
-    return f"{round(float(seconds), 3):.12g} s"
+    def _index(self, table: Table) -> int | None:
+        shot: str | int | None = table.get("shot")
+        shots = self._shots
+        if shot is None or not shots.tables:
+            return None
+        if isinstance(shot, int):
+            if shot > len(shots.tables):
+                table.report("shot", f"shot is {shot}, and the last is {len(shots.tables)}; shots count from 1")
+            return shot - 1
+        if folded(shot) not in shots.by_name:
+            # A search among thousands of names is slow, so only the first few mistakes get one.
+            self._unknown_names += 1
+            searched = shots.tables if self._unknown_names <= 10 else []
+            names = [name for other in searched if (name := other.checked.get("name"))]
+            problem, meant = no_such_name(shot, names)
+            table.report("shot", problem, meant)
+        return shots.by_name.get(folded(shot))

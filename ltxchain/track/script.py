@@ -11,15 +11,66 @@ from ltxchain.errors import InputError
 from ltxchain.media.files import check_file, reason
 from ltxchain.media.quoting import quote
 
-_MOST_BYTES = 2**20
+MOST_BYTES = 2**20
 # tomllib takes time and memory quadratic in the length of a key such as a.b.c.d, which no script has.
-_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+_ENDLESS_KEY = re.compile(r"(?:\.[ \t]*+[\w-]++[ \t]*+){32}")
+
+# TOML's comments and its four kinds of string. One that is never closed takes the rest, so no text is scanned twice.
+_PROSE = (
+    r"#[^\n]*+"
+    r'|"""(?:[^"\\]|\\[\s\S]?|"(?!""))*+"{0,5}'
+    r"|\x27{3}(?:[^']|'(?!\x27{2}))*+'{0,5}"
+    r'|"(?:[^"\\\n]|\\.?)*+"?'
+    r"|'[^'\n]*+'?"
+)
+# Each match is prose, to be passed over, or else the header of a table in a list, such as [[shot]].
+HEADERS = re.compile(rf"""^[ \t]*+\[\[[ \t]*+["']?(?P<table>\w++)["']?[ \t]*+\]\][^\n]*+|{_PROSE}""", re.MULTILINE)
+
+_CURLY_QUOTES = ("[=:]\\s*[\u201c\u201d\u2018\u2019]|^[\u201c\u201d]", "use straight quotes")
+_NO_BREAK_SPACE = ("^[^\"']*\u00a0", "replace the no-break space with a plain one")
+_BACKSLASH = (r'\\(?!")', "write paths with / in place of \\")
+_LAST_COMMA = (r"^[]}]|,\s*[]}]", "remove any comma after the last entry")
+# A sign in the line at fault, and the remedy. The first that matches is given.
+_TOML_SLIPS = (
+    _CURLY_QUOTES,
+    _NO_BREAK_SPACE,
+    _BACKSLASH,
+    (r"""^[\w-]+\s*=\s*("[^"]*|'[^']*)$""", 'close the quotes, or put text of several lines in triple quotes (""")'),
+    (
+        r"""^[\w-]+\s*=\s*("(?:[^"\\]|\\.)*+"|'[^']*+')\s*+[^\s#,]""",
+        "put text that holds quotes in triple quotes (\x27\x27\x27)",
+    ),
+    (r"(?i)=\s*[\d.]+ ?(s|secs?|seconds?)\s*(#|$)", "write the seconds as a plain number, such as 5"),
+    (r"=\s*(?!true|false)(\d+[:x/]\d|[^\W\d])", "put text, sizes and times such as 1:06 in quotes"),
+    (r"=\s*\d+,\d", "write decimals with a point"),
+    (r"=\s*\.\d", "write a 0 before the point"),
+    (r"^[\w-]+\s*:", "write = in place of the colon"),
+    (r"^\[\w+\]", "give each shot, keyframe and retake two brackets, as in [[shot]]"),
+    (r"^[\w-]+\s*=.*,$", "remove the comma at the end of the line"),
+    _LAST_COMMA,
+)
+_JSON_SLIPS = (
+    _NO_BREAK_SPACE,
+    _BACKSLASH,
+    _LAST_COMMA,
+    _CURLY_QUOTES,
+    (r"^(//|#|/\*)", "remove the comment, or use a TOML script"),
+    (r':\s*"[^"]*+"[^\s,}\]]', 'write a quote within text as \\"'),
+    (r':\s*"[^"]*$', "close the quotes, and keep text on one line"),
+)
 
 
 def read_script(path: Path) -> dict[str, Any]:
+    check_suffix(path)
+    return parse_script(script_source(path).removeprefix("\ufeff"), path)
+
+
+def check_suffix(path: Path) -> None:
     if path.suffix.lower() not in (".toml", ".json"):
         raise InputError(f"script {quote(path)} must end in .toml or .json", "script")
-    text = _text(path)
+
+
+def parse_script(text: str, path: Path) -> dict[str, Any]:
     try:
         fields = _toml(text) if path.suffix.lower() == ".toml" else _json(text)
     except RecursionError:
@@ -33,14 +84,15 @@ def read_script(path: Path) -> dict[str, Any]:
     return fields
 
 
-def _text(path: Path) -> str:
+def script_source(path: Path) -> str:
+    """The text exactly as it is saved, with its byte order mark and its line ends."""
     try:
         check_file(path)
         with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
+            data = file.read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
             raise InputError(f"{quote(path)} has {path.stat().st_size:,} bytes, over the limit of 1 MB; split it")
-        return data.decode("utf-8-sig")
+        return data.decode()
     except InputError as error:
         raise InputError(f"script {error}", "script") from None
     except OSError as error:
@@ -51,15 +103,16 @@ def _text(path: Path) -> str:
 
 
 def _toml(text: str) -> object:
-    if _ENDLESS_KEY.search(text):
+    if _ENDLESS_KEY.search(re.sub(_PROSE, "x", text)):
         raise RecursionError
     try:
-        return tomllib.loads(text)
+        # As two lists, [[Shot]] and [[shot]] would lose their order.
+        return tomllib.loads(HEADERS.sub(lambda match: match[0].lower() if match["table"] else match[0], text))
     except tomllib.TOMLDecodeError as error:
         problem, _, place = str(error).rpartition(" (at ")
         number = re.match(r"line (\d+)", place)
         line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
-        raise ValueError(f"{problem[:100]} ({place.rstrip(')')}){_advice(line)}") from None
+        raise ValueError(f"{problem[:100]} ({place.rstrip(')')}){_advice(line, _TOML_SLIPS)}") from None
 
 
 def _json(text: str) -> object:
@@ -67,7 +120,8 @@ def _json(text: str) -> object:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         line = text.split("\n")[error.lineno - 1][max(0, error.colno - 30) :]
-        raise ValueError(f"{error.msg} (line {error.lineno}, column {error.colno}){_advice(line)}") from None
+        advice = _advice(line, _JSON_SLIPS)
+        raise ValueError(f"{error.msg} (line {error.lineno}, column {error.colno}){advice}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -77,16 +131,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return dict(pairs)
 
 
-def _advice(line: str) -> str:
+def _advice(line: str, slips: tuple[tuple[str, str], ...]) -> str:
     """The line at fault, and the fix if it shows one of the usual slips."""
-    for sign, fix in (
-        ("[\u201c\u201d]", "use straight quotes"),
-        ("\u00a0", "replace the no-break space with a plain one"),
-        (r"\\", "write paths with / in place of \\"),
-        (r"""=\s*(?!true|false)(\d+[:x/]\d|[^\W\d])""", "put text, sizes and times such as 1:06 in quotes"),
-        (r"=\s*\d+,\d", "write decimals with a point"),
-        (r"^\s*[]}]|,\s*[]}]", "remove any comma after the last entry"),
-    ):
-        if re.search(sign, line.strip()[:200]):
-            return f", in {quote(line.strip())}; {fix}"
-    return f", in {quote(line.strip())}"
+    fix = next((f"; {fix}" for sign, fix in slips if re.search(sign, line.strip()[:5000])), "")
+    return f", in {quote(line.strip())}{fix}"

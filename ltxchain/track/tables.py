@@ -1,20 +1,20 @@
 """Reading a script's tables key by key, gathering every mistake instead of stopping at the first."""
 
 import difflib
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
 
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, Place
 from ltxchain.media.quoting import quote
+from ltxchain.track.fields import as_table, spelling
+from ltxchain.track.files import Files
+from ltxchain.track.keys import LISTS, TABLES, Key
 
-T = TypeVar("T")
-
-SETTINGS = ("size", "fps", "seed", "audio", "window", "overlap", "stages", "drift")
-KEYS = {
-    "shot": ("prompt", "seconds", "frames", "join", "image", "video"),
-    "keyframe": ("at", "image", "strength"),
-    "retake": ("start", "end", "seed", "prompt"),
-}
+# For each table, the keys that mean nothing at the top level.
+KEYS = {table: tuple(name for name in TABLES[table] if name not in TABLES["track"]) for table in LISTS}
+_MOST_ENTRIES = 10_000  # shots, and likewise keyframes and retakes
+_MOST_LISTED = 200
 # What other tools call these, which no comparison of spellings would find.
 _OTHER_NAMES = {
     "duration": "seconds",
@@ -29,95 +29,163 @@ _OTHER_NAMES = {
     "resolution": "size",
     "frame_rate": "fps",
     "soundtrack": "audio",
+    "sound": "audio",
     "scene": "shot",
+    "title": "name",
+    "label": "name",
+    "cfg": "guidance",
+    "guidance_scale": "guidance",
+    "num_inference_steps": "steps",
+    "negative": "negative_prompt",
 }
-_MOST_LISTED = 200
 
 
 class Mistakes:
     def __init__(self) -> None:
-        self.found: list[tuple[str | None, str]] = []  # key, message
+        self.found: list[InputError] = []
 
     def raise_any(self, script: str | None) -> None:
         if not self.found:
             return
-        key, message = self.found[0]
-        if len(self.found) == 1:
-            raise InputError(f"{script}: {message}" if script else message, key)
-        lines = [f"{script or 'the request'} has {len(self.found):,} mistakes:"]
-        lines += [f"  {message}" for _, message in self.found[:_MOST_LISTED]]
-        if len(self.found) > _MOST_LISTED:
-            lines.append(f"  and {len(self.found) - _MOST_LISTED:,} more")
-        raise InputError("\n".join(lines), key)
+        first = self.found[0]
+        several = len(self.found) > 1
+        if several:
+            lines = [f"{script or 'the request'} has {len(self.found):,} mistakes:"]
+            lines += [f"  {mistake}" for mistake in self.found[:_MOST_LISTED]]
+            if len(self.found) > _MOST_LISTED:
+                lines.append(f"  and {len(self.found) - _MOST_LISTED:,} more")
+        else:
+            lines = [f"{script}: {first}" if script else str(first)]
+        raise InputError(
+            "\n".join(lines),
+            first.argument,
+            place=first.place,
+            problem=first.problem,
+            suggestion=first.suggestion,
+            mistakes=self.found if several else (),
+        )
 
 
 class Table:
-    """The keys at one place in a script, such as "shot 2". The top level's place is empty."""
+    """The keys at one place in a script: the top level, the scales, or a row such as shot 2.
 
-    def __init__(self, fields: Mapping[Any, object], keys: tuple[str, ...], place: str, mistakes: Mistakes):
-        self.place, self._mistakes = place, mistakes
-        self._fields = {key: value for key, value in fields.items() if value is not None}
+    `nested` names the tables that it may hold. `checked` gathers each value that has been read, as it was understood.
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[Any, object],
+        keys: Mapping[str, Key],
+        mistakes: Mistakes,
+        files: Files,
+        *,
+        kind: str | None = None,
+        row: int | None = None,
+        nested: tuple[str, ...] = (),
+    ) -> None:
+        self.checked: dict[str, Any] = {}
+        self.label = f"{kind} {row}" if row else kind or ""
+        self._kind = kind
+        self._row = row
+        self._keys = keys
+        self._mistakes = mistakes
+        self._files = files
+        self._fields: dict[str, object] = {}
         self._misspelt: set[str] = set()  # reported as unknown already, so not as missing too
-        for key in fields:
-            if key not in keys:
-                self.report(key if isinstance(key, str) else None, self._unknown(key, keys))
+        self._nested = nested
+        known = {*keys, *nested, *(f"{name}s" for name in nested if name in LISTS)}
+        for given, value in fields.items():
+            name = spelling(given)
+            if name not in known:
+                self._report_unknown(given)
+            elif value is not None and name in self._fields:
+                self.report(name, f"{name} is given twice, once as {quote(given)}; keep one")
+            elif value is not None:
+                self._fields[name] = value
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._fields or key in self._misspelt
+    def __contains__(self, name: str) -> bool:
+        return name in self._fields or name in self._misspelt
 
-    def report(self, key: str | None, message: str) -> None:
-        self._mistakes.found.append((key, f"{self.place}: {message}" if self.place else message))
+    def report(self, name: str | None, problem: str, suggestion: str | None = None) -> None:
+        message = f"{self.label}: {problem}" if self.label else problem
+        place = Place(self._kind, self._row, name)
+        self._mistakes.found.append(InputError(message, name, place=place, problem=problem, suggestion=suggestion))
 
-    def get(self, key: str, read: Callable[[object], T], default: T | None = None) -> T | None:
-        """The key's value, or `default` if it is not given. None if it is wrong, which is reported."""
-        if key not in self._fields:
-            return None if key in self._misspelt else default
-        try:
-            return read(self._fields[key])
-        except InputError as error:
-            self.report(key, f"{key} {error}")
-            return None
+    def get(self, name: str) -> Any:
+        """The key's value, or its default if it is not given. None if it is wrong, which is reported once."""
+        key = self._keys[name]
+        if name not in self._fields:
+            return None if name in self._misspelt else key.default
+        if name not in self.checked:
+            value = self._fields[name]
+            try:
+                self.checked[name] = self._files.read(key.file, value) if key.file else key.read(value)
+            except InputError as error:
+                self.checked[name] = None
+                self.report(name, f"{name} {error}")
+        return self.checked[name]
 
-    def require(self, key: str, read: Callable[[object], T], example: str) -> T | None:
-        if key not in self:
-            self.report(key, f"{key} is missing; add one, such as {example}")
-        return self.get(key, read)
+    def require(self, name: str, example: str) -> Any:
+        if name not in self:
+            self.report(name, f"{name} is missing; add one, such as {example}")
+        return self.get(name)
 
-    def tables(self, kind: str, most: int) -> "list[Table] | None":
+    def table(self, kind: str) -> "Table":
+        """The one table under `kind`. It is empty if there is none."""
+        fields = as_table(self._fields.get(kind, {}), kind, None)
+        if not isinstance(fields, Mapping):
+            self.report(kind, f"{kind} must be a table of {', '.join(TABLES[kind])}, not {quote(fields)}")
+            fields = {}
+        return Table(fields, TABLES[kind], self._mistakes, self._files, kind=kind)
+
+    def rows(self, kind: str, fps: Fraction | None) -> "list[Table] | None":
         """The tables under `kind` or its plural, or None if that is not a list of tables."""
-        key = kind + "s" if kind + "s" in self._fields else kind
-        if key != kind and kind in self._fields:
-            self.report(key, f"both {kind} and {key} are given; put them all under one")
+        name = f"{kind}s" if f"{kind}s" in self._fields else kind
+        if name != kind and kind in self._fields:
+            self.report(name, f"both {kind} and {name} are given; put them all under one")
             return None
-        if key not in self:
-            return []
-        entries = self.get(key, lambda value: _list_of_tables(value, kind, most))
-        if entries is None:
+        if name not in self._fields:
+            return None if name in self._misspelt else []
+        try:
+            entries = _list_of_tables(self._fields[name], kind, fps)
+        except InputError as error:
+            self.report(name, f"{name} {error}")
             return None
-        return [Table(entry, KEYS[kind], f"{kind} {n}", self._mistakes) for n, entry in enumerate(entries, 1)]
+        return [
+            Table(entry, TABLES[kind], self._mistakes, self._files, kind=kind, row=row)
+            for row, entry in enumerate(entries, 1)
+        ]
 
-    def _unknown(self, key: object, keys: tuple[str, ...]) -> str:
-        problem = f"unknown key {quote(key)}"
-        if len(self._mistakes.found) > _MOST_LISTED:  # It will only be counted.
-            return problem
-        if self.place and key in SETTINGS:
-            return f"{problem}; it applies to the whole track, so move it to the top, above every table"
-        if "shot" in keys and key in KEYS["shot"]:
-            return f"{problem} at the top level; move it into a [[shot]]"
-        name = key[:40].strip().lower() if isinstance(key, str) else ""
-        known = {other: own for other, own in _OTHER_NAMES.items() if own in keys} | {own: own for own in keys}
-        if close := difflib.get_close_matches(name, known, 1, 0.7):
-            self._misspelt.add(known[close[0]])
-            return f"{problem}; did you mean {known[close[0]]!r}?"
-        return f"{problem}; the keys are {', '.join(own for own in keys if own[:-1] not in KEYS)}"
+    def _report_unknown(self, given: object) -> None:
+        name = spelling(given)[:40]
+        own = [*self._keys, *self._nested]
+        remedy, meant = "", None
+        if len(self._mistakes.found) > _MOST_LISTED:
+            pass  # It will only be counted.
+        elif self._kind and name in TABLES["track"]:
+            remedy = "; it applies to the whole track, so move it to the top, above every table"
+        elif "shot" in self._nested and name in TABLES["shot"]:
+            remedy = " at the top level; move it into a [[shot]]"
+        elif name in TABLES["scales"]:
+            remedy = "; move it into the table of scales"
+        else:
+            names = {other: key for other, key in _OTHER_NAMES.items() if key in own} | {key: key for key in own}
+            if close := difflib.get_close_matches(name, names, 1, 0.7):
+                meant = names[close[0]]
+                self._misspelt.add(meant)
+            remedy = f"; did you mean {meant!r}?" if meant else f"; the keys are {', '.join(own)}"
+        self.report(given if isinstance(given, str) else None, f"unknown key {quote(given)}{remedy}", meant)
 
 
-def _list_of_tables(value: object, kind: str, most: int) -> list[Mapping[Any, object]]:
+def _list_of_tables(value: object, kind: str, fps: Fraction | None) -> list[Mapping[Any, object]]:
     if not isinstance(value, list | tuple):
         raise InputError(f"must be a list of tables ([[{kind}]] in TOML, with two brackets), not {quote(value)}")
-    if len(value) > most:
-        raise InputError(f"has {len(value):,} entries, and the limit is {most:,}; split the track")
+    if len(value) > _MOST_ENTRIES:
+        raise InputError(f"has {len(value):,} entries, and the limit is {_MOST_ENTRIES:,}; split the track")
+    tables = []
     for number, entry in enumerate(value, 1):
-        if not isinstance(entry, Mapping):
-            raise InputError(f"entry {number} must be a table of {', '.join(KEYS[kind])}, not {quote(entry)}")
-    return list(value)
+        table = as_table(entry, kind, fps)
+        if not isinstance(table, Mapping):
+            raise InputError(f"entry {number} must be a table of {', '.join(TABLES[kind])}, not {quote(entry)}")
+        tables.append(table)
+    return tables

@@ -1,18 +1,24 @@
 """What to render. A `Track` that exists has been checked, so nothing below it checks again."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, Never
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.track import values
-from ltxchain.track.parts import Keyframe, Retake, Shot
+from ltxchain.track.arguments import File, Keyframes, Rate, Retakes, ScalesTable, Shots, Size, SoundSource
+from ltxchain.track.fields import Fields, as_table, in_seconds, overridden, plain
+from ltxchain.track.files import Files
+from ltxchain.track.keys import LISTS, TABLES
+from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
 from ltxchain.track.resolve import resolve
+from ltxchain.track.saving import save_script
 from ltxchain.track.script import read_script
+from ltxchain.track.tables import Mistakes, Table
 
-__all__ = ["Keyframe", "Retake", "Shot", "Track", "one_shot"]
+__all__ = ["Keyframe", "Retake", "Shot", "Track", "media_of", "one_shot", "script_path", "with_shot_seed"]
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -31,26 +37,94 @@ class Track:
     fps: Fraction
     seed: int
     audio: Path | None
+    mix: Path | None
     window: int
     overlap: int
     stages: int
     drift: float
+    steps: int | None
+    guidance: float | None
+    negative_prompt: str | None
+    scales: Scales
     frames: int
     shots: tuple[Shot, ...]
     keyframes: tuple[Keyframe, ...]  # in order of time
     retakes: tuple[Retake, ...]  # in the script's order
+    _fields: Fields = field(compare=False)  # the script's checked keys, with times exact and not yet frames
 
-    def __init__(self, /, **fields: object) -> None:
-        vars(self).update(resolve(fields, Path.cwd()))
+    def __init__(
+        self,
+        /,
+        *,
+        size: Size | None = None,
+        fps: Rate | None = None,
+        seed: int | None = None,
+        audio: SoundSource | None = None,
+        mix: SoundSource | None = None,
+        window: int | None = None,
+        overlap: int | None = None,
+        stages: int | None = None,
+        drift: float | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+        negative_prompt: str | None = None,
+        scales: ScalesTable | None = None,
+        shots: Shots | None = None,
+        keyframes: Keyframes | None = None,
+        retakes: Retakes | None = None,
+        shot: Shots | None = None,
+        keyframe: Keyframes | None = None,
+        retake: Retakes | None = None,
+        **unknown: Never,
+    ) -> None:
+        # Before any other name is bound, the locals are the arguments.
+        named = {name: value for name, value in locals().items() if name not in ("self", "unknown")}
+        vars(self).update(resolve(named | unknown, Path.cwd()))
 
     @staticmethod
-    def read(path: str | os.PathLike[str]) -> "Track":
-        """Read a .toml or .json script. The paths in it are relative to its folder."""
-        try:
-            script = values.path(path, Path.cwd())
-        except InputError as error:
-            raise InputError(f"script {error}", "script") from None
-        return _track(resolve(read_script(script), script.parent, script=quote(Path(path))))
+    def read(path: File, **overrides: object) -> "Track":
+        """Read a .toml or .json script. The paths in it are relative to its folder.
+
+        Other arguments take the place of the script's own keys, unless they are None: `Track.read(path, seed=3)`.
+        """
+        script = script_path(path)
+        fields = read_script(script)
+        changes = {name: value for name, value in overrides.items() if value is not None}
+        if changes:
+            fields = overridden(fields, _checked_overrides(changes))
+        return _track(resolve(fields, script.parent, script=quote(Path(path))))
+
+    def replace(self, /, **changes: object) -> "Track":
+        """A track with these keys in place of this one's. None puts a key back to its default.
+
+        Times stay as they are at another `fps`, and a keyframe or a retake that names its shot moves with it.
+        """
+        new_rate = "fps" in changes and _rate(changes["fps"]) != self.fps
+
+        def table(part: object, kind: str) -> object:
+            converted = as_table(part, kind, self.fps)
+            if new_rate and isinstance(part, Shot) and isinstance(converted, dict):
+                return in_seconds(converted, self.fps)
+            return converted
+
+        for name, value in changes.items():
+            if name.removesuffix("s") in LISTS and isinstance(value, list | tuple):
+                changes[name] = [table(part, name.removesuffix("s")) for part in value]
+        fields = dict(self._fields)
+        if new_rate:
+            fields["shots"] = [in_seconds(shot, self.fps) for shot in fields["shots"]]
+        return _track(resolve(overridden(fields, changes), Path.cwd()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The track's script as plain data, with every seed and with absolute paths. `Track(**that)` equals this."""
+        rows = zip(self._fields["shots"], self.shots, strict=True)
+        return plain(self._fields | {"shots": [table | {"seed": shot.seed} for table, shot in rows]})
+
+    def save(self, path: File) -> Path:
+        """Write the track as a .toml or .json script, and return its path."""
+        script = script_path(path)
+        save_script(self.to_dict(), script)
+        return script
 
     def __repr__(self) -> str:
         facts = [f"{float(self.frames / self.fps):g} s", f"{_count(self.frames, 'frame')} at {self.fps} fps"]
@@ -66,6 +140,46 @@ class Track:
 def one_shot(prompt: object, **fields: object) -> Track:
     """A track of one shot, whose keys are given beside the track's. Mistakes name the plain argument."""
     return _track(resolve({"prompt": prompt, **fields}, Path.cwd(), flat=True))
+
+
+def with_shot_seed(track: Track, index: int, seed: int) -> Track:
+    """The track with another take of one shot. No file is opened again."""
+    shots = list(track.shots)
+    shots[index] = replace(shots[index], seed=seed, pinned=True)
+    tables = list(track._fields["shots"])
+    tables[index] = tables[index] | {"seed": seed}
+    return _track(vars(track) | {"shots": tuple(shots), "_fields": track._fields | {"shots": tables}})
+
+
+def media_of(track: Track) -> set[Path]:
+    """Every file that the track reads."""
+    paths = [track.audio, track.mix, *(keyframe.image for keyframe in track.keyframes)]
+    paths += [path for shot in track.shots for path in (shot.image, shot.video, shot.audio, shot.reference)]
+    return {path for path in paths if path}
+
+
+def script_path(path: File) -> Path:
+    try:
+        return values.path(path, Path.cwd())
+    except InputError as error:
+        raise InputError(f"script {error}", "script") from None
+
+
+def _checked_overrides(changes: Fields) -> Fields:
+    """Settings are checked here, so that the script is not blamed for them and their paths are the caller's."""
+    mistakes = Mistakes()
+    table = Table(changes, TABLES["track"], mistakes, Files(Path.cwd()), nested=("scales",))
+    checked = {name: table.get(name) for name in TABLES["track"] if name in table}
+    mistakes.raise_any(None)
+    return overridden(changes, checked)
+
+
+def _rate(fps: object) -> object:
+    """None if it is wrong, which resolving will report."""
+    try:
+        return TABLES["track"]["fps"].default if fps is None else values.fps(fps)
+    except InputError:
+        return None
 
 
 def _track(attributes: dict[str, object]) -> Track:

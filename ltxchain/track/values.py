@@ -5,9 +5,11 @@ import math
 import numbers
 import os
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from typing import Literal
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
@@ -18,11 +20,17 @@ MOST_PIXELS = 4096  # a side
 MOST_SECONDS = 4 * 3600
 MOST_FPS = 120
 LATENT_FRAMES = 8
+_MOST_NAME_CHARACTERS = 100
+
+# What `--shots` reads as a number or a range, so no name may look like it.
+SHOT_NUMBERS = re.compile(r"(\d{1,9})(?:\s*[-\u2013:]\s*(\d{1,9}))?", re.ASCII)
 
 # Bounded, and with no exponent: Fraction("1e999999999") would compute all of its digits.
 _DECIMAL = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})", re.ASCII)
-_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:\.\d{1,30})?)", re.ASCII)
-_RATIO = re.compile(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:[.,]\d{1,30})?)", re.ASCII)
+_RATIO = re.compile(r"(\d{1,40}) ?/ ?([1-9]\d{0,39})", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}", re.ASCII)
+_UNIT = re.compile(r"(?<=\d) ?(s|secs?|seconds?)$", re.IGNORECASE)
 _NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120)]
 
 
@@ -69,11 +77,26 @@ def stages(value: object) -> int:
     return count
 
 
-def drift(value: object) -> float:
-    amount = _number(value)
-    if amount is None or not 0 <= amount <= 1:
-        raise _must_be("a number from 0 to 1", value)
-    return float(amount)
+def steps(value: object) -> int:
+    return _integer(value, 2, 1000)
+
+
+def between(least: int, most: int) -> Callable[[object], float]:
+    def read(value: object) -> float:
+        amount = _number(value)
+        if amount is None or not least <= amount <= most:
+            raise _must_be(f"a number from {least} to {most}", value)
+        return float(amount)
+
+    return read
+
+
+def blocks(value: object) -> tuple[int, ...]:
+    entries = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    found = [number for number in map(_whole, entries) if number is not None and 0 <= number < 1000]
+    if len(found) < len(entries):
+        raise _must_be("a list of block numbers from 0, such as [28]", value)
+    return tuple(sorted(set(found)))
 
 
 def strength(value: object) -> float:
@@ -94,6 +117,10 @@ def time(value: object) -> Fraction:
     return seconds
 
 
+def time_or_end(value: object) -> Fraction | Literal["end"]:
+    return "end" if _word(value) == "end" else time(value)
+
+
 def length(value: object) -> Fraction:
     seconds = _seconds(value)
     if not 0 < seconds <= MOST_SECONDS:
@@ -101,31 +128,71 @@ def length(value: object) -> Fraction:
     return seconds
 
 
-def prompt(value: object) -> str:
+def text(value: object) -> str:
     if not isinstance(value, str):
         raise _must_be("text", value)
-    if not value.strip():
-        raise InputError("is empty; describe what is seen and heard")
     if broken := re.search("[\ud800-\udfff]", value):  # what undecodable bytes in an argument become
         raise InputError(f"holds {quote(broken[0])}, which is not a character; give it as UTF-8")
     return value.strip()
 
 
+def prompt(value: object) -> str:
+    if not (words := text(value)):
+        raise InputError("is empty; describe what is seen and heard")
+    return words
+
+
+def name(value: object) -> str:
+    label = text(value)
+    if not label or len(label) > _MOST_NAME_CHARACTERS or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
+        raise _must_be(f"one line of 1 to {_MOST_NAME_CHARACTERS} characters", value)
+    if SHOT_NUMBERS.fullmatch(label):
+        raise InputError(f"{quote(label)} would be taken for a shot's number; add a word, as in 'scene {label}'")
+    return label
+
+
+def shot(value: object) -> str | int:
+    """A shot's name, or its number from 1."""
+    if isinstance(value, str) and not re.fullmatch(r"\s*\d{1,9}\s*", value, re.ASCII):
+        return text(value)
+    number = _whole(value)
+    if number is None or not 1 <= number < 10**9:
+        raise _must_be("a shot's name, or its number from 1", value)
+    return number
+
+
 def join(value: object) -> Join:
-    if not isinstance(value, str) or value not in ("continue", "cut"):
+    if _word(value) not in ("continue", "cut"):
         raise _must_be("'continue' or 'cut'", value)
-    return "cut" if value == "cut" else "continue"
+    return "cut" if _word(value) == "cut" else "continue"
+
+
+def file_name(value: object) -> Path:
+    given = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(given, str) or not given.strip():
+        raise _must_be("the path of a file", value)
+    if re.match(r"[a-zA-Z][\w+.:-]+://", given):
+        raise InputError(f"{quote(given)} is a URL, and only local files are read; download it first")
+    if "\0" in given:
+        raise _must_be("a path without null characters", value)
+    return expand_home(given)
 
 
 def path(value: object, folder: Path) -> Path:
-    name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(name, str) or not name.strip():
-        raise _must_be("the path of a file", value)
-    if re.match(r"[a-zA-Z][\w+.:-]+://", name):
-        raise InputError(f"{quote(name)} is a URL, and only local files are read; download it first")
-    if "\0" in name:
-        raise _must_be("a path without null characters", value)
-    return folder / expand_home(name)
+    return folder / file_name(value)
+
+
+def nearest_frame(seconds: Fraction, rate: Fraction) -> int:
+    """Halves go up: rounding them to even could change a shot given in frames."""
+    return math.floor(seconds * rate + Fraction(1, 2))
+
+
+def shown_time(seconds: Fraction) -> str:
+    return f"{round(float(seconds), 3):.12g} s"
+
+
+def _word(value: object) -> str | None:
+    return value.strip().lower() if isinstance(value, str) else None
 
 
 def _must_be(wanted: str, value: object) -> InputError:
@@ -140,9 +207,15 @@ def _number(value: object) -> Fraction | None:
         return Fraction(int(value.numerator), int(value.denominator))
     if isinstance(value, numbers.Real | Decimal):
         return Fraction(repr(float(value))) if math.isfinite(value) else None
-    if isinstance(value, str) and _DECIMAL.fullmatch(value.strip()):
-        return Fraction(value.strip())
-    return None
+    if not isinstance(value, str):
+        return None
+    digits = value.strip()
+    if _THOUSANDS.fullmatch(digits):
+        raise InputError(
+            f"{quote(digits)} could mean {digits.replace(',', '')} or {digits.replace(',', '.')}; write one of those"
+        )
+    digits = digits.replace(",", ".")
+    return Fraction(digits) if _DECIMAL.fullmatch(digits) else None
 
 
 def _whole(value: object) -> int | None:
@@ -168,8 +241,10 @@ def _seconds(value: object) -> Fraction:
     if isinstance(value, datetime.time):  # TOML reads an unquoted 00:01:06.5 as a time of day.
         value = value.isoformat()
     if isinstance(value, str) and (clock := _CLOCK.fullmatch(value.strip())):
-        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3])
-    seconds = _number(value)
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3].replace(",", "."))
+    if isinstance(value, str) and (ratio := _RATIO.fullmatch(value.strip())):
+        return Fraction(int(ratio[1]), int(ratio[2]))
+    seconds = _number(_UNIT.sub("", value.strip()) if isinstance(value, str) else value)
     if seconds is None:
         raise _must_be("a time, such as 6.5 (seconds) or '1:06.5'", value)
     return seconds

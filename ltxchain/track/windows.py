@@ -6,12 +6,14 @@ it as its own first frame, so the window's frame 0 is the timeline's frame 8a.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
+from operator import attrgetter
+from pathlib import Path
 
-from ltxchain.track.track import Keyframe, Retake, Shot, Track
+from ltxchain.track.track import Keyframe, Shot, Track
 
 AUDIO_LATENTS_PER_SECOND = 25
 PIXELS_PER_LATENT = 32
@@ -26,8 +28,25 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Sound:
+    """A stretch of a run whose sound is given by a file, with silence before the file's start and after its end."""
+
+    file: Path
+    latents: range  # of the run's audio timeline
+    offset: int  # the file's latent at the first of those
+    frames: range  # of the output, which carry this sound
+    start: Fraction  # seconds into the file, at the first of those frames
+
+    def over(self, latents: range) -> "Sound":
+        """The same file at the same times, along other latents."""
+        return replace(self, latents=latents, offset=self.offset + latents.start - self.latents.start)
+
+
+@dataclass(frozen=True)
 class Window:
-    shot: int
+    """A window that is no retake may see past what it delivers. Those latents are generated, and then dropped."""
+
+    shot: int  # its shot's index
     index: int  # within its shot; for a retake, its first latent
     prompt: str
     seed: int
@@ -36,6 +55,11 @@ class Window:
     frames: range  # of the output
     keyframes: tuple[Keyframe, ...]  # with frames counted from the window's start
     retake: bool = False
+    take: int = 0  # its shot's seed
+    negative_prompt: str | None = None
+    retake_number: int | None = None  # its retake's index
+    sounds: tuple[Sound, ...] = ()  # the given sound, along the audio latents that it sees
+    driven: bool = False  # whether its own shot's sound is given
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,7 @@ class Run:
     audio_latents: int
     soundtrack_start: int  # the soundtrack's latent at the timeline's start; negative behind footage
     windows: tuple[Window, ...] = ()  # in order, with the retakes last
+    sounds: tuple[Sound, ...] = ()  # in order; where there is none, the sound is generated
 
 
 @dataclass(frozen=True)
@@ -83,104 +108,222 @@ def sample_of(frame: int, fps: Fraction, rate: int) -> int:
     return round(frame / fps * rate)
 
 
+def run_up_frames(fps: Fraction) -> int:
+    """A window starts from frames that are fixed, and needs about a second more to reach a keyframe without a lurch."""
+    return min(max(round(fps), 16), 48)
+
+
 def plan_runs(track: Track) -> list[Run]:
     cuts = [number for number, shot in enumerate(track.shots) if shot.join == "cut"]
-    planner = _Planner(track)
-    return [planner.run(range(first, stop)) for first, stop in pairwise([*cuts, len(track.shots)])]
+    starts = [track.shots[number].start for number in cuts]
+    retakes: list[list[int]] = [[] for _ in cuts]
+    for number, retake in enumerate(track.retakes):
+        for run in range(bisect_right(starts, retake.start) - 1, bisect_left(starts, retake.end)):
+            retakes[run].append(number)
+    shots = [range(*ends) for ends in pairwise([*cuts, len(track.shots)])]
+    return [_RunPlanner(track, own).plan(numbers) for own, numbers in zip(shots, retakes, strict=True)]
 
 
-class _Planner:
-    def __init__(self, track: Track) -> None:
+class _RunPlanner:
+    def __init__(self, track: Track, shots: range) -> None:
         self._track = track
-        self._capacity, self._carry = latent_of(track.window), latent_of(track.overlap)
-        self._keyframe_frames = [keyframe.frame for keyframe in track.keyframes]
-        self._retakes = sorted(enumerate(track.retakes), key=lambda item: item[1].start)
-
-    def run(self, shots: range) -> Run:
-        track = self._track
-        opening = track.shots[shots.start]
-        frames, lead = range(opening.start, track.shots[shots[-1]].end), track.overlap if opening.video else 0
-        latents = latent_of(lead + len(frames) - 1) + 1
+        self._shots = shots
+        self._capacity = latent_of(track.window)
+        self._carry = latent_of(track.overlap)
+        self._run_up = run_up_frames(track.fps)
+        self._opening = track.shots[shots.start]
+        self._frames = range(self._opening.start, track.shots[shots[-1]].end)
+        self._lead = track.overlap if self._opening.video else 0
+        self._latents = latent_of(self._lead + len(self._frames) - 1) + 1
         # n audio latents decode to 4n - 3 hundredths of a second; the 1/100 more covers rounding to samples.
-        covering = math.ceil(((lead + len(frames)) / track.fps * 100 + 3 + Fraction(1, 100)) / 4)
-        audio_latents = max(covering, self._audio_at(8 * latents - 7))
-        run = Run(opening, frames, lead, latents, audio_latents, self._audio_at(frames.start - lead))
+        covering = math.ceil(((self._lead + len(self._frames)) / track.fps * 100 + 3 + Fraction(1, 100)) / 4)
+        self._audio_latents = max(covering, self._audio_at(8 * self._latents - 7))
+        self._soundtrack_start = self._audio_at(self._frames.start - self._lead)
 
-        given = self._carry if opening.video else int(opening.image is not None)
+        given = self._carry if self._opening.video else int(self._opening.image is not None)
         # A prompt changes at the latent whose first frame is nearest to its shot's.
-        changes = [max(given, (self._on_timeline(run, track.shots[n].start) + 11) // 8) for n in shots[1:]]
-        owned = dict(zip(shots, (range(*ends) for ends in pairwise([given, *changes, latents])), strict=True))
-        windows = [window for shot, span in owned.items() for window in self._chain(run, shot, span)]
-        if not windows:  # a lone frame that is an image still needs its sound
-            windows = [self._window(run, shots.start, 0, Span(range(1), range(1, 1)))]
-        # A start image is its first window's to deliver.
-        first = windows[0]
-        windows[0] = self._covering(run, first, range(frames.start, first.frames.stop))
-        retakes = [window for retake in self._retakes_in(frames) for window in self._retake(run, retake, owned)]
-        return replace(run, windows=(*windows, *retakes))
+        changes = [max(given, (self._on_timeline(track.shots[n].start) + 11) // 8) for n in shots[1:]]
+        self._owned = dict(zip(shots, (range(*e) for e in pairwise([given, *changes, self._latents])), strict=True))
+        self._sound_of = {shot: sound for shot in shots if (sound := self._shot_sound(shot))}
+        self._sounds = _joined(self._sound_of.values())
 
-    def _chain(self, run: Run, shot: int, latents: range) -> Iterator[Window]:
-        start, index = latents.start, 0
-        while start < latents.stop:
+    def plan(self, retakes: list[int]) -> Run:
+        windows = [window for shot in self._shots for window in self._chain(shot)]
+        if not windows:  # a lone frame that is an image still needs its sound
+            windows = [self._window(self._shots.start, 0, Span(range(1), range(1, 1)))]
+        windows += [window for number in retakes for window in self._retake(number)]
+        return Run(
+            self._opening,
+            self._frames,
+            self._lead,
+            self._latents,
+            self._audio_latents,
+            self._soundtrack_start,
+            tuple(windows),
+            self._sounds,
+        )
+
+    def _chain(self, shot: int) -> Iterator[Window]:
+        """The join to the next shot cannot move. If a keyframe follows it closely, the last window looks that far."""
+        owned = self._owned[shot]
+        ahead = self._keyframes_soon_after(owned.stop)
+        reach = latent_of(ahead[-1]) + 1 if ahead else owned.stop
+        start, index = owned.start, 0
+        while start < owned.stop:
             first = max(0, start - self._carry)
-            stop = min(first + self._capacity, latents.stop)
-            yield self._window(run, shot, index, Span(range(first, stop), range(start, stop)))
+            stop = min(first + self._capacity, reach)
+            if stop < reach:
+                # A window that reaches the first keyframe ahead is as good as one that reaches them all.
+                seen_ahead = [frame for frame in ahead if latent_of(frame) < stop]
+                stop = latent_of(seen_ahead[-1]) + 1 if seen_ahead else self._join(start, min(stop, owned.stop))
+            yield self._window(shot, index, Span(range(first, stop), range(start, min(stop, owned.stop))))
             start, index = stop, index + 1
 
-    def _retakes_in(self, frames: range) -> list[Retake]:
-        """In the script's order. Retakes do not overlap, so their ends are sorted as their starts are."""
-        first = bisect_right(self._retakes, frames.start, key=lambda item: item[1].end)
-        stop = bisect_left(self._retakes, frames.stop, key=lambda item: item[1].start)
-        return [retake for _, retake in sorted(self._retakes[first:stop], key=lambda item: item[0])]
+    def _join(self, start: int, latest: int) -> int:
+        """Where a window from `start` ends: as late as leaves the next keyframe a full run-up, or else the most."""
+        if not self._keyframes_soon_after(latest):
+            return latest
+        held = self._keyframes_between(start, latest)
 
-    def _retake(self, run: Run, retake: Retake, owned: dict[int, range]) -> Iterator[Window]:
-        """Windows of even length. Each is given its head, and the last its tail too."""
+        def run_up(join: int) -> int:
+            soon = self._keyframes_soon_after(join)
+            if not soon:
+                return self._run_up
+            if held and soon[0] == held[0]:  # This window has a longer run-up to that one.
+                return -1
+            if latent_of(soon[0]) >= max(0, join - self._carry) + self._capacity:  # The next would not reach it.
+                return -1
+            return soon[0] - 8 * (join - 1)
+
+        return max(range(latest, start, -1), key=run_up)
+
+    def _retake(self, number: int) -> Iterator[Window]:
+        """Windows of even length. Each is given its head, and the last its tail too.
+
+        So is one that ends just before a keyframe, since the earlier take is already on its way there.
+        """
+        retake = self._track.retakes[number]
         tail = min(self._carry, max(1, (self._capacity - self._carry) // 2))
         head = min(self._carry, self._capacity - tail - 1)
-        low = latent_of(self._on_timeline(run, max(retake.start, run.frames.start)))
-        high = min(latent_of(self._on_timeline(run, retake.end - 1)) + 1, run.latents)
+        low = latent_of(self._on_timeline(max(retake.start, self._frames.start)))
+        high = min(latent_of(self._on_timeline(retake.end - 1)) + 1, self._latents)
         first_shot = bisect_right(self._track.shots, retake.start - 8, key=lambda shot: shot.end)
-        for shot in range(max(first_shot, next(iter(owned))), next(reversed(owned)) + 1):
-            if owned[shot].start >= high:
+        for shot in range(max(first_shot, self._shots.start), self._shots.stop):
+            owned = self._owned[shot]
+            if owned.start >= high:
                 break
-            start, length = (max(low, owned[shot].start), min(high, owned[shot].stop) - max(low, owned[shot].start))
+            start = max(low, owned.start)
+            length = min(high, owned.stop) - start
             count = math.ceil(length / (self._capacity - head - tail))
             for part in range(count):
                 begin, end = start + length * part // count, start + length * (part + 1) // count
-                seen = range(max(0, begin - head), min(end + tail * (end == high), run.latents))
-                window = self._window(run, shot, begin, Span(seen, range(begin, end)))
+                held = end == high or bool(self._keyframes_soon_after(end))
+                seen = range(max(0, begin - head), min(end + tail * held, self._latents))
+                window = self._window(shot, begin, Span(seen, range(begin, end)), retake=True)
                 seed = window.seed if retake.seed is None else retake.seed
-                yield replace(window, prompt=retake.prompt or window.prompt, seed=seed, retake=True)
+                yield replace(window, prompt=retake.prompt or window.prompt, seed=seed, retake_number=number)
 
-    def _window(self, run: Run, shot: int, index: int, video: Span) -> Window:
-        def audio_before(latent: int) -> int:
-            if latent == run.latents:
-                return run.audio_latents
-            return max(1, self._audio_at(8 * latent - 7)) if latent else 0
-
-        def frame_before(latent: int) -> int:
-            return min(max(8 * latent - 7 - run.lead, 0) + run.frames.start, run.frames.stop)
-
+    def _window(self, index_of_shot: int, index: int, video: Span, retake: bool = False) -> Window:
+        track = self._track
+        shot = track.shots[index_of_shot]
         audio = Span(
-            range(self._audio_at(8 * video.seen.start), audio_before(video.seen.stop)),
-            range(audio_before(video.generated.start), audio_before(video.generated.stop)),
+            range(self._audio_at(8 * video.seen.start), self._audio_before(video.seen.stop)),
+            range(self._audio_before(video.generated.start), self._audio_before(video.generated.stop)),
         )
-        window = Window(shot, index, self._track.shots[shot].prompt, self._track.seed, video, audio, range(0), ())
-        return self._covering(
-            run, window, range(frame_before(video.generated.start), frame_before(video.generated.stop))
+        # A start image is its first window's to deliver.
+        opens = not retake and video.generated.start == self._owned[self._shots.start].start
+        first = self._frames.start if opens else self._frame_before(video.generated.start)
+        guided = range(first, self._frame_before(video.generated.stop if retake else video.seen.stop))
+        return Window(
+            shot=index_of_shot,
+            index=index,
+            prompt=shot.prompt,
+            seed=track.seed,
+            video=video,
+            audio=audio,
+            frames=range(first, self._frame_before(video.generated.stop)),
+            keyframes=tuple(
+                replace(keyframe, frame=self._on_timeline(keyframe.frame) - 8 * video.seen.start)
+                for keyframe in self._keyframes_in(guided)
+            ),
+            retake=retake,
+            take=shot.seed,
+            negative_prompt=track.negative_prompt if shot.negative_prompt is None else shot.negative_prompt,
+            sounds=self._window_sounds(index_of_shot, audio, retake),
+            driven=index_of_shot in self._sound_of,
         )
 
-    def _covering(self, run: Run, window: Window, frames: range) -> Window:
-        """The window that delivers these frames, and is guided by their keyframes."""
-        first, stop = (bisect_left(self._keyframe_frames, frame) for frame in (frames.start, frames.stop))
-        keyframes = tuple(
-            replace(keyframe, frame=self._on_timeline(run, keyframe.frame) - 8 * window.video.seen.start)
-            for keyframe in self._track.keyframes[first:stop]
-        )
-        return replace(window, frames=frames, keyframes=keyframes)
+    def _shot_sound(self, index: int) -> Sound | None:
+        """The sound changes where the prompt does, so that no window of one shot hears the next shot's."""
+        track = self._track
+        shot = track.shots[index]
+        owned = self._owned[index]
+        first = 0 if index == self._shots.start else self._audio_before(owned.start)
+        latents = range(first, self._audio_before(owned.stop))
+        frames = range(shot.start, shot.end)
+        if shot.audio:
+            return Sound(
+                shot.audio, latents, first - self._audio_at(self._on_timeline(shot.start)), frames, Fraction(0)
+            )
+        if track.audio:
+            return Sound(track.audio, latents, first + self._soundtrack_start, frames, shot.start / track.fps)
+        return None
 
-    def _on_timeline(self, run: Run, frame: int) -> int:
-        return frame - run.frames.start + run.lead
+    def _window_sounds(self, shot: int, audio: Span, retake: bool) -> tuple[Sound, ...]:
+        """Where a window looks ahead, its own shot's sound goes on."""
+        stop = audio.seen.stop if retake else audio.generated.stop
+        sounds = []
+        for number in range(
+            bisect_right(self._sounds, audio.seen.start, key=attrgetter("latents.stop")), len(self._sounds)
+        ):
+            sound = self._sounds[number]
+            if sound.latents.start >= stop:
+                break
+            sounds.append(sound.over(range(max(sound.latents.start, audio.seen.start), min(sound.latents.stop, stop))))
+        if stop < audio.seen.stop and shot in self._sound_of:
+            sounds.append(self._sound_of[shot].over(range(stop, audio.seen.stop)))
+        return tuple(sound for sound in sounds if sound.latents)
+
+    def _keyframes_in(self, frames: range) -> tuple[Keyframe, ...]:
+        keyframes = self._track.keyframes
+        first, stop = (bisect_left(keyframes, frame, key=attrgetter("frame")) for frame in (frames.start, frames.stop))
+        return keyframes[first:stop]
+
+    def _keyframes_between(self, start: int, stop: int) -> list[int]:
+        """The timeline's frames, within these latents, that have a keyframe."""
+        frames = range(self._frame_before(start), self._frame_before(stop))
+        return [self._on_timeline(keyframe.frame) for keyframe in self._keyframes_in(frames)]
+
+    def _keyframes_soon_after(self, join: int) -> list[int]:
+        """Those too near for a window that generates from this latent on."""
+        nearby = self._keyframes_between(join, join + latent_of(self._run_up))
+        return [frame for frame in nearby if frame - 8 * (join - 1) < self._run_up]
+
+    def _frame_before(self, latent: int) -> int:
+        """How many frames of the output come before this latent's."""
+        return min(max(8 * latent - 7 - self._lead, 0) + self._frames.start, self._frames.stop)
+
+    def _audio_before(self, latent: int) -> int:
+        if latent == self._latents:
+            return self._audio_latents
+        return max(1, self._audio_at(8 * latent - 7)) if latent else 0
+
+    def _on_timeline(self, frame: int) -> int:
+        return frame - self._frames.start + self._lead
 
     def _audio_at(self, frame: int) -> int:
         return sample_of(frame, self._track.fps, AUDIO_LATENTS_PER_SECOND)
+
+
+def _joined(sounds: Iterable[Sound]) -> tuple[Sound, ...]:
+    """Neighbouring shots under the track's soundtrack share one stretch of it. A shot's own starts at 0 s."""
+    joined: list[Sound] = []
+    for sound in sounds:
+        last = joined[-1] if joined else None
+        goes_on = last and sound.start and last.file == sound.file and last.frames.stop == sound.frames.start
+        if last and goes_on and last.over(sound.latents).offset == sound.offset:
+            latents = range(last.latents.start, sound.latents.stop)
+            joined[-1] = replace(last, latents=latents, frames=range(last.frames.start, sound.frames.stop))
+        else:
+            joined.append(sound)
+    return tuple(joined)

@@ -1,0 +1,81 @@
+"""Writing a script: from plain fields to a TOML or JSON file."""
+
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from ltxchain.errors import InputError
+from ltxchain.media.files import reason
+from ltxchain.media.objects import is_object_file
+from ltxchain.media.quoting import quote
+from ltxchain.track.fields import Fields, with_paths
+from ltxchain.track.keys import LISTS
+from ltxchain.track.script import MOST_BYTES, check_suffix
+
+__all__ = ["save_script", "script_text", "with_paths", "write_script"]
+
+
+def script_text(fields: Fields, suffix: str = ".toml") -> str:
+    named = {name[:-1] if name[:-1] in LISTS else name: value for name, value in fields.items()}
+    if suffix.lower() == ".json":
+        return json.dumps(named, indent=2, ensure_ascii=False) + "\n"
+    settings = {name: value for name, value in named.items() if name not in (*LISTS, "scales")}
+    tables = [("[scales]", named["scales"])] if named.get("scales") else []
+    tables += [(f"[[{kind}]]", row) for kind in LISTS for row in named.get(kind, [])]
+    return "\n".join([_toml_lines(settings), *(f"{header}\n{_toml_lines(table)}" for header, table in tables)])
+
+
+def save_script(fields: Fields, script: Path) -> None:
+    """Media under the script's folder get relative paths. Those made from Python's objects are copied there."""
+    check_suffix(script)
+    folder = Path(os.path.normpath(script.parent))
+    copies = set()
+
+    def from_script(path: Path) -> str | Path:
+        if is_object_file(path):
+            copies.add(path)
+            return path.name
+        if not path.is_relative_to(folder):
+            return path
+        # A name that starts with ~ would be read as a home folder.
+        relative = path.relative_to(folder).as_posix()
+        return f"./{relative}" if relative.startswith("~") else relative
+
+    text = script_text(with_paths(fields, from_script), script.suffix)
+    write_script(script, text, copies)
+
+
+def write_script(script: Path, text: str, beside: frozenset[Path] | set[Path] = frozenset()) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole. `beside` are copied to its folder."""
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "a media file's name is not valid text, so no script can hold it; rename it", "script"
+        ) from None
+    if len(data) > MOST_BYTES:
+        raise InputError(
+            f"{quote(script)} would have {len(data):,} bytes, over the limit of 1 MB; split the track", "script"
+        )
+    target = script.resolve()  # A link stays a link.
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        try:
+            for path in beside:
+                shutil.copyfile(path, script.parent / path.name)
+            partial.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{quote(script)} cannot be written ({reason(error)}); check its folder", "script") from None
+
+
+def _toml_lines(table: Fields) -> str:
+    # JSON spells these numbers, lists and strings as TOML does, but for the one control code that it leaves bare.
+    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in table.items())
+    return "".join(lines).replace("\x7f", "\\u007f")
