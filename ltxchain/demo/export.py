@@ -50,12 +50,16 @@ def export(work: Path, output: Path) -> None:
 
 def _save(path: Path, components: dict[str, Weights], metadata: dict[str, str]) -> None:
     tensors = {
-        official_name(component, name): tensor.to(torch.bfloat16)
+        official_name(component, name): tensor
         for component, weights in components.items()
         for name, tensor in weights.items()
     }
+    save_weights(path, tensors, metadata)
+
+
+def save_weights(path: Path, tensors: Weights, metadata: dict[str, str]) -> None:
     # A render that has the old file mapped keeps it.
     partial = path.with_suffix(".partial")
-    save_file(tensors, partial, metadata)
+    save_file({name: tensor.to(torch.bfloat16) for name, tensor in tensors.items()}, partial, metadata)
     partial.chmod(0o644)  # safetensors makes its files private.
     partial.replace(path)

@@ -1,7 +1,8 @@
 """The one training loop that every stage uses."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def fit(module: nn.Module, loss: Callable[[np.random.Generator], Tensor], run: R
     parameters = dict(module.named_parameters())
     matrices = {name: p for name, p in parameters.items() if p.ndim > 1 and name.endswith("weight")}
     momenta = {name: torch.zeros_like(p) for name, p in matrices.items()}
-    adam = torch.optim.Adam([p for name, p in parameters.items() if name not in matrices], betas=(0.9, 0.99))
+    others = [p for name, p in parameters.items() if name not in matrices]
+    adam = torch.optim.Adam([{"params": others}], betas=(0.9, 0.99))
     done = 0
     if run.state.exists():
         state = torch.load(run.state, weights_only=True)
@@ -74,6 +76,19 @@ def fit(module: nn.Module, loss: Callable[[np.random.Generator], Tensor], run: R
                 partial,
             )
             partial.replace(run.state)
+
+
+@contextmanager
+def reproducibly() -> Iterator[None]:
+    """From a fixed seed, on one thread. Sums round differently on more, so for speed run stages side by side."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def mixed_precision() -> torch.autocast:

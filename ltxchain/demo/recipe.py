@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from safetensors.torch import save_file
 from torch import nn
 
 from ltxchain.demo import sound_codec, text, transformer, video_codec
-from ltxchain.demo.fitting import Run
+from ltxchain.demo.fitting import Run, reproducibly
 
 
 class Stage(NamedTuple):
@@ -38,14 +37,8 @@ def train(name: str, work: Path, steps: int | None = None) -> None:
     stage = STAGES[name]
     run = Run(name, steps, work) if steps else Run(name, stage.steps, work, stage.horizon)
     work.mkdir(parents=True, exist_ok=True)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # Sums round differently on more threads. For speed, run stages side by side.
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            module = stage.train(run)
-    finally:
-        torch.set_num_threads(threads)
+    with reproducibly():
+        module = stage.train(run)
     partial = work / f"{name}.partial"
     save_file({key: tensor.contiguous() for key, tensor in module.state_dict().items()}, partial)
     partial.replace(work / f"{name}.safetensors")

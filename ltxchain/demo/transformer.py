@@ -64,8 +64,8 @@ def _loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
         audio_layout(model, context(configs.AUDIO_WIDTH), audio_mask),
     )
     video = stacked("video")[:, :, None].expand(-1, -1, rows * columns, -1)
-    video, video_target = _noised(video, video_mask, sigmas[0])
-    audio, audio_target = _noised(stacked("audio")[:, :, None], audio_mask, sigmas[1])
+    video, video_target = noised(video, video_mask, sigmas[0])
+    audio, audio_target = noised(stacked("audio")[:, :, None], audio_mask, sigmas[1])
     with mixed_precision(), _Float32Attention():
         (predicted,) = velocity(model, (video, audio), sigmas, layouts)
 
@@ -84,7 +84,7 @@ def _emphasis(window: windows.Window, length: int) -> Tensor:
     return window.video_mask * functional.pad(1 + _JOIN_WEIGHT * beside, (0, len(window.keyframes)), value=1)
 
 
-def _noised(clean: Tensor, mask: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+def noised(clean: Tensor, mask: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     """The transformer's input and its target velocity."""
     noise, mask = torch.randn(clean.shape), mask[..., None, None]
     mixed = torch.lerp(clean, noise, mask * sigma[:, None, None, None])
