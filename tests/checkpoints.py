@@ -13,6 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
+from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.locations import MODELS
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.names import official_name
@@ -20,6 +21,7 @@ from ltxchain.checkpoint.tensor_file import DTYPES, encode_header
 
 DATA = Path(__file__).parent / "data"
 REAL = DATA / "ltx23"
+REAL_25 = DATA / "ltx25"
 CONFORMANCE = Path(os.environ.get("LTXCHAIN_CONFORMANCE") or DATA / "conformance")
 MANIFEST = json.loads((CONFORMANCE / "manifest.json").read_text())
 DEMO = MODELS["demo"]
@@ -77,6 +79,36 @@ def write_real_headers(folder):
     return arguments_for(folder)
 
 
+def write_real_headers_25(folder):
+    """The same for LTX-2.5, in ComfyUI's folders and under the published names."""
+
+    def config(name):
+        return (REAL_25 / f"{name}-config.json").read_text()
+
+    version = {"model_version": "2.5.0"}
+    source = json.dumps({"ltx_version": "2.5.0", "gemma_version": "gemma4-12b-ltx-v1"})
+    metadata = {
+        "model": {"config": config("transformer"), "gemma_source_checkpoint": source, **version},
+        "text_encoder": {"format": "pt", "gemma_config": config("gemma")},
+        "video_vae": {"config": config("video-vae"), **version},
+        "audio_vae": {"config": config("audio-vae"), **version},
+        "upsampler": {"config": config("upsampler")},
+    }
+    layouts = {argument: {} for argument in metadata}
+    for row in read_table(REAL_25 / "tensors.tsv.gz"):
+        shape = [int(side) for side in row["shape"].split("x")]
+        layout = layouts["model" if row["file"] == "transformer" else row["file"]]
+        layout[row["official_name"]] = torch.empty(shape, dtype=DTYPES[row["dtype"]], device="meta")
+
+    paths = {argument: folder / getattr(LTX_2_5, argument).name for argument in metadata}
+    for argument, path in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_sparse(path, layouts[argument], metadata[argument])
+    # The file's own tokenizer reads as zeros, and one beside it wins.
+    character_tokenizer().save(str(paths["text_encoder"].with_name("tokenizer.json")))
+    return paths
+
+
 def write_sparse(path, layout, metadata=None):
     header, _ = encode_header(layout, metadata)
     with path.open("wb") as file:
@@ -85,13 +117,17 @@ def write_sparse(path, layout, metadata=None):
 
 
 def write_gemma_folder(folder, config):
-    """With the conformance cases' tokenizer, which has a token for each ASCII character."""
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
+    character_tokenizer().save(str(folder / "tokenizer.json"))
+
+
+def character_tokenizer():
+    """The conformance cases' tokenizer, which has a token for each ASCII character."""
     vocabulary = {"<pad>": 0, "<unk>": 1, "<bos>": 2} | {chr(code): code - 25 for code in range(32, 127)}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("."), "isolated")
-    tokenizer.save(str(folder / "tokenizer.json"))
+    return tokenizer
 
 
 def arguments_for(folder):

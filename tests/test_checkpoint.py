@@ -54,7 +54,7 @@ def test_buffers_that_are_in_no_file_are_real(real):
         (lambda tensors, _: tensors.update({"vae.extra": torch.ones(1)}), "does not use, such as 'vae.extra'"),
         (lambda tensors, _: tensors.update({A_WEIGHT: torch.ones(3, 5)}), rf"{A_WEIGHT} as \(3, 5\), where"),
         (lambda tensors, _: tensors.update({A_WEIGHT: tensors[A_WEIGHT].to(torch.int8)}), "as torch.int8"),
-        (lambda _, metadata: metadata.update(model_version="2.5.0"), "is LTX version '2.5.0'"),
+        (lambda _, metadata: metadata.update(model_version="2.0.0"), "is LTX version '2.0.0'"),
         (lambda _, metadata: metadata.clear(), "is not an LTX-2.3 checkpoint"),
         (lambda _, metadata: metadata.update(config="[1"), "is not an LTX-2.3 checkpoint"),
     ],

@@ -1,64 +1,104 @@
 """A model's files, opened by their headers and matched strictly against modules built on `meta`.
 
-No weight is read here. The upsampler and Gemma are opened only when they are first asked for.
+Split and single files become one value here. No weight is read. The upsampler, Gemma and the distilled LoRA are opened
+only when they are first asked for.
 """
 
-import json
 import re
-from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
-from accelerate import init_empty_weights
-from tokenizers import Tokenizer
-from torch import random
+from diffusers.pipelines.ltx2.utils import DEFAULT_NEGATIVE_PROMPT
 
-from ltxchain.checkpoint import configs, locations
+from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
-from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.gemma import Gemma, GemmaFile, open_gemma
 from ltxchain.checkpoint.lora import LoraFile
-from ltxchain.checkpoint.modules import Network, build
 from ltxchain.checkpoint.names import official_name
-from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import InputError
+from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
+from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of, translate
+from ltxchain.checkpoint.stage_loras import LoraChoice, StageLoras
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+
+__all__ = ["DEFAULT_SIZE", "Checkpoint", "translate"]
 
 DEFAULT_SIZE = 768, 512
-_IN_MODEL_FILE = "transformer", "connectors", "vae", "audio_vae", "vocoder"
-_PROJECTION = "text_embedding_projection.video_aggregate_embed.weight"
-# transformers has saved the language model under each of these, and the rest is not needed for text.
-_GEMMA_PREFIX = re.compile(r"^(language_model\.model|model\.language_model|model)\.")
-_GEMMA_UNUSED = re.compile(r"vision_tower|multi_modal_projector|lm_head")
-_LONGEST_PROMPT = 1_000_000  # characters; past this, counting the tokens would itself take long
+_NEGATIVE_PREFIX = "has_subtitles, has_blurbox, transition from black, transition to black, speech_ending_short, "
 
 
 class Checkpoint:
+    """With `planning`, Lightricks' files that are not downloaded are described offline, and cannot be rendered with."""
+
     def __init__(
         self,
         model: str,
         text_encoder: str | None = None,
         upsampler: str | None = None,
         loras: Sequence[tuple[str, float]] = (),
+        *,
+        video_vae: str | None = None,
+        audio_vae: str | None = None,
+        text_projection: str | None = None,
+        recipe: str | None = None,
+        distilled_lora: LoraChoice | None = None,
+        ic_lora: LoraChoice | None = None,
+        planning: bool = False,
     ) -> None:
-        self._location = locations.MODELS.get(model) or locations.find_file(model, "model")
-        self.file = TensorFile(self._location, "model")
-        self._text_encoder = text_encoder or self._companion("text_encoder", locations.DEFAULT_TEXT_ENCODER)
-        self._upsampler = upsampler or self._companion("upsampler", locations.DEFAULT_UPSAMPLER)
-        self._loras = [LoraFile(locations.find_file(path, "lora"), strength) for path, strength in loras]
-        self._refuse_other_models()
-
-        unused = dict(self.file.tensors)
-        self._components = {
-            name: take_component(name, _skeleton(name, self.file), [self.file], unused, self._loras)
-            for name in _IN_MODEL_FILE
+        named = {
+            "text_encoder": text_encoder,
+            "upsampler": upsampler,
+            "video_vae": video_vae,
+            "audio_vae": audio_vae,
+            "text_projection": text_projection,
         }
-        refuse_unused(unused)
-        for lora in self._loras:
-            lora.refuse_unmatched()
+        self._finder = PartFinder(model, named, planning)
+        self._opening = threading.RLock()
+        self._gemma: Gemma | None = None
+        self.file = self._finder.model
+        self.family = self._finder.family
+        self.notices = self._finder.notices  # which files were taken; it grows as more are opened
+        # It is known from the header, so it is the same before and after a download.
+        self.identity = sorted(self.file.metadata.items()), self.file.nbytes
+
+        self._loras = [
+            LoraFile(self._finder.readable(locations.find_file(path, "lora")), strength) for path, strength in loras
+        ]
+        self._stage_loras = StageLoras(self._finder, self.lora_files, recipe, distilled_lora, ic_lora)
+        self.guided = self._stage_loras.guided
+        self.reference_factor = self._stage_loras.reference_factor
+
+        self._components = self._open_transformer_and_connectors()
+        self._components |= self._finder.part("video_vae", partial(self._open_part, "video_vae", ["vae"]))
+        self._components |= self._finder.part(
+            "audio_vae", partial(self._open_part, "audio_vae", ["audio_vae", "vocoder"])
+        )
+        self._transformers: dict[tuple[str, ...], Component] = {(): self._components["transformer"]}
+        self.transformer_with(self._stage_loras.named_roles)  # so that a wrong one is refused at once
 
     def __getitem__(self, name: str) -> Component:
-        if name not in self._components:
-            self._components[name] = self._open_gemma() if name == "gemma" else self._open_upsampler()
-        return self._components[name]
+        with self._opening:
+            if name not in self._components:
+                if name == "gemma":
+                    self._components[name] = open_gemma(self._text_encoder(), self["connectors"].skeleton)
+                else:
+                    self._components[name] = self._finder.part(name, self._open_upsampler)
+            return self._components[name]
+
+    def transformer_with(self, roles: tuple[str, ...]) -> Component:
+        """The transformer with the user's LoRAs, and those of the roles "distilled" and "reference"."""
+        with self._opening:
+            if roles not in self._transformers:
+                self._transformers[roles] = _with_loras(self["transformer"], self._role_loras(roles))
+            return self._transformers[roles]
+
+    def files_for(self, components: Iterable[str], roles: Iterable[str] = ()) -> list[TensorFile]:
+        """Every file that those components and LoRAs are read from, once each."""
+        files = [file for name in sorted(components) for file in self[name].files]
+        with self._opening:
+            role_files = [lora.file for lora in self._role_loras(roles)]
+        return list(dict.fromkeys([*files, *self.lora_files, *role_files]))
 
     @property
     def default_size(self) -> tuple[int, int]:
@@ -66,118 +106,98 @@ class Checkpoint:
         return (int(named[1]), int(named[2])) if named else DEFAULT_SIZE
 
     @property
+    def default_negative_prompt(self) -> str:
+        return f"{_NEGATIVE_PREFIX}{DEFAULT_NEGATIVE_PROMPT}"
+
+    @property
     def lora_files(self) -> list[TensorFile]:
         return [lora.file for lora in self._loras]
 
+    @property
+    def can_tokenize_offline(self) -> bool:
+        return self._text_encoder().has_tokenizer_here
+
     def tokenize(self, prompt: str) -> list[int]:
-        """BOS and the stripped text, with no chat template."""
-        if len(prompt) > _LONGEST_PROMPT:
-            length = f"{len(prompt):,} characters"
-        else:
-            tokenizer, bos = self._tokenizer
-            tokens = [bos, *tokenizer.encode(prompt.strip(), add_special_tokens=False).ids]
-            if len(tokens) <= TEXT_POSITIONS:
-                return tokens
-            length = f"{len(tokens):,} tokens"
-        raise InputError(
-            f"The prompt {prompt[:40]!r}... has {length}, and the model takes {TEXT_POSITIONS:,} tokens. Shorten it.",
-            "prompt",
-        )
+        """Fetches the tokenizer alone, if it is not on this machine."""
+        return self._text_encoder().tokenizer.tokenize(prompt)
 
-    def _companion(self, key: str, default: str) -> str:
-        """A local checkpoint's metadata may name the files beside it that go with it."""
-        named, here = self.file.metadata.get(key), self._location
-        return str(here.parent / named) if named and isinstance(here, Path) else default
+    def _text_encoder(self) -> Gemma:
+        with self._opening:
+            self._gemma = self._gemma or self._finder.text_encoder()
+            return self._gemma
 
-    def _refuse_other_models(self) -> None:
-        remedy = "Use the distilled LTX-2.3 checkpoint, which is the model 'ltx-2.3'."
-        version, config = self.file.metadata.get("model_version"), self.file.metadata.get("config", "")
-        if version is None and "AVTransformer3DModel" in config and "cross_attention_adaln" not in config:
-            version = "2.0"
-        if version is not None and version.split(".")[:2] != ["2", "3"]:
-            raise self.file.refusal(f"is LTX version {version!r:.20}, which is not supported. {remedy}")
-        distilled = any("distil" in file.name.lower() for file in (self.file, *self.lora_files))
-        if re.search(r"ltx.*[-_]dev[-_.]", self.file.name.lower()) and not distilled:
-            raise self.file.refusal(f"is a dev checkpoint, which needs guidance and many more steps. {remedy}")
+    def _role_loras(self, roles: Iterable[str]) -> list[LoraFile]:
+        return [lora for role in roles if (lora := self._stage_loras.of(role))]
 
-    def _open_upsampler(self) -> Component:
-        file = TensorFile(locations.find_file(self._upsampler, "upsampler"), "upsampler")
+    def _open_transformer_and_connectors(self) -> dict[str, Component]:
+        elsewhere = tuple(prefix for prefixes in PREFIXES.values() for prefix in prefixes)
+        unused = {
+            name: tensor for name, tensor in official_tensors(self.file).items() if not name.startswith(elsewhere)
+        }
+        if not any("embeddings_connector." in name for name in unused):
+            raise self.file.refusal(
+                "has no text connectors, which Wan2GP keeps in a file of their own. Give a transformer that holds "
+                f"them, as ComfyUI's do, or the model {self.family.name!r}."
+            )
+        transformer = self._take("transformer", [self.file], unused)
+        projection = self._projection_file()
+        unused |= _tensors_of(projection, "text_projection")
+        connectors = self._take("connectors", list(dict.fromkeys([self.file, projection])), unused)
+        refuse_unused(unused)
+        for lora in self._loras:
+            lora.refuse_unmatched()
+        return {"transformer": transformer, "connectors": connectors}
+
+    def _projection_file(self) -> TensorFile:
+        """2.5 keeps the projection in its text encoder's file."""
+        argument = "text_projection"
+        if self.family.projection_is_with_gemma and not self._finder.names(argument) and not holds(self.file, argument):
+            gemma = self._text_encoder()
+            if isinstance(gemma, GemmaFile) and holds(gemma.files[0], argument):
+                return gemma.files[0]
+        return self._finder.part(argument, self._checked_projection)
+
+    def _checked_projection(self, file: TensorFile) -> TensorFile:
+        if PROJECTION_WEIGHT not in file.tensors:  # as LTX-2.0's does
+            raise file.refusal(f"lacks the tensor {PROJECTION_WEIGHT}. Give a whole, unconverted copy.")
+        return file
+
+    def _open_part(self, argument: str, names: list[str], file: TensorFile) -> dict[str, Component]:
+        unused = _tensors_of(file, argument)
+        components = {name: self._take(name, [file], unused) for name in names}
+        refuse_unused(unused)
+        channels = self["transformer"].skeleton.config.in_channels
+        if "vae" in components and (has := components["vae"].skeleton.config.latent_channels) != channels:
+            raise file.refusal(f"has {has} latent channels, and the model has {channels}. Give the model's video VAE.")
+        return components
+
+    def _open_upsampler(self, file: TensorFile) -> Component:
         unused = dict(file.tensors)
-        component = take_component("upsampler", _skeleton("upsampler", file), [file], unused)
+        component = self._take("upsampler", [file], unused)
         refuse_unused(unused)
         config, channels = component.skeleton.config, self["vae"].skeleton.config.latent_channels
         if (config.in_channels, config.rational_spatial_scale, config.temporal_upsample) != (channels, 2, False):
             raise file.refusal(f"does not go with the model. Give its x2 spatial upscaler, for {channels} channels.")
         return component
 
-    def _open_gemma(self) -> Component:
-        folder, connectors = self._gemma_folder, self["connectors"].skeleton.config
-        config = folder.read_json("config.json")
-        config = config.get("text_config", config)
-        if config.get("model_type") != "gemma3_text":
-            raise folder.refusal(f"is a {config.get('model_type')!r:.40} model")
-        skeleton = _build_on_meta("gemma", config)
-        has = skeleton.config.num_hidden_layers, skeleton.config.hidden_size
-        needs = connectors.text_proj_in_factor - 1, connectors.caption_channels
-        if has != needs:
-            raise folder.refusal(f"has {has[0]} layers of width {has[1]}; the model needs {needs[0]} of {needs[1]}")
-        files = [TensorFile(shard, "text_encoder") for shard in folder.shards()]
-        unused = {
-            _GEMMA_PREFIX.sub(official_name("gemma", ""), name): tensor
-            for file in files
-            for name, tensor in file.tensors.items()
-            if not _GEMMA_UNUSED.search(name)
-        }
-        component = take_component("gemma", skeleton, files, unused)
-        refuse_unused(unused)
-        return component
-
-    @cached_property
-    def _gemma_folder(self) -> locations.TextEncoderFolder:
-        return locations.TextEncoderFolder.find(self._text_encoder)
-
-    @cached_property
-    def _tokenizer(self) -> tuple[Tokenizer, int]:
-        """With the id of BOS."""
-        path = self._gemma_folder.small_file("tokenizer.json")
-        try:
-            tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises nothing narrower
-            raise self._gemma_folder.refusal("has no readable tokenizer.json") from error
-        if (bos := tokenizer.token_to_id("<bos>")) is None:
-            raise self._gemma_folder.refusal("has a tokenizer with no <bos> token")
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer, bos
+    def _take(self, name: str, files: list[TensorFile], unused: dict[str, Stored]) -> Component:
+        # A part's file may lack a section of the config that the model's has.
+        skeleton = skeleton_of(name, files if self.file in files else [*files, self.file], self.family)
+        with assuming_config(name, files[0], self.family):
+            return take_component(name, skeleton, files, unused, self._loras)
 
 
-def translate(name: str, file: TensorFile) -> configs.Config:
-    """The component's arguments, from the config in the file's header."""
-    official = json.loads(file.metadata["config"])
-    if name == "connectors":
-        if _PROJECTION not in file.tensors:
-            raise file.refusal(f"lacks the tensor {_PROJECTION}. Give a whole, unconverted copy.")
-        states = file.tensors[_PROJECTION].shape[-1] // official["transformer"]["caption_channels"]
-        return configs.connectors(official, states)
-    return getattr(configs, name)(official)  # type: ignore[no-any-return]
+def _tensors_of(file: TensorFile, argument: str) -> dict[str, Stored]:
+    return {name: tensor for name, tensor in official_tensors(file).items() if name.startswith(PREFIXES[argument])}
 
 
-def _skeleton(name: str, file: TensorFile) -> Network:
-    try:
-        config = translate(name, file)
-        if config.get("rope_type", "split") != "split" or config.get("decoder_causal"):
-            raise ValueError("another version's config")
-        return _build_on_meta(name, config)
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        kind = "upsampler" if name == "upsampler" else "checkpoint"
-        raise file.refusal(
-            f"is not an LTX-2.3 {kind}: its header has no config for the {name} of one. Give Lightricks' single file."
-        ) from error
-
-
-def _build_on_meta(name: str, config: configs.Config) -> Network:
-    # Buffers stay real, since some are in no file. Constructors draw random numbers, which are the caller's.
-    with init_empty_weights(include_buffers=False), random.fork_rng(devices=[]):
-        return build(name, config)
+def _with_loras(component: Component, loras: Sequence[LoraFile]) -> Component:
+    fresh = [LoraFile(lora.file.location, lora._strength) for lora in loras]
+    adapters = dict(component.adapters)
+    for key, stored in component.tensors.items():
+        names = official_name(component.name, key), key
+        if found := [adapter for lora in fresh if (adapter := lora.claim(names, stored.shape))]:
+            adapters[key] = [*adapters.get(key, []), *found]
+    for lora in fresh:
+        lora.refuse_unmatched()
+    return replace(component, adapters=adapters)

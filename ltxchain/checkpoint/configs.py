@@ -47,6 +47,8 @@ def transformer(official: Config) -> Config:
         "cross_attn_timestep_scale_multiplier": source["av_ca_timestep_scale_multiplier"],
         "use_prompt_embeddings": False,
         "perturbed_attn": True,
+        # These two are new in 2.5.
+        **{key: source[key] for key in ("ff_bias", "use_keyframes_abs_pos_embedding") if key in source},
     }
 
 

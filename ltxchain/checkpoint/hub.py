@@ -40,6 +40,9 @@ class HubFile:
                 return False
         return True
 
+    def partial_bytes(self) -> int:
+        return 0
+
     def header(self) -> dict[str, Any]:
         """A safetensors file's header, without the rest of it."""
         with _reaching(self):

@@ -1,7 +1,9 @@
 """Where each of a component's tensors stands in Lightricks' files. None is reshaped."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+
+PROJECTION = "text_embedding_projection."
 
 _Rules = list[tuple[str, str | Callable[[re.Match[str]], str]]]
 
@@ -50,6 +52,15 @@ _RULES: dict[str, _Rules] = {
     "upsampler": [],
     "gemma": [(r"^", "language_model.model.")],
 }
+
+
+def official_prefix(names: Collection[str]) -> str:
+    """What a file of one part has left off the front of its tensors' names."""
+    if "patchify_proj.weight" in names:
+        return "model.diffusion_model."
+    if "diffusion_model.patchify_proj.weight" in names:
+        return "model."
+    return "vae." if "per_channel_statistics.mean-of-means" in names else ""
 
 
 def official_name(component: str, name: str) -> str:

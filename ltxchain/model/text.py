@@ -1,4 +1,4 @@
-"""From tokens to the transformer's two contexts: Gemma3, the projections and the connectors.
+"""From tokens to the transformer's two contexts: Gemma 3 or 4, the projections and the connectors.
 
 Prompts go through each layer one after another, so that a streamed layer is uploaded once for all
 of them, and a prompt's result does not depend on its company.
@@ -12,12 +12,22 @@ from torch import Tensor
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
+from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
+
+
+def embed(gemma: Network, vocabulary: Stored, tokens: Sequence[int]) -> Tensor:
+    """One prompt's rows of the vocabulary [words, width], as Gemma's first layer takes them: [1, tokens, width]."""
+    dtype = gemma.norm.weight.dtype
+    scale = torch.tensor(gemma.config.hidden_size**0.5, dtype=dtype)
+    return (vocabulary.map()[list(tokens)].to(dtype) * scale)[None]
 
 
 def hidden_states(gemma: Network, embedded: Sequence[Tensor], layers: Iterable[Network]) -> list[Tensor]:
     """For each prompt's embedded tokens [1, tokens, width], all of its states: [1, tokens, width, layers + 1]."""
     kinds = gemma.config.layer_types
+    # A layer of Gemma 4 needs a place to leave its keys and values for later ones, though LTX's never use them.
+    shares_states = hasattr(gemma.config, "num_kv_shared_layers")
     current = list(embedded)
     states = [x.new_empty(*x.shape, len(kinds) + 1) for x in current]
     positions = [torch.arange(x.shape[1], device=x.device)[None] for x in current]
@@ -28,6 +38,7 @@ def hidden_states(gemma: Network, embedded: Sequence[Tensor], layers: Iterable[N
                 x,
                 position_embeddings=gemma.rotary_emb(x, position, kinds[depth]),
                 attention_mask=_sliding_mask(position, layer.self_attn.sliding_window),
+                **({"shared_kv_states": {}} if shares_states else {}),
             )
     for state, x in zip(states, current, strict=True):
         state[..., -1] = gemma.norm(x)

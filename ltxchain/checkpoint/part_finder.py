@@ -1,0 +1,206 @@
+"""Which file holds each part of a model: the one that was named, the model's own, a neighbour, or Lightricks'."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ltxchain.checkpoint import locations, neighbours, published
+from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
+from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, is_gemma
+from ltxchain.checkpoint.hub import HubFile
+from ltxchain.checkpoint.locations import Location
+from ltxchain.checkpoint.names import PROJECTION, official_prefix
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.errors import InputError
+
+T = TypeVar("T")
+
+TRANSFORMER = "model.diffusion_model."
+# The official names of each part's tensors start with these.
+PREFIXES = {"video_vae": ("vae.",), "audio_vae": ("audio_vae.", "vocoder."), "text_projection": (PROJECTION,)}
+_TITLES = {
+    "video_vae": "video VAE",
+    "audio_vae": "audio VAE",
+    "text_projection": "text projection",
+    "text_encoder": "text encoder",
+    "upsampler": "upsampler",
+}
+
+
+def official_tensors(file: TensorFile) -> dict[str, Stored]:
+    prefix = official_prefix(file.tensors)
+    return {prefix + name: tensor for name, tensor in file.tensors.items()}
+
+
+def holds(file: TensorFile, argument: str) -> bool:
+    if argument == "upsampler":
+        return "initial_conv.weight" in file.tensors
+    if argument == "video_vae" and "CausalDiffusionVAE" in str(file.metadata.get("config")):
+        return True  # so that it is refused by name
+    prefixes = PREFIXES.get(argument, TRANSFORMER)
+    return any(name.startswith(prefixes) for name in official_tensors(file))
+
+
+class PartFinder:
+    """`named` has what the user gave for each part, by its argument."""
+
+    def __init__(self, model: str, named: dict[str, str | None], planning: bool) -> None:
+        self._named = named
+        self._planning = planning
+        self.location = locations.find_model(model)
+        self.model = TensorFile(self.readable(self.location), "model")
+        self.family: Family = family_of(self.model)
+        self.notices: list[str] = []
+        self._refuse_other_parts()
+        self._is_whole = holds(self.model, "video_vae")
+
+    def readable(self, location: Location) -> Location:
+        return published.described(location) if self._planning and isinstance(location, HubFile) else location
+
+    def part(self, argument: str, opened: Callable[[TensorFile], T]) -> T:
+        """`opened` of the part's file. It refuses a file that does not fit, and so tells the neighbours apart."""
+        if given := self._given(argument):
+            file = TensorFile(self.readable(locations.find_file(given, argument)), argument)
+            if argument in PREFIXES and not holds(file, argument):
+                raise file.refusal(f"holds no {_TITLES[argument]} of {self.family.title}. {self._remedy(argument)}")
+            return opened(file)
+        if holds(self.model, argument):
+            return opened(self.model)
+        default: HubFile | None = getattr(self.family, argument, None)
+        if self._should_look(default is not None and default.cached() is not None):
+            candidates = {file.path: file for file in self._files_near(argument) if self._may_be(file, argument)}
+            own_version = {p: f for p, f in candidates.items() if stated_version(f) == self.family.version}
+            no_version = {p: f for p, f in candidates.items() if stated_version(f) is None}
+            if found := self._choose(argument, [own_version, no_version, candidates], opened):
+                return found[0]
+        if default is None:
+            raise self._not_found(argument)
+        return opened(TensorFile(self.readable(default), argument))
+
+    def text_encoder(self) -> Gemma:
+        def checked(gemma: Gemma) -> Gemma:
+            check_kind(gemma, self.family, self._gemma_version())
+            return gemma
+
+        if given := self._given("text_encoder"):
+            return checked(self._gemma_at(locations.find_text_encoder(given)))
+        default = self.family.text_encoder
+        is_downloaded = GemmaFolder(default).is_downloaded() if isinstance(default, str) else bool(default.cached())
+        looking = self._should_look(is_downloaded)
+        found = self._choose("text_encoder", [dict(self._gemmas_near())], checked) if looking else []
+        return found[0] if found else checked(self._gemma_at(default))
+
+    def names(self, argument: str) -> bool:
+        return bool(self._named[argument])
+
+    def _given(self, argument: str) -> str | None:
+        """A local model's metadata may name the files beside it that go with it."""
+        companion = self.model.metadata.get(argument)
+        if self._named[argument] or not companion or not isinstance(self.location, Path):
+            return self._named[argument]
+        path = self.location.parent / companion
+        return str(path) if self._is_whole or path.exists() else None
+
+    def _should_look(self, default_is_downloaded: bool) -> bool:
+        """A whole checkpoint goes with Lightricks' other files, but a copy nearby saves their download."""
+        return isinstance(self.location, Path) and not (self._is_whole and default_is_downloaded)
+
+    def _choose(self, argument: str, groups: list[dict[Path, Any]], opened: Callable[[Any], T]) -> list[T]:
+        """The one that fits, from the first group that has any. A whole checkpoint may end with none."""
+        refusals: dict[Path, InputError] = {}
+        fitting: dict[Path, T] = {}
+        for group in groups:
+            for path in sorted(group.keys() - refusals.keys()):
+                try:
+                    fitting[path] = opened(group[path])
+                except InputError as refusal:
+                    refusals[path] = refusal
+            if fitting:
+                break
+        if len(fitting) == 1:
+            self.notices.append(f"Took the {_TITLES[argument]} from {str(next(iter(fitting)))!r}.")
+            return list(fitting.values())
+        if self._is_whole:
+            return []
+        if fitting:
+            listed = ", ".join(repr(str(path)) for path in fitting)
+            raise InputError(
+                f"Several files near the model could be its {_TITLES[argument]}: {listed}. "
+                f"Name one with {_flag(argument)}.",
+                argument,
+            )
+        raise self._not_found(argument, *refusals.values())
+
+    def _not_found(self, argument: str, *refusals: InputError) -> InputError:
+        problem = f"The model {str(self.location)!r} holds no {_TITLES[argument]}"
+        if isinstance(self.location, Path):
+            problem += f", and none that fits is beside it or in {neighbours.FOLDERS[argument][0]}/"
+        passed_over = "".join(f" Passed over: {refusal}" for refusal in refusals[:2])
+        return InputError(f"{problem}. {self._remedy(argument)}{passed_over}", argument)
+
+    def _remedy(self, argument: str) -> str:
+        # Lightricks' file for a part is the part's own, or else the one that holds it.
+        holder = self.family.text_encoder if argument == "text_projection" else None
+        holder = getattr(self.family, argument, holder)
+        example = holder if holder and (isinstance(holder, HubFile) or argument == "text_encoder") else None
+        if example is None:
+            return f"Name its file with {_flag(argument)}; a whole {LTX_2_3.title} checkpoint serves too."
+        return f"Name its file with {_flag(argument)}, or give {str(example)!r} there to download Lightricks'."
+
+    def _files_near(self, argument: str) -> Iterator[TensorFile]:
+        assert isinstance(self.location, Path)
+        suffixes = locations.SUFFIXES if argument == "text_encoder" else (".safetensors",)
+        for path in neighbours.near(self.location, argument):
+            if path.suffix in suffixes and path.is_file():
+                with suppress(InputError):  # the folders hold other models' files, in any form
+                    yield TensorFile(path, argument)
+
+    def _may_be(self, file: TensorFile, argument: str) -> bool:
+        """A part inside another model or a text encoder belongs to that one."""
+        return holds(file, argument) and not holds(file, "model") and not is_gemma(file)
+
+    def _gemmas_near(self) -> Iterator[tuple[Path, Gemma]]:
+        assert isinstance(self.location, Path)
+        folders = [path for path in neighbours.near(self.location, "text_encoder") if _is_saved_model(path)]
+        for folder in folders:
+            yield folder, GemmaFolder(folder)
+        for file in self._files_near("text_encoder"):
+            if file.path.parent not in folders and is_gemma(file):
+                yield file.path, GemmaFile(file)
+
+    def _gemma_at(self, place: Location | str) -> Gemma:
+        if isinstance(place, str) or (isinstance(place, Path) and place.is_dir()):
+            return GemmaFolder(place, self._planning)
+        return GemmaFile(TensorFile(self.readable(place), "text_encoder"))
+
+    def _gemma_version(self) -> str | None:
+        try:
+            source: dict[str, str] = json.loads(self.model.metadata.get("gemma_source_checkpoint", "{}"))
+            return source.get("gemma_version")
+        except (ValueError, AttributeError) as error:
+            raise self.model.refusal("has an unreadable gemma_source_checkpoint. Download it again.") from error
+
+    def _refuse_other_parts(self) -> None:
+        if holds(self.model, "model"):
+            return
+        if is_gemma(self.model):
+            raise self.model.refusal(f"is a text encoder, not a model. Give it as {_flag('text_encoder')}.")
+        for argument in (*PREFIXES, "upsampler"):
+            if holds(self.model, argument):
+                raise self.model.refusal(f"is the {_TITLES[argument]}, not a model. Give it as {_flag(argument)}.")
+        if any("lora_" in name for name in self.model.tensors):
+            raise self.model.refusal("is a LoRA, not a model. Give it as --lora.")
+        raise self.model.refusal(
+            "is not an LTX-2.3 checkpoint or an LTX-2.5 one: it has no transformer under Lightricks' names. "
+            "Give the model 'ltx-2.3' or 'ltx-2.5'."
+        )
+
+
+def _is_saved_model(folder: Path) -> bool:
+    return any(folder.glob("config.json")) and any(folder.glob("model*.safetensors"))
+
+
+def _flag(argument: str) -> str:
+    return "--" + argument.replace("_", "-")

@@ -1,0 +1,73 @@
+"""From the config in a file's header to a component with no weights."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ltxchain.checkpoint import configs
+from ltxchain.checkpoint.configs import Config
+from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
+from ltxchain.checkpoint.modules import Network, build_skeleton
+from ltxchain.checkpoint.names import PROJECTION
+from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.errors import InputError
+
+PROJECTION_WEIGHT = f"{PROJECTION}video_aggregate_embed.weight"
+
+
+def translate(name: str, *files: TensorFile, family: Family = LTX_2_3) -> Config:
+    """The component's arguments. Each section is from the first file that has it, or else the published one.
+
+    For the connectors, the last file holds the text projection.
+    """
+    if name == "upsampler":
+        return configs.upsampler(_stated(files[0]) or family.config["upsampler"])
+    official = dict(family.config)
+    for file in reversed(files):
+        official |= _stated(file)
+    if name != "connectors":
+        return getattr(configs, name)(official)  # type: ignore[no-any-return]
+    inputs = files[-1].tensors[PROJECTION_WEIGHT].shape[-1]
+    return configs.connectors(official, inputs // official["transformer"]["caption_channels"])
+
+
+def skeleton_of(name: str, files: Sequence[TensorFile], family: Family) -> Network:
+    try:
+        if name == "vae":
+            refuse_diffusion_vae(files[0])
+        config = translate(name, *files, family=family)
+        if config.get("rope_type", "split") != "split" or config.get("decoder_causal"):
+            raise ValueError("another version's config")
+        return build_skeleton(name, config)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise _not_of(family, name, files[0], f"its header has no config for the {name} of one") from error
+
+
+@contextmanager
+def assuming_config(name: str, file: TensorFile, family: Family) -> Iterator[None]:
+    """A file with no config whose tensors do not fit is some other model, not a damaged one."""
+    try:
+        yield
+    except InputError as error:
+        if "config" in file.metadata or not any(words in str(error) for words in ("lacks the", "config calls for")):
+            raise
+        raise _not_of(family, name, file, f"it has no config, and its {name} is not the published one") from error
+
+
+def refuse_diffusion_vae(file: TensorFile) -> None:
+    if "CausalDiffusionVAE" in str(file.metadata.get("config")):
+        raise file.refusal(
+            "is the diffusion VAE (CausalDiffusionVAE), which is not supported. Give the convolutional one, "
+            f"which takes the same latents: `--video-vae {LTX_2_5.video_vae}`."
+        )
+
+
+def _stated(file: TensorFile) -> Config:
+    return dict(json.loads(file.metadata.get("config", "{}")))
+
+
+def _not_of(family: Family, name: str, file: TensorFile, reason: str) -> InputError:
+    kind = {"upsampler": "upsampler", "vae": "video VAE", "audio_vae": "audio VAE", "vocoder": "audio VAE"}
+    return file.refusal(f"is not an {family.title} {kind.get(name, 'checkpoint')}: {reason}. Give Lightricks' file.")

@@ -1,0 +1,109 @@
+"""Which recipe a model's files call for, and the LoRAs that only one stage has."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from ltxchain.checkpoint import locations
+from ltxchain.checkpoint.hub import HubFile
+from ltxchain.checkpoint.lora import LoraFile
+from ltxchain.checkpoint.part_finder import PartFinder, official_tensors
+from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.errors import InputError
+
+LoraChoice = str | tuple[str, float]  # a file, or a file and its strength
+
+_DEV = re.compile(r"ltx.*[-_]dev[-_.]")
+_LAST_PUBLISHED_BLOCK = "model.diffusion_model.transformer_blocks.47.attn1.to_q.weight"
+
+
+class StageLoras:
+    def __init__(
+        self,
+        finder: PartFinder,
+        user_loras: Sequence[TensorFile],
+        recipe: str | None,
+        distilled_lora: LoraChoice | None,
+        ic_lora: LoraChoice | None,
+    ) -> None:
+        self._finder = finder
+        self.guided = _is_guided(finder, user_loras, recipe, distilled_lora is not None)
+        choices = {"distilled": ("distilled_lora", distilled_lora), "reference": ("ic_lora", ic_lora)}
+        self._named = {role: self._open(choice, argument) for role, (argument, choice) in choices.items() if choice}
+        self.named_roles = tuple(self._named)
+        self.reference_factor = _reference_factor(self._named["reference"].file) if ic_lora else None
+
+    def of(self, role: str) -> LoraFile | None:
+        if role in self._named:
+            return self._named[role]
+        if role == "reference":
+            raise InputError("A reference video needs an IC-LoRA. Give one with --ic-lora.", "ic_lora")
+        return self._default_distilled
+
+    @cached_property
+    def _default_distilled(self) -> LoraFile | None:
+        """The demo model has none, and needs none: it was trained for few steps."""
+        finder = self._finder
+        if finder.location == locations.MODELS["demo"]:
+            return None
+        if _LAST_PUBLISHED_BLOCK not in official_tensors(finder.model):
+            raise InputError(
+                "Stage 2 of the guided recipe needs the model's distilled LoRA, and Lightricks' does not fit "
+                f"{finder.model.name!r}. Give one with --distilled-lora, or render in one stage.",
+                "distilled_lora",
+            )
+        return LoraFile(finder.readable(finder.family.distilled_lora), 1.0)
+
+    def _open(self, choice: LoraChoice, argument: str) -> LoraFile:
+        given, strength = (choice, 1.0) if isinstance(choice, str) else choice
+        is_demo = argument == "ic_lora" and given == "demo"
+        location = locations.DEMO_IC_LORA if is_demo else locations.find_file(given, argument)
+        return LoraFile(self._finder.readable(location), strength)
+
+
+def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | None, has_distilled_lora: bool) -> bool:
+    """A dev and a distilled file have the same header, so only their names tell them apart."""
+    model = finder.model
+    is_dev = bool(_DEV.search(_base_name(model)))
+    is_distilled = any("distil" in _base_name(file) for file in (model, *loras))
+    is_published = isinstance(finder.location, HubFile) and finder.location.repo.startswith("Lightricks/")
+    if recipe not in (None, "guided", "distilled"):
+        raise InputError(f"recipe must be 'distilled' or 'guided', not {recipe!r:.40}.", "recipe")
+    if recipe == "guided" and is_published and not is_dev:
+        raise InputError(
+            f"{model.name!r} is a distilled model, which guidance spoils. Use the model '{finder.family.name}-dev'.",
+            "recipe",
+        )
+    needs_guidance = is_dev and not is_distilled
+    guided = recipe == "guided" if recipe else needs_guidance and (is_published or has_distilled_lora)
+    if needs_guidance and not guided and (recipe is None or is_published):
+        raise model.refusal(
+            "is a dev checkpoint, which needs guidance and many more steps. Give `--recipe guided`, or its distilled "
+            f"LoRA as --lora, or use the model {finder.family.name!r}."
+        )
+    if has_distilled_lora and not guided:
+        raise InputError(
+            "distilled_lora is for stage 2 of the guided recipe. Give `--recipe guided` with a dev model, or give "
+            "the file as --lora to use it in both stages.",
+            "distilled_lora",
+        )
+    return guided
+
+
+def _base_name(file: TensorFile) -> str:
+    return PurePosixPath(file.name).name.lower()
+
+
+def _reference_factor(file: TensorFile) -> int:
+    """How many times smaller than the picture the LoRA takes its reference."""
+    spatial, temporal = (file.metadata.get(f"reference_{kind}_factor", "1") for kind in ("downscale", "temporal_scale"))
+    if not re.fullmatch(r"1(\.0*)?", temporal):
+        raise file.refusal(
+            f"has reference_temporal_scale_factor {temporal!r:.20}, and only 1 is supported. Give another IC-LoRA."
+        )
+    if not re.fullmatch(r"[12](\.0*)?", spatial):
+        raise file.refusal(
+            f"has reference_downscale_factor {spatial!r:.20}, and only 1 and 2 are supported. Give another IC-LoRA."
+        )
+    return int(spatial[0])
