@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
+import av
+
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 
@@ -21,6 +23,12 @@ class PictureCodec:
     pixel_format: str
     options: Mapping[str, str]
     reordering: int = 0  # the most frames by which decoding runs ahead of showing
+
+    @property
+    def identity(self) -> str:
+        """With the library's version, since pieces from two encoders may have headers that do not go together."""
+        settings = self.encoder, self.pixel_format, sorted(self.options.items())
+        return f"{settings} {av.__version__} {av.library_versions['libavcodec']}"
 
 
 @dataclass(frozen=True)

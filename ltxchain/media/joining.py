@@ -30,16 +30,17 @@ def join_pieces(
     pieces: Sequence[Path],
     fps: Fraction,
     sound: Iterable[Samples],
-    sample_rate: int,
+    sample_rate: int | None,
     chapters: Sequence[Chapter] = (),
     tags: str | None = None,
 ) -> None:
     """Write `partial` in the format of `suffix`. One piece is open at a time."""
     kind = FORMATS[suffix]
     with open_output(partial, kind.muxer, fps, sample_rate) as container:
-        if kind.sound is None:
+        if kind.muxer == "gif":
             _write_gif(container, kind.picture, pieces, fps, tags)
             return
+        assert kind.sound is not None and sample_rate is not None
         if tags is not None:
             container.metadata[TAG] = tags
         container.set_chapters(

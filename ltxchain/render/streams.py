@@ -1,0 +1,90 @@
+"""Latents through the decoders: any range of a run, exactly as a decode of the whole run gives it."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Protocol, SupportsFloat
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ltxchain.checkpoint.modules import Network
+from ltxchain.errors import LtxchainError
+from ltxchain.media.images import Pixels
+from ltxchain.memory.device import Device
+from ltxchain.model import audio_codec, video_codec
+from ltxchain.render.pieces import Stream
+from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run
+
+
+class Latents(Protocol):
+    def read(self, start: int, stop: int) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Decoders:
+    vae: Network
+    audio_vae: Network
+    vocoder: Network
+    device: Device
+    piece_bytes: int
+
+
+def decode_frames(
+    decoders: Decoders, latents: Latents, run: Run, stream: Stream, crop: tuple[slice, slice], fps: Fraction
+) -> Generator[tuple[int, Pixels], None, None]:
+    """The stream's frames in batches, each with the film's number for its first frame."""
+
+    def rounded() -> Iterator[tuple[Tensor, Tensor]]:
+        left = len(stream.decoded)
+        for pixels in video_codec.decode_stream(decoders.vae, _groups(latents, run, stream), decoders.piece_bytes):
+            kept = pixels[:left]
+            yield to_uint8(kept[:, crop[0], crop[1]]), kept.sum().isfinite()
+            left -= len(kept)
+            if not left:
+                return
+        raise LtxchainError(f"The decoder stopped {left} frames short of those planned. Report this.")
+
+    position = stream.decoded.start - run.lead + run.frames.start
+    for frames, finite in decoders.device.download(rounded()):
+        _check_finite(bool(finite), "picture", max(position, run.frames.start) / fps)
+        yield position, frames.numpy()
+        position += len(frames)
+
+
+def decode_sound(decoders: Decoders, latents: Latents, run: Run, block: int, fps: Fraction) -> Tensor:
+    """[2, samples] on the host, of the block that starts at that latent."""
+    samples = audio_codec.decode_piece(decoders.audio_vae, decoders.vocoder, latents.read, run.audio_latents, block)
+    samples = samples.float().cpu().contiguous()
+    seconds = run.frames.start / fps + max(Fraction(block, AUDIO_LATENTS_PER_SECOND) - run.lead / fps, 0)
+    _check_finite(bool(np.isfinite(samples.numpy()).all()), "sound", seconds)
+    return samples
+
+
+def to_uint8(pixels: Tensor) -> Tensor:
+    """By way of float32: bfloat16 has too few digits to round to 256 levels."""
+    return pixels.to(torch.float32, copy=True).add_(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)
+
+
+def _groups(latents: Latents, run: Run, stream: Stream) -> Iterator[Tensor]:
+    """Zeros stand in for the latents that cannot reach the pieces, since those may not be rendered yet."""
+    step = video_codec.PIECE_LATENTS
+    needed = stream.needed
+    like = latents.read(needed.start, needed.start + 1)
+    for start in range(stream.fed.start, stream.fed.stop, step):
+        group = like.new_zeros(min(step, stream.fed.stop - start), *like.shape[1:])
+        known = range(max(start, needed.start), min(start + step, needed.stop))
+        if known:
+            group[known.start - start : known.stop - start] = latents.read(known.start, known.stop)
+        yield group
+    if stream.fed.stop < run.latents:
+        yield like  # It only tells the decoder that the run goes on, and is never decoded.
+
+
+def _check_finite(finite: bool, what: str, seconds: SupportsFloat) -> None:
+    if not finite:
+        raise LtxchainError(
+            f"The decoded {what} is non-finite from about {float(seconds):.2f} s. The latents are kept. "
+            "The checkpoint's decoder may be damaged: download it again."
+        )

@@ -1,0 +1,186 @@
+"""What a file says of how it was made. Tags come from outside, so they are checked and shown as text."""
+
+import json
+import math
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ltxchain.errors import InputError, warn
+from ltxchain.media.quoting import one_line, quote
+from ltxchain.media.tagging import MOST_TAG_BYTES, read_tag
+from ltxchain.track import values
+from ltxchain.track.fields import Fields, plain, with_paths
+from ltxchain.track.names import folded
+from ltxchain.track.resolve import resolve
+from ltxchain.track.saving import script_text
+from ltxchain.track.track import Track
+
+_FORMAT = 1
+_MOST_NAME = 300  # characters
+
+
+class LoraRow(TypedDict):
+    file: str
+    strength: float
+
+
+@dataclass(frozen=True, repr=False)
+class Info:
+    """How a file was made. Files are named without their folders."""
+
+    version: str  # of ltxchain
+    model: str
+    loras: list[LoraRow]
+    precision: str
+    options: dict[str, str]  # the other arguments of `load` that change the picture, where they were given
+    draft: bool
+    shots: list[int] | None  # those that the file holds, from 1; None if it holds all
+    track: dict[str, Any]  # as `Track.to_dict` gives it
+
+    @property
+    def script(self) -> str:
+        """TOML that renders the same film, when its media lie beside it."""
+        text = f"# Made by ltxchain {one_line(self.version)} with: {one_line(shlex.join(self._flags()))}\n"
+        # Only strings can hold such characters, and there TOML takes them as escapes.
+        return text + "".join(
+            c if c.isprintable() or c == "\n" else f"\\U{ord(c):08x}" for c in script_text(self.track)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        settings = {name: value for name, value in self.track.items() if not isinstance(value, list)}
+        rows: list[tuple[str, object]] = [("ltxchain", self.version), ("model", self.model)]
+        rows += [("lora", f"{row['file']} at {row['strength']:g}") for row in self.loras]
+        rows += [("precision", self.precision), *self.options.items(), *settings.items()]
+        if self.draft or self.shots:
+            holds = f"shots {', '.join(map(str, self.shots))}" if self.shots else "every shot"
+            rows.append(("this file", f"a draft of {holds}" if self.draft else holds))
+        for kind in ("shot", "keyframe", "retake"):
+            for number, table in enumerate(self.track.get(f"{kind}s", []), 1):
+                rows.append((f"{kind} {number}", ", ".join(f"{name} {value!r}" for name, value in table.items())))
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(one_line(f"{name:<{width}}  {value}") for name, value in rows)
+
+    def _flags(self) -> list[str]:
+        flags = ["--model", self.model, "--precision", self.precision]
+        for name, value in self.options.items():
+            flags += [f"--{name.replace('_', '-')}", value]
+        for row in self.loras:
+            flags += ["--lora", f"{row['file']}:{row['strength']}"]
+        flags += ["--draft"] * self.draft
+        return flags + (["--shots", ",".join(map(str, self.shots))] if self.shots else [])
+
+
+def tagged_script(track: Track, size: tuple[int, int]) -> Fields:
+    """With the size spelt out, and with each media file under its base name."""
+    names: dict[Path, str] = {}
+    taken: set[str] = set()
+
+    def unique_name(path: Path) -> str:
+        if path not in names:
+            numbered = (f"{path.stem}-{number}{path.suffix}" for number in count(2))
+            name = next(name for name in chain([path.name], numbered) if folded(name) not in taken)
+            names[path] = name
+            taken.add(folded(name))
+        return _beside_script(names[path])
+
+    return with_paths({"size": "{}x{}".format(*size)} | track.to_dict(), unique_name)
+
+
+def base_name(file: str) -> str:
+    """Of a model's file or folder, however it was given."""
+    return os.path.basename(os.path.abspath(file))  # noqa: PTH100, PTH119
+
+
+def tag_text(made: Info) -> str | None:
+    text = json.dumps({"format": _FORMAT, **vars(made)}, separators=(",", ":"))
+    if len(text) > MOST_TAG_BYTES:
+        warn(
+            f"The script takes {len(text):,} bytes as tags, over the limit of {MOST_TAG_BYTES // 2**20} MB, "
+            "so the file has none. Keep the script beside it."
+        )
+        return None
+    return text
+
+
+def info(path: str | os.PathLike[str]) -> Info:
+    """Read how a video was made, from its tags. Neither the model nor the media need be there."""
+    try:
+        file = values.path(path, Path.cwd())
+        text = read_tag(file)
+    except InputError as error:
+        raise InputError(f"file {error}", "path") from None
+    if text is None:
+        raise InputError(
+            f"{quote(file)} has no tags from ltxchain. It was made with --no-tags, by an early release, or by "
+            "another program, or it has been converted since; use the file as ltxchain wrote it",
+            "path",
+        )
+    try:
+        return _checked(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        problem = error if isinstance(error, InputError) else "they are not valid JSON"
+        raise InputError(f"{quote(file)} has tags that cannot be used: {problem}", "path") from None
+
+
+def _checked(tags: object) -> Info:
+    if not isinstance(tags, dict):
+        raise InputError("they are not a table")
+    if tags.get("format") != _FORMAT:
+        raise InputError(f"their format is {quote(tags.get('format'))}, and this ltxchain reads {_FORMAT}; upgrade it")
+    for name, is_right in _CHECKS.items():
+        if name not in tags or not is_right(tags[name]):
+            raise InputError(f"{name} cannot be {quote(tags.get(name))}")
+    checked = resolve(tags["track"], None, script="their script")["_fields"]
+    assert isinstance(checked, Mapping)
+    track = with_paths(plain(checked), _only_base_name)
+    if any(number > len(track["shots"]) for number in tags["shots"] or ()):
+        raise InputError(f"shots cannot be {quote(tags['shots'])}, in a script of {len(track['shots'])}")
+    return Info(**{name: tags[name] for name in _CHECKS} | {"track": track})
+
+
+def _only_base_name(path: Path) -> str:
+    """Or a stranger's file could have its script read any file on this machine into a film."""
+    if str(path) != path.name or path.name == "..":
+        raise InputError(f"their script names {quote(path)}, where only a file's base name is allowed")
+    return _beside_script(path.name)
+
+
+def _beside_script(name: str) -> str:
+    return f"./{name}" if name.startswith("~") else name  # or it could be read as a home folder
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= _MOST_NAME
+
+
+def _is_lora(row: object) -> bool:
+    if not isinstance(row, dict) or row.keys() != {"file", "strength"}:
+        return False
+    return _is_name(row["file"]) and isinstance(row["strength"], float) and math.isfinite(row["strength"])
+
+
+def _is_options(table: object) -> bool:
+    return isinstance(table, dict) and all(
+        name.isidentifier() and len(name) < 40 and _is_name(value) for name, value in table.items()
+    )
+
+
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    "version": _is_name,
+    "model": _is_name,
+    "loras": lambda rows: isinstance(rows, list) and all(map(_is_lora, rows)),
+    "precision": _is_name,
+    "options": _is_options,
+    "draft": lambda flag: isinstance(flag, bool),
+    "shots": lambda shots: shots is None or (isinstance(shots, list) and all(type(n) is int and n > 0 for n in shots)),
+    "track": lambda table: isinstance(table, dict),
+}
