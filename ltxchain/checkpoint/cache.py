@@ -2,16 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 from filelock import FileLock
 from torch import Tensor
 
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, write_tensors
-from ltxchain.errors import InputError, LtxchainError, warn
+from ltxchain.checkpoint.checksum import Checksum
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, write_tensors
+from ltxchain.errors import LtxchainError, warn
+
+Pieces = Iterable[tuple[str, Tensor]]  # a tensor may come in several, in the order of its rows
 
 _REMEDY = "Make room, or set LTXCHAIN_CACHE to another folder."
+_CHECKSUMS = "checksums"  # one for each of the file's other tensors, in the order of their names
 
 
 def folder() -> Path:
@@ -19,39 +26,89 @@ def folder() -> Path:
     return Path(os.environ.get("LTXCHAIN_CACHE") or default).expanduser()
 
 
-def tensors(name: str, layout: dict[str, Tensor], make: Iterable[tuple[str, Tensor]]) -> dict[str, Stored]:
+def tensors(name: str, layout: dict[str, Tensor], make: Pieces) -> dict[str, Stored]:
     """The cached tensors of that name. `make` is run only if no process has done so yet."""
-    path = folder() / f"{name}.safetensors"
-    if found := _read(path, layout):  # with no lock, so that a read-only cache serves
-        return found
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if found := _read(path, layout):
-                return found
-            if path.exists():
-                warn(f"The cached weights in {path} were damaged, and are being made again.")
-            for left_over in path.parent.glob(f"{path.name}*"):
-                left_over.unlink()
-            needed, free = sum(like.nbytes for like in layout.values()), shutil.disk_usage(path.parent).free
-            if needed > free:
-                raise LtxchainError(
-                    f"The converted weights need {needed / 1e9:.1f} GB, and {path.parent} has {free / 1e9:.1f} GB "
-                    f"free. {_REMEDY}"
-                )
-            write_tensors(path, layout, make)
-    except OSError as error:
-        raise LtxchainError(
-            f"Could not keep converted weights in {path.parent}: {error.strerror}. {_REMEDY}"
-        ) from error
-    return TensorFile(path, "precision").tensors
+    return CacheFile(name, layout).open(make)
 
 
-def _read(path: Path, layout: dict[str, Tensor]) -> dict[str, Stored] | None:
-    """None unless the file is whole, and holds just what `layout` describes."""
-    try:
-        found = TensorFile(path, "precision").tensors
-    except InputError:
-        return None
-    has = {name: (stored.shape, stored.dtype) for name, stored in found.items()}
-    return found if has == {name: (like.shape, like.dtype) for name, like in layout.items()} else None
+class CacheFile:
+    """Tensors like those in `layout`, each with a checksum. Whoever reads one asks `is_sound` of it."""
+
+    def __init__(self, name: str, layout: dict[str, Tensor]) -> None:
+        self.path = folder() / f"{name}.safetensors"
+        self._names = sorted(layout)
+        self._layout = {name: layout[name] for name in self._names}
+        self._layout[_CHECKSUMS] = torch.empty(len(layout), dtype=torch.int64, device="meta")
+        self._header, self._positions = encode_header(self._layout)
+        self.nbytes = len(self._header) + sum(like.nbytes for like in self._layout.values())
+        self._checksums: dict[str, int] = {}
+
+    def exists(self) -> bool:
+        """Whether the file is there, with the right size and the right header."""
+        try:
+            with self.path.open("rb") as file:
+                return file.read(len(self._header)) == self._header and file.seek(0, os.SEEK_END) == self.nbytes
+        except OSError:
+            return False
+
+    def open(self, make: Pieces) -> dict[str, Stored]:
+        """`make` is run only if no process has done so yet."""
+        made = False
+        if not self.exists():  # asked first with no lock, so that a read-only cache serves
+            with self._locked():
+                if made := not self.exists():
+                    self._write(make)
+        stored = TensorFile(self.path, "precision").stored
+        checksums = stored.pop(_CHECKSUMS)
+        if not made:
+            self._checksums = dict(zip(self._names, checksums.read().tolist(), strict=True))
+        return stored
+
+    def is_sound(self, name: str, host: Tensor) -> bool:
+        """Whether `host` holds what was written under that name. Other tensors pass."""
+        return name not in self._checksums or Checksum().add(host).value == self._checksums[name]
+
+    def mend(self, pieces: Pieces) -> None:
+        """Write some tensors again where they lie, since the rest of the file may be mapped and is large."""
+        self._warn_of_damage()
+        positions = dict(self._positions)
+        with self._locked(), self.path.open("r+b") as file:
+            for name, piece in self._with_checksums(pieces):
+                file.seek(positions[name])
+                positions[name] += file.write(as_bytes(piece))
+
+    def _write(self, make: Pieces) -> None:
+        if self.path.exists():
+            self._warn_of_damage()
+        for left_over in self.path.parent.glob(f"{self.path.name}*"):
+            left_over.unlink()
+        free = shutil.disk_usage(self.path.parent).free
+        if self.nbytes > free:
+            raise LtxchainError(
+                f"The converted weights need {self.nbytes / 1e9:.1f} GB, and {self.path.parent} has "
+                f"{free / 1e9:.1f} GB free. {_REMEDY}"
+            )
+        write_tensors(self.path, self._layout, self._with_checksums(make))
+
+    def _with_checksums(self, pieces: Pieces) -> Iterator[tuple[str, Tensor]]:
+        running = defaultdict[str, Checksum](Checksum)
+        for name, piece in pieces:
+            written = piece.to(self._layout[name].dtype).contiguous()
+            running[name].add(written)
+            yield name, written
+        self._checksums |= {name: checksum.value for name, checksum in running.items()}
+        yield _CHECKSUMS, torch.tensor([self._checksums[name] for name in self._names], dtype=torch.int64)
+
+    def _warn_of_damage(self) -> None:
+        warn(f"The cached weights in {self.path} were damaged, and are being made again.")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path.with_suffix(".lock")):
+                yield
+        except OSError as error:
+            raise LtxchainError(
+                f"Could not keep converted weights in {self.path.parent}: {error.strerror}. {_REMEDY}"
+            ) from error

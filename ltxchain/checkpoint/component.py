@@ -1,12 +1,20 @@
 """One network of a model, with the stored tensor and the LoRAs behind each of its weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from ltxchain.checkpoint.lora import Adapter, LoraFile
+import torch
+from torch import Tensor
+
+from ltxchain.checkpoint.adapters import Adapter
+from ltxchain.checkpoint.forms import Form
+from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.names import official_name
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile, content_hash
+from ltxchain.checkpoint.unsupported import OTHER_FORMS
+
+_VOCABULARY = "embed_tokens.weight"
 
 
 @dataclass(frozen=True)
@@ -15,38 +23,81 @@ class Component:
     skeleton: Network
     files: Sequence[TensorFile]
     tensors: dict[str, Stored]  # by the skeleton's names
-    scales: dict[str, Stored]  # of the weights that are stored in fp8
-    adapters: dict[str, list[Adapter]]  # of the weights that LoRAs change
+    adapters: dict[str, list[Adapter]]  # of the tensors that LoRAs change
 
     @property
     def fingerprint(self) -> str:
-        loras = {name: [(a.down.file.fingerprint, a.strength) for a in found] for name, found in self.adapters.items()}
+        loras = {name: [(a.file.fingerprint, a.strength) for a in found] for name, found in self.adapters.items()}
         return content_hash([file.fingerprint for file in self.files], sorted(loras.items()))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether nothing is left to download, so that it has a fingerprint."""
+        loras = (adapter.file for found in self.adapters.values() for adapter in found)
+        return all(file.is_local for file in (*self.files, *loras))
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        """Of the weights that are quantised in their file."""
+        return {name: form for name, stored in self.tensors.items() if (form := stored.form)}
+
+    @property
+    def scales(self) -> bool:
+        return self.suited_precisions[0] == "fp8"
+
+    @property
+    def suited_precisions(self) -> tuple[str, ...]:
+        """The candidates for `auto`, best first. The last is for when the others do not fit.
+
+        A file that is already quantised would gain little from bf16: int8 adds a hundredth to a layer's error.
+        """
+        precisions = {form.precision for form in self.forms.values() if len(form.shape) > 1}
+        if not precisions:
+            return "bf16", "int8", "nf4"
+        return ("fp8", "nf4") if precisions == {"fp8"} and self.name == "transformer" else ("int8", "nf4")
+
+    def with_loras(self, more: Sequence[LoraFile]) -> "Component":
+        """The same skeleton and tensors, changed by these LoRAs after its own."""
+        if not more or self.name not in ("transformer", "connectors"):
+            return self
+        adapters = dict(self.adapters)
+        for key, stored in self.tensors.items():
+            names = official_name(self.name, key), key
+            if found := [adapter for lora in more for adapter in lora.claim(names, stored.shape)]:
+                adapters[key] = [*adapters.get(key, ()), *found]
+        return replace(self, adapters=adapters)
+
+    def row_reader(self, name: str, device: torch.device) -> Callable[[int, int], Tensor]:
+        """Gives the tensor's rows from a start to a stop, decoded and with the LoRAs added, in float32."""
+        changes = [adapter.load(device) for adapter in self.adapters.get(name, ())]
+
+        def read(start: int, stop: int) -> Tensor:
+            rows = self.tensors[name].float_rows(start, stop, device)
+            for change in changes:
+                change(rows, start)
+            return rows
+
+        return read
 
 
 def take_component(
     name: str, skeleton: Network, files: list[TensorFile], unused: dict[str, Stored], loras: Sequence[LoraFile] = ()
 ) -> Component:
     """Take the component's tensors out of `unused`, which holds the files' tensors under their official names."""
-    component = Component(name, skeleton, files, {}, {}, {})
+    tensors = {}
     for key, expected in skeleton.state_dict().items():
-        official, shape = official_name(name, key), tuple(expected.shape)
+        official = official_name(name, key)
+        shape = tuple(expected.shape)
         if (stored := unused.pop(official, None)) is None:
             raise files[0].refusal(f"lacks the tensor {official}. Give a whole, unconverted copy.")
-        if stored.shape != shape:
-            raise stored.file.refusal(f"has {official} as {stored.shape}, where its config calls for {shape}.")
         if not stored.dtype.is_floating_point:
-            raise stored.file.refusal(f"has {official} as {stored.dtype}. Give the bf16 or the fp8 file.")
-        component.tensors[key] = stored
-        if stored.dtype.itemsize == 1 and f"{official}_scale" in unused:
-            component.scales[key] = unused.pop(f"{official}_scale")
-            # The file's fixed scale for activations gives way to one measured for each token.
-            unused.pop(official.removesuffix("weight") + "input_scale", None)
-        if name in ("transformer", "connectors") and (
-            adapters := [found for lora in loras if (found := lora.claim((official, key), shape))]
-        ):
-            component.adapters[key] = adapters
-    return component
+            raise stored.file.refusal(f"has {official} as {stored.dtype}, with no scale. {OTHER_FORMS}")
+        # GGUF leaves out the rows that no token has.
+        is_cut = key == _VOCABULARY and stored.shape[1:] == shape[1:] and stored.shape < shape
+        if stored.shape != shape and not is_cut:
+            raise stored.file.refusal(f"has {official} as {stored.shape}, where its config calls for {shape}.")
+        tensors[key] = stored
+    return Component(name, skeleton, files, tensors, {}).with_loras(loras)
 
 
 def refuse_unused(unused: dict[str, Stored]) -> None:

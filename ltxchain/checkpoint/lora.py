@@ -1,69 +1,148 @@
 """LoRA files, however their trainer names things, as changes to a checkpoint's weights."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
-
+from ltxchain.checkpoint.adapters import Adapter, Difference, Kronecker, LowRank
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.errors import warn
 
-_ROLES = {"lora_A": "down", "lora_down": "down", "lora_B": "up", "lora_up": "up", "alpha": "alpha"}
+Roles = dict[str, Stored]  # the tensors that a file has for one module
+
+_LOKR_ROLES = "lokr_w1", "lokr_w1_a", "lokr_w1_b", "lokr_w2", "lokr_w2_a", "lokr_w2_b"
+_ROLES = {"lora_A": "down", "lora_down": "down", "lora_B": "up", "lora_up": "up"} | {
+    role: role for role in ("alpha", "diff", "diff_b", *_LOKR_ROLES)
+}
 _NAME = re.compile(rf"(.+)\.({'|'.join(_ROLES)})(?:\.default(?:_0)?)?(?:\.weight)?")
 _PREFIX = re.compile(
     r"^((base_model|model|diffusion_model|transformer|connectors)\.|lora_(unet|transformer)_(model_)?)+"
 )
-
-
-@dataclass(frozen=True)
-class Adapter:
-    down: Stored  # [rank, in]
-    up: Stored  # [out, rank]
-    alpha: Stored | float | None  # its own tensor, the file's one value, or none
-    strength: float
-
-    def add_to(self, weight: Tensor) -> None:
-        """In place, to float32."""
-        alpha = float(self.alpha.read()) if isinstance(self.alpha, Stored) else self.alpha
-        scale = self.strength * (1 if alpha is None else alpha / self.down.shape[0])
-        weight.addmm_(self.up.read().float(), self.down.read().float(), alpha=scale)
+_OTHER_KINDS = "Get a plain LoRA or a LoKr of it, or a checkpoint with it merged in."
+_UNSUPPORTED = {
+    r"dora_scale|lora_magnitude_vector": f"is a DoRA, which is not supported. {_OTHER_KINDS}",
+    r"\.hada_": f"is a LoHa, which is not supported. {_OTHER_KINDS}",
+    r"\.(lokr_t2|lora_mid)": f"is a LoRA with Tucker factors, which is not supported. {_OTHER_KINDS}",
+    r"^(lora_te|text_encoders?\.)|language_model|layers[._]\d+[._](self_attn|mlp)[._]": (
+        "is a LoRA for Gemma, the text encoder, which is not supported. Leave it out, or give a Gemma with it "
+        "merged in as text_encoder."
+    ),
+}
+_ONLY_IN_LTX_2_0 = re.compile(r"(audio_)?caption_projection_|(text_embedding_projection_)?aggregate_embed$|text_proj_in$")
+_LTX_2_0_CONNECTOR_WIDTH = 3840
 
 
 class LoraFile:
     def __init__(self, location: Path | HubFile, strength: float) -> None:
-        self.file, self._strength = TensorFile(location, "lora"), strength
-        self._unmatched: dict[str, dict[str, Stored]] = {}
+        self.file = TensorFile(location, "lora")
+        self._strength = strength
         self._alpha = self._alpha_in_header()
-        if not self.file.tensors:
-            raise self.file.refusal("has no tensors. Give a LoRA for LTX-2.3.")
-        for name, tensor in self.file.tensors.items():
-            match = _NAME.fullmatch(name)
-            if (
-                not match
-                or self._unmatched.setdefault(_canonical(match[1]), {}).setdefault(_ROLES[match[2]], tensor) != tensor
-            ):
-                raise self.file.refusal(f"has {name!r:.200}, which is no part of a plain LoRA. Give one for LTX-2.3.")
+        self._modules = self._group_by_module()
+        self._claimed: set[str] = set()  # names of tensors
 
-    def claim(self, weight_names: Iterable[str], shape: tuple[int, ...]) -> Adapter | None:
-        """The adapter, if there is one, for the weight that goes by these names."""
-        for name in weight_names:
-            if found := self._unmatched.pop(_canonical(name.removesuffix(".weight")), None):
-                down, up = (found[role].shape if role in found else () for role in ("down", "up"))
-                if len(down) != 2 or len(up) != 2 or up[1] != down[0] or (up[0], down[1]) != shape:
-                    raise self.file.refusal(
-                        f"has factors {up} and {down} for {name}, which is {shape}. It is for another model."
-                    )
-                return Adapter(found["down"], found["up"], found.get("alpha", self._alpha), self._strength)
-        return None
+    @property
+    def states_reference(self) -> bool:
+        """Whether its metadata shows it to be an IC-LoRA. Not every IC-LoRA's does."""
+        return "reference_downscale_factor" in self.file.metadata
+
+    @property
+    def reference_downscale_factor(self) -> int:
+        """How many times smaller than the picture an IC-LoRA wants its reference video."""
+        if (temporal := self._factor("reference_temporal_scale_factor")) > 1:
+            raise self.file.refusal(
+                f"has a reference_temporal_scale_factor of {temporal}: it wants a reference at a lower frame rate, "
+                "which is not supported. Get an IC-LoRA whose factor is 1."
+            )
+        return self._factor("reference_downscale_factor")
+
+    def claim(self, names: Iterable[str], shape: tuple[int, ...]) -> list[Adapter]:
+        """What it adds to the tensor that goes by these names."""
+        for name in names:
+            module = _canonical(name.removesuffix(".weight").removesuffix(".bias"))
+            is_bias = name.endswith(".bias")
+            roles = {role: t for role, t in self._modules.get(module, {}).items() if (role == "diff_b") == is_bias}
+            if not roles:
+                continue
+            adapters = self._adapters(roles)
+            if adapters and all(adapter.shape == shape for adapter in adapters):
+                self._claimed.update(tensor.name for tensor in roles.values())
+                return adapters
+            if not self._is_for_ltx_2_0(module):
+                order = "up", "down", *_LOKR_ROLES, "diff", "diff_b"
+                shapes = " and ".join(str(roles[role].shape) for role in order if role in roles) or "missing"
+                raise self.file.refusal(f"has factors {shapes} for {name}, which is {shape}. It is for another model.")
+        return []
 
     def refuse_unmatched(self) -> None:
-        if names := [tensor.name for found in self._unmatched.values() for tensor in found.values()]:
+        """Once every component has claimed. The layers that only LTX-2.0 has are left out with a warning."""
+        left = [
+            (module, tensor.name)
+            for module, roles in self._modules.items()
+            for tensor in roles.values()
+            if tensor.name not in self._claimed
+        ]
+        unknown = [name for module, name in left if not (self._claimed and self._is_for_ltx_2_0(module))]
+        if unknown:
             raise self.file.refusal(
-                f"has {len(names)} tensor(s) that match no layer, such as {names[0]!r:.200}. It is for another model."
+                f"has {len(unknown)} tensor(s) that match no layer, such as {unknown[0]!r:.200}. "
+                "It is for another model."
             )
+        if left:
+            warn(
+                f"{self.file.name!r} is a LoRA for LTX-2.0. {len(left)} of its {len(self.file.tensors)} tensors are "
+                f"for text layers that this model lacks, such as {left[0][1]!r:.200}, and are left out. "
+                "Its effect may differ, so prefer a LoRA that was trained for this model."
+            )
+
+    def _group_by_module(self) -> dict[str, Roles]:
+        if not self.file.tensors:
+            raise self.file.refusal("has no tensors. Give a LoRA for LTX-2.")
+        names = "\n".join(self.file.tensors)
+        for pattern, problem in _UNSUPPORTED.items():
+            if re.search(pattern, names, re.MULTILINE):
+                raise self.file.refusal(problem)
+        modules: dict[str, Roles] = {}
+        for name, tensor in self.file.tensors.items():
+            match = _NAME.fullmatch(name)
+            if not match or modules.setdefault(_canonical(match[1]), {}).setdefault(_ROLES[match[2]], tensor) != tensor:
+                raise self.file.refusal(f"has {name!r:.200}, which is no part of a LoRA or a LoKr. Give one for LTX-2.")
+            if match[2] == "alpha" and math.prod(tensor.shape) != 1:
+                raise self.file.refusal(f"has {name!r:.200} as {tensor.shape}, not one number. Export it again.")
+        return modules
+
+    def _adapters(self, roles: Roles) -> list[Adapter]:
+        def present(*wanted: str) -> tuple[Stored, ...]:
+            return tuple(roles[role] for role in wanted if role in roles)
+
+        alpha = roles.get("alpha", self._alpha)
+        adapters: list[Adapter] = []
+        if factors := present("up", "down"):
+            adapters.append(LowRank(self.file, self._strength, factors, alpha))
+        if present(*_LOKR_ROLES):
+            outer, inner = (present(side) or present(f"{side}_a", f"{side}_b") for side in ("lokr_w1", "lokr_w2"))
+            adapters.append(Kronecker(self.file, self._strength, outer, inner, alpha))
+        return adapters + [Difference(self.file, self._strength, tensor) for tensor in present("diff", "diff_b")]
+
+    def _is_for_ltx_2_0(self, module: str) -> bool:
+        """Its blocks have the shapes of later versions, and its text layers do not."""
+        return bool(_ONLY_IN_LTX_2_0.match(module)) or ("connector" in module and self._has_ltx_2_0_connectors())
+
+    def _has_ltx_2_0_connectors(self) -> bool:
+        return any(
+            _LTX_2_0_CONNECTOR_WIDTH in (adapter.shape or ())
+            for module, roles in self._modules.items()
+            if "connector" in module
+            for adapter in self._adapters(roles)
+        )
+
+    def _factor(self, key: str) -> int:
+        stated = str(self.file.metadata.get(key, 1))
+        if not (match := re.fullmatch(r"([1-9][0-9]?)(\.0*)?", stated.strip())):
+            raise self.file.refusal(f"has the {key} {stated!r:.20}, which is no small whole number. Export it again.")
+        return int(match[1])
 
     def _alpha_in_header(self) -> float | None:
         """diffusers saves PEFT's settings there, with each key behind its component's name."""
@@ -80,5 +159,5 @@ class LoraFile:
 
 
 def _canonical(module: str) -> str:
-    """Some trainers write underscores for dots."""
-    return _PREFIX.sub("", module).replace(".", "_")
+    """Some trainers write underscores for dots, and musubi leaves `video` out of the video connector's name."""
+    return re.sub(r"^(?=embeddings_connector)", "video_", _PREFIX.sub("", module).replace(".", "_"))

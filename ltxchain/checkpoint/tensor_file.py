@@ -1,4 +1,4 @@
-"""Large safetensors files, a tensor at a time.
+"""Large safetensors and GGUF files, a tensor at a time.
 
 The safetensors library maps a whole file writably, which the kernel may refuse when the file is larger
 than RAM, and it cannot read into pinned memory or write a tensor at a time.
@@ -9,17 +9,20 @@ import json
 import math
 import mmap
 import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint import comfy, gguf_file, unsupported
+from ltxchain.checkpoint.forms import Form
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.errors import InputError
 
@@ -29,17 +32,26 @@ DTYPES = {
     "F16": torch.float16,
     "BF16": torch.bfloat16,
     "F8_E4M3": torch.float8_e4m3fn,
+    "F8_E5M2": torch.float8_e5m2,
+    "F8_E8M0": torch.float8_e8m0fnu,
     "I64": torch.int64,
     "I32": torch.int32,
+    "I16": torch.int16,
     "I8": torch.int8,
+    "U32": torch.uint32,
     "U8": torch.uint8,
+    "BOOL": torch.bool,
 }
+CPU = torch.device("cpu")
 _LARGEST_HEADER = 100_000_000
 _SAMPLE_BYTES = 1024
 
 
 class TensorFile:
-    """Opening reads the header alone. A file on the hub must be fetched before its tensors are read."""
+    """Opening reads the header alone. A file on the hub must be fetched before its tensors are read.
+
+    `stored` is what the file holds. `tensors` is what that stands for: true weights, without scales or markers.
+    """
 
     def __init__(self, location: Path | HubFile, argument: str) -> None:
         self.name = location.name
@@ -53,6 +65,10 @@ class TensorFile:
             self._open()
 
     @property
+    def is_local(self) -> bool:
+        return isinstance(self.location, Path)
+
+    @property
     def path(self) -> Path:
         assert isinstance(self.location, Path), "not fetched"
         return self.location
@@ -61,11 +77,25 @@ class TensorFile:
         return InputError(f"{str(self.location)!r} {problem}", self._argument)
 
     @cached_property
+    def tensors(self) -> dict[str, "Stored"]:
+        forms, companions = self._quantisation
+        return {
+            name: Encoded(self, name, torch.float32, forms[name].shape, stored.offset) if name in forms else stored
+            for name, stored in self.stored.items()
+            if name not in companions
+        }
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        """Of the weights that are not stored as they are."""
+        return self._quantisation[0]
+
+    @cached_property
     def fingerprint(self) -> str:
         """Of the header, and a sample from the middle of every tensor: fine-tunes share their header."""
         digest = hashlib.sha256(json.dumps(self.metadata, sort_keys=True).encode())
         with self.path.open("rb", buffering=0) as file:
-            for name, tensor in sorted(self.tensors.items()):
+            for name, tensor in sorted(self.stored.items()):
                 count = min(tensor.nbytes, _SAMPLE_BYTES)
                 file.seek(self.data_start + tensor.offset + (tensor.nbytes - count) // 2)
                 digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode() + file.read(count))
@@ -76,30 +106,76 @@ class TensorFile:
         with self.path.open("rb") as file:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
+    @cached_property
+    def _quantisation(self) -> tuple[dict[str, Form], set[str]]:
+        if problem := unsupported.tensors_problem(self.stored):
+            raise self.refusal(problem)
+        forms, companions = comfy.find_forms(self)
+        return self._gguf_forms | forms, companions
+
     def _open(self) -> None:
+        # A download brings the quantisation markers, which are not in the header.
+        for known in ("tensors", "_quantisation"):
+            vars(self).pop(known, None)
+        self._gguf_forms: dict[str, Form] = {}
         try:
-            header = self.location.header() if isinstance(self.location, HubFile) else self._read_header()
-            self.metadata: dict[str, str] = dict(header.pop("__metadata__", None) or {})
-            self.tensors = {
-                name: Stored(self, name, DTYPES[entry["dtype"]], tuple(entry["shape"]), entry["data_offsets"][0])
-                for name, entry in header.items()
-            }
-            self.nbytes = max((tensor.offset + tensor.nbytes for tensor in self.tensors.values()), default=0)
-        except InputError:  # the hub's, which is a ValueError too
+            if isinstance(self.location, HubFile):
+                self._take_safetensors_header(self.location.header())
+            else:
+                self._read_header()
+            self.nbytes = max((tensor.offset + tensor.nbytes for tensor in self.stored.values()), default=0)
+        except InputError:  # which is a ValueError too
             raise
         except OSError as error:
             raise self.refusal(f"cannot be read: {error.strerror}. Check the path.") from error
-        except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
-            raise self.refusal("is not a safetensors file that ltxchain can read, or is cut short.") from error
-        if isinstance(self.location, Path) and (size := self.path.stat().st_size) < self.data_start + self.nbytes:
+        except gguf_file.UnsupportedError as error:
+            raise self.refusal(str(error)) from error
+        except EOFError as error:
+            raise self.refusal("is cut short: it ends within its header. Download it again.") from error
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+            raise self.refusal("has a damaged header. Download it again.") from error
+        if self.is_local and (size := self.path.stat().st_size) < self.data_start + self.nbytes:
             whole = self.data_start + self.nbytes
             raise self.refusal(f"is truncated: it has {size:,} of {whole:,} bytes. Download it again.")
 
-    def _read_header(self) -> dict[str, Any]:
+    def _read_header(self) -> None:
         with self.path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            self.data_start = 8 + length
-            return dict(json.loads(file.read(length if length < _LARGEST_HEADER else 0)))
+            start = file.read(64)
+            length = int.from_bytes(start[:8], "little")
+            if start.startswith(gguf_file.MAGIC):
+                file.seek(0)
+                self._take_gguf_header(gguf_file.read_header(file))
+            elif 0 < length < _LARGEST_HEADER and start[8:].lstrip().startswith(b"{"):
+                self.data_start = file.seek(8) + length
+                if len(text := file.read(length)) < length:
+                    raise EOFError
+                self._take_safetensors_header(json.loads(text))
+            else:
+                raise self.refusal(unsupported.container_problem(start))
+
+    def _take_safetensors_header(self, header: dict[str, Any]) -> None:
+        self.metadata: dict[str, str] = dict(header.pop("__metadata__", None) or {})
+        self.stored: dict[str, Stored] = {}
+        for name, entry in header.items():
+            if entry["dtype"] not in DTYPES:
+                raise self.refusal(
+                    f"has {name!r:.200} in the dtype {entry['dtype']!r:.20}, which is not supported. "
+                    f"{unsupported.OTHER_FORMS}"
+                )
+            start = entry["data_offsets"][0]
+            shape = tuple(entry["shape"])
+            if not all(isinstance(number, int) and number >= 0 for number in (start, *shape)):
+                raise ValueError(name)
+            self.stored[name] = Stored(self, name, DTYPES[entry["dtype"]], shape, start)
+
+    def _take_gguf_header(self, header: gguf_file.Header) -> None:
+        self.metadata = header.metadata
+        self.data_start = header.data_start
+        self.stored = {}
+        for entry in header.entries:
+            self.stored[entry.name] = Stored(self, entry.name, *entry.stored_as, entry.offset)
+            if form := entry.form(self.stored[entry.name]):
+                self._gguf_forms[entry.name] = form
 
 
 @dataclass(frozen=True)
@@ -116,24 +192,82 @@ class Stored:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def form(self) -> Form | None:
+        """None if the stored values are the true ones."""
+        return None
+
+    def span(self, start: int, stop: int) -> "Stored":
+        """Those of its elements, as a vector."""
+        return Stored(self.file, self.name, self.dtype, (stop - start,), self.offset + start * self.dtype.itemsize)
+
+    def rows(self, start: int, stop: int) -> "Stored":
+        """A scalar counts as one row."""
+        offset = self.offset + start * math.prod(self.shape[1:]) * self.dtype.itemsize
+        return Stored(self.file, self.name, self.dtype, (stop - start, *self.shape[1:]), offset)
+
+    def float_rows(self, start: int, stop: int, device: torch.device = CPU) -> Tensor:
+        """Those rows' true values, as a new float32 tensor."""
+        return self.rows(start, stop).read().to(device).float()
+
+    def rows_at(self, indices: Sequence[int]) -> Tensor:
+        """Rows of a table, in float32, without reading the rest of it."""
+        if beyond := [index for index in indices if index >= self.shape[0]]:
+            raise self.file.refusal(
+                f"has {self.shape[0]:,} rows in {self.name}, and row {beyond[0]:,} is needed. "
+                "Give the text encoder that goes with the tokenizer."
+            )
+        return torch.cat([self.float_rows(index, index + 1) for index in indices])
+
     def read(self) -> Tensor:
         return self.read_into(torch.empty(self.shape, dtype=self.dtype))
+
+    def read_bytes(self, most: int) -> bytes:
+        with self._opened() as file:
+            return file.read(min(self.nbytes, most))
 
     def read_into(self, host: Tensor) -> Tensor:
         """With no second copy in RAM, unless the dtype or the layout differs."""
         if host.dtype != self.dtype or not host.is_contiguous():
             return host.copy_(self.read().view(host.shape))
-        with self.file.path.open("rb") as file:
-            file.seek(self.file.data_start + self.offset)
+        with self._opened() as file:
             if file.readinto(as_bytes(host)) != self.nbytes:
                 raise self.file.refusal("became shorter while it was being read. Download it again.")
         return host
 
     def map(self) -> Tensor:
         """A view of the file, whose pages the kernel may drop and read again."""
-        with warnings.catch_warnings(action="ignore"):  # that it is read-only
-            start, count = self.file.data_start + self.offset, math.prod(self.shape)
-            return torch.frombuffer(self.file.mapping, dtype=self.dtype, count=count, offset=start).view(self.shape)
+        # torch.frombuffer would warn that the view is read-only, and silencing that is not safe among threads.
+        start = self.file.data_start + self.offset
+        view = np.frombuffer(self.file.mapping, np.uint8, self.nbytes, start)
+        return torch.from_dlpack(view).view(self.dtype).view(self.shape)
+
+    @contextmanager
+    def _opened(self) -> Iterator[BufferedReader]:
+        try:
+            with self.file.path.open("rb") as file:
+                file.seek(self.file.data_start + self.offset)
+                yield file
+        except OSError as error:
+            raise self.file.refusal(f"can no longer be read: {error.strerror}. Put it back, and run again.") from error
+
+
+@dataclass(frozen=True)
+class Encoded(Stored):
+    """A weight that is stored in a quantised form. It has its true shape, and reads as float32."""
+
+    @property
+    def form(self) -> Form:
+        return self.file.forms[self.name]
+
+    def float_rows(self, start: int, stop: int, device: torch.device = CPU) -> Tensor:
+        return self.form.decode(start, stop, device)
+
+    def read_into(self, host: Tensor) -> Tensor:
+        return host.copy_(self.float_rows(0, self.shape[0]))
+
+    def map(self) -> Tensor:
+        raise TypeError(f"{self.name} is quantised, so its true values are in no file.")
 
 
 def as_bytes(host: Tensor) -> memoryview:
@@ -157,13 +291,13 @@ def encode_header(layout: dict[str, Tensor], metadata: dict[str, str] | None = N
 def write_tensors(
     path: Path, layout: dict[str, Tensor], tensors: Iterable[tuple[str, Tensor]], metadata: dict[str, str] | None = None
 ) -> None:
-    """Write `tensors` as they come."""
+    """Write `tensors` as they come. A tensor may come in several pieces, in the order of its rows."""
     header, positions = encode_header(layout, metadata)
     with replacing(path) as file:
         file.write(header)
         for name, tensor in tensors:
             file.seek(positions[name])
-            file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
+            positions[name] += file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
 
 
 @contextmanager

@@ -1,27 +1,32 @@
 """A component at one precision: its network on `meta`, and how each tensor gets to the host."""
 
 import copy
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.forms import Scaled
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.memory.precision import FP8, Precision
-from ltxchain.memory.quantised import QuantisedLinear
+from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
+from ltxchain.errors import LtxchainError
+from ltxchain.memory.precision import Precision
+from ltxchain.memory.quantised import QUANTISER_VERSION, Int8Linear, QuantisedLinear
 from ltxchain.memory.staging import HostMemory, Slot, Staged, StagingPair, Tier, find_slots, pinned_size
 from ltxchain.memory.streaming import aligned_size
+from ltxchain.placement.conversion import Target, convert, filling
 from ltxchain.placement.parts import PARTS, Part
+from ltxchain.placement.slabs import Work, in_threads
 
 _ALWAYS_FLOAT32 = "audio_vae", "vocoder"
-_QUANTISED_KEYS = "weight", "weight_scale"
-_QUANTISER_VERSION = 1  # names cached files, so raise it when a format changes
+_CACHE_VERSION = 2  # names cached files, so raise it when their layout changes
 
 
 @dataclass(frozen=True)
@@ -51,17 +56,17 @@ class Weights:
     """A plan needs only the layout, so the network is not built until it is asked for."""
 
     def __init__(self, component: Component, precision: Precision) -> None:
-        self.component, self.precision = component, precision
+        self.component = component
+        self.precision = precision
         self._dtype = torch.float32 if component.name in _ALWAYS_FLOAT32 else precision.dtype
-        self._stored = dict(component.tensors)
-        self._changed = {*component.adapters, *component.scales}  # weights that differ from what is stored
         self._layers: dict[str, QuantisedLinear] = {}  # by path; one stands for all of its shape
-        self._unquantised: set[str] = set()  # of those paths, the ones whose weights are in no file yet
+        self._cache: cache.CacheFile | None = None  # once prepared
+        self._cached: dict[str, Stored] = {}
         self.product_shapes: set[tuple[int, int]] = set()  # (in, out) of the large layers
 
         # Each tensor on `meta`, or as it is if the module computes it.
         self._layout = {
-            name: self._stored_like(name) if name in self._stored else table[key]
+            name: self._stored_like(name) if name in component.tensors else table[key]
             for name, ((table, key), *_) in find_slots(component.skeleton).items()
         }
         self._lay_out_large_layers()
@@ -88,27 +93,56 @@ class Weights:
         return [Unit(*item) for item in sizes.items()]
 
     def needs_preparing(self, mapped: bool) -> bool:
-        """Fused or cast weights need a file of their own only if they are to stay on disk."""
-        return bool(self._unquantised or (mapped and self._unmappable()))
+        """Weights that are only fused, scaled or cast need a file of their own only if they are to stay on disk."""
+        if self._cache:
+            return not self._cache.exists()
+        forms = self.component.forms
+        targets = self._targets()
+        is_slow = any(
+            isinstance(target, QuantisedLinear) or (name in forms and forms[name].precision != "fp8")
+            for name, target in targets.items()
+        )
+        return is_slow or (mapped and bool(targets))
 
-    def prepare(self, advance: Callable[[float], None]) -> None:
-        """Fuse, cast and quantise, once for all later runs. `advance` is told each further fraction that is done."""
-        names = self._unmappable() | {f"{path}.{key}" for path in self._unquantised for key in _QUANTISED_KEYS}
-        layout = {name: like for name, like in self._layout.items() if name in names}
-        total = sum(like.nbytes for like in layout.values())
+    def cache_bytes(self, mapped: bool) -> int:
+        """The disk that `prepare` will still take. No weight is loaded, and the files need not be downloaded yet."""
+        if not self.needs_preparing(mapped):
+            return 0
+        # A fingerprint takes a read from every tensor, so it is not asked for unless some file could be the one.
+        if self.component.is_local and any(cache.folder().glob(f"{self._cache_prefix}*")):
+            file = self._cache_file()
+            return 0 if file.exists() else file.nbytes
+        return cache.CacheFile(self._cache_prefix, self._cache_layout()).nbytes
 
-        def derive() -> Iterator[tuple[str, Tensor]]:
-            for source in filter(names.__contains__, self.component.tensors):
-                for name, tensor in self._derived(source).items():
-                    yield name, tensor
-                    advance(layout[name].nbytes / total)
+    def prepare(self, advance: Callable[[float], None], device: torch.device | None = None) -> None:
+        """Decode, fuse and quantise, once for all later runs, on `device` or else on the CPU.
 
-        key = content_hash(self.component.fingerprint, self.precision.name, _QUANTISER_VERSION)
-        self._stored |= cache.tensors(f"{self.component.name}-{self.precision.name}-{key}", layout, derive())
-        self._changed, self._unquantised = set(), set()
+        `advance` is told each further fraction that is done.
+        """
+        file = self._cache_file()
 
-    def stage(self, unit: Unit, tier: Tier, memory: HostMemory) -> Staged:
-        staged = Staged(StagingPair(self._host(name, tier, memory), self._slots[name]) for name in unit.sizes)
+        def reporting(pieces: Iterator[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+            for name, piece in pieces:
+                yield name, piece
+                advance(piece.nbytes / file.nbytes)
+
+        with closing(convert(self.component, self._targets(), device or CPU)) as pieces:
+            self._cached = file.open(reporting(pieces))
+        self._cache = file
+
+    def stage(self, unit: Unit, tier: Tier, memory: HostMemory, device: torch.device | None = None) -> Staged:
+        """Bring a unit to the host. Any arithmetic that this takes is done on `device`, or else on the CPU."""
+        hosts: dict[str, Tensor] = {}
+
+        def works() -> Iterator[Work[str | None]]:
+            # Memory is pinned here, in the thread that has chosen the device, while the others read.
+            for name in unit.sizes:
+                hosts[name], filling_it = self._host(name, tier, memory, device or CPU)
+                yield from filling_it
+
+        for damaged in list(filter(None, in_threads(works()))):
+            self._mend(damaged, hosts[damaged], tier, device or CPU)
+        staged = Staged(StagingPair(host, self._slots[name]) for name, host in hosts.items())
         staged.offload()
         return staged
 
@@ -120,64 +154,110 @@ class Weights:
     def _slots(self) -> dict[str, list[Slot]]:
         return find_slots(self.network)
 
-    def _host(self, name: str, tier: Tier, memory: HostMemory) -> Tensor:
-        like, stored = self._layout[name], self._stored.get(name)
-        if tier == "mapped" and stored and stored.dtype == like.dtype and like.is_contiguous():
-            return stored.map().view(like.shape)
+    def _host(
+        self, name: str, tier: Tier, memory: HostMemory, device: torch.device
+    ) -> tuple[Tensor, list[Work[str | None]]]:
+        """The tensor, and the work that fills and checks it. Work that finds it damaged returns its name."""
+        like = self._layout[name]
+        stored = self._cached.get(name) or self._as_published(name)
+        if stored and _is_mapped(stored, like, tier):
+            host = stored.map().view(like.shape)
+            return host, [Work(partial(self._check, name, host))]
         host = memory.empty_like(like, pin=tier == "pinned")
-        if stored is None:
-            return host.copy_(like)
-        return host.copy_(self._true_weight(name)) if name in self._changed else stored.read_into(host)
+        if stored:
+            return host, [Work(lambda: self._check(name, stored.read_into(host)))]
+        if name in self.component.tensors:
+            return host, filling(host, self.component, name, device)
+        return host.copy_(like), []
+
+    def _check(self, name: str, host: Tensor) -> str | None:
+        return name if self._cache and not self._cache.is_sound(name, host) else None
+
+    def _mend(self, name: str, host: Tensor, tier: Tier, device: torch.device) -> None:
+        assert self._cache
+        source = name if name in self.component.tensors else name.removesuffix("_scale")
+        with closing(convert(self.component, {source: self._targets()[source]}, device)) as pieces:
+            self._cache.mend(pieces)
+        if not _is_mapped(self._cached[name], host, tier):
+            self._cached[name].read_into(host)
+        if not self._cache.is_sound(name, host):
+            raise LtxchainError(
+                f"{self._cache.path} does not read back as it was written, so its disk may be failing. "
+                "Set LTXCHAIN_CACHE to a folder on another one."
+            )
 
     def _stored_like(self, name: str) -> Tensor:
-        shape, dtype = self._stored[name].shape, torch.float32 if name.startswith("latents_") else self._dtype
+        shape = self.component.tensors[name].shape
+        dtype = torch.float32 if name.startswith("latents_") else self._dtype
         order = torch.channels_last_3d if len(shape) == 5 else torch.contiguous_format
         return torch.empty(shape, dtype=dtype, device="meta", memory_format=order)
 
     def _lay_out_large_layers(self) -> None:
-        scales, by_shape = self.component.scales, dict[tuple[int, int, bool], QuantisedLinear]()
-        as_published = self.precision is FP8 and bool(scales)
+        forms = self.component.forms
+        by_shape: dict[tuple[int, int, bool], QuantisedLinear] = {}
+        is_files_own = any(form.precision == self.precision.name for form in forms.values())
         for path, plain in _large_layers(self.component):
-            name, shape = f"{path}.weight", (plain.in_features, plain.out_features, plain.bias is not None)
+            shape = plain.in_features, plain.out_features, plain.bias is not None
             self.product_shapes.add(shape[:2])
-            # Lightricks' fp8 file keeps some blocks in bf16.
-            if self.precision.layer is None or (as_published and name not in scales):
+            # Those who publish an fp8 or int8 file keep the blocks that suffer most in bf16.
+            if self.precision.layer is None or (is_files_own and f"{path}.weight" not in forms):
                 continue
             if shape not in by_shape:
                 by_shape[shape] = self.precision.layer(*shape, self._dtype)
             self._layers[path] = by_shape[shape]
             self._layout |= dict(by_shape[shape].named_buffers(path))
-            if as_published and name not in self.component.adapters:
-                self._stored[f"{name}_scale"] = scales[name]
-                self._changed.remove(name)
-            else:
-                self._unquantised.add(path)
 
-    def _unmappable(self) -> set[str]:
-        """The weights that cannot be used as they are stored. Vectors and tables are too small to matter."""
-        parts = [part for part in PARTS.values() if part.component == self.component.name and part.mappable]
-        prefixes = tuple(prefix for part in parts for prefix in part.prefixes)
-        return self._changed | {
-            name
-            for name, stored in self._stored.items()
-            if name.startswith(prefixes) and name.endswith(".weight") and len(stored.shape) == 2
-            if stored.dtype != self._layout[name].dtype
-        }
+    def _as_published(self, name: str) -> Stored | None:
+        """The tensor in the component's own files, if it needs no more than a cast."""
+        path, _, key = name.rpartition(".")
+        if path not in self._layers or key not in ("weight", "weight_scale"):
+            stored = self.component.tensors.get(name)
+            return stored if stored and not stored.form and name not in self.component.adapters else None
+        form = self.component.tensors[f"{path}.weight"].form
+        if f"{path}.weight" in self.component.adapters or not isinstance(form, Scaled):
+            return None
+        layer = self._layers[path]
+        group = len(layer.rotation) if isinstance(layer, Int8Linear) else 0
+        has_layout = form.rotation_group == group and math.prod(form.scale.shape) == layer.weight_scale.numel()
+        if form.precision != self.precision.name or not has_layout:
+            return None
+        return form.values if key == "weight" else form.scale
 
-    def _derived(self, name: str) -> dict[str, Tensor]:
-        path, weight = name.removesuffix(".weight"), self._true_weight(name)
-        if path not in self._unquantised:
-            return {name: weight}
-        quantised = self._layers[path].quantise(weight)
-        return {f"{path}.{key}": tensor for key, tensor in zip(_QUANTISED_KEYS, quantised, strict=True)}
+    def _targets(self) -> dict[str, Target]:
+        """What each tensor that cannot be used as it is stored must become.
 
-    def _true_weight(self, name: str) -> Tensor:
-        weight = self.component.tensors[name].read().float()
-        if name in self.component.scales:
-            weight *= self.component.scales[name].read()
-        for adapter in self.component.adapters.get(name, ()):
-            adapter.add_to(weight)
-        return weight
+        It is worked out anew each time, since a file's markers are known only once it is downloaded.
+        """
+        parts = [part for part in PARTS.values() if part.component == self.component.name]
+        staged = tuple(prefix for part in parts for prefix in part.prefixes)
+        mappable = tuple(prefix for part in parts if part.mappable for prefix in part.prefixes)
+        targets: dict[str, Target] = {}
+        for name, like in self._layout.items():
+            if name not in self.component.tensors or not name.startswith(staged):
+                continue
+            stored = self._as_published(name)
+            # Vectors and tables are too small for their casts to be worth keeping.
+            is_large = name.startswith(mappable) and name.endswith(".weight") and like.dim() == 2
+            if stored is None or (is_large and stored.dtype != like.dtype):
+                targets[name] = self._layers.get(name.removesuffix(".weight"), like.dtype)
+        return targets
+
+    @property
+    def _cache_prefix(self) -> str:
+        return f"{self.component.name}-{self.precision.name}-"
+
+    def _cache_layout(self) -> dict[str, Tensor]:
+        targets = self._targets()
+        scales = [f"{name}_scale" for name, target in targets.items() if isinstance(target, QuantisedLinear)]
+        return {name: self._layout[name] for name in (*targets, *scales)}
+
+    def _cache_file(self) -> cache.CacheFile:
+        key = content_hash(self.component.fingerprint, self.precision.name, QUANTISER_VERSION, _CACHE_VERSION)
+        return cache.CacheFile(self._cache_prefix + key, self._cache_layout())
+
+
+def _is_mapped(stored: Stored, like: Tensor, tier: Tier) -> bool:
+    return tier == "mapped" and stored.dtype == like.dtype and like.is_contiguous()
 
 
 def _copy_modules(module: nn.Module) -> nn.Module:

@@ -1,0 +1,118 @@
+"""The quantised forms in which others store a weight, and how rows of each become float32."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from ltxchain.checkpoint.tensor_file import Stored
+
+MXFP8_GROUP = 32  # inputs that share a scale
+NVFP4_GROUP = 16
+_TILE_ROWS = 128
+_TILE_COLUMNS = 4
+_FP4_MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+
+
+@dataclass(frozen=True)
+class Form:
+    values: "Stored"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the true weight."""
+        return self.values.shape
+
+    @property
+    def precision(self) -> str | None:
+        """The name of ltxchain's precision that has this kind of values, if one has."""
+        return None
+
+    def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
+        """Those rows of the true weight. The stored bytes go to the device, since they are the fewest."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Scaled(Form):
+    """fp8 or int8, with one scale in all or one for each row."""
+
+    scale: "Stored"
+    rotation_group: int = 0  # inputs that were rotated together, or 0 if none were
+
+    @property
+    def precision(self) -> str | None:
+        return {torch.float8_e4m3fn: "fp8", torch.int8: "int8"}.get(self.values.dtype)
+
+    @property
+    def has_one_scale(self) -> bool:
+        return math.prod(self.scale.shape) == 1
+
+    def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
+        rows = self.values.float_rows(start, stop, device)
+        scale = self.scale if self.has_one_scale else self.scale.rows(start, stop)
+        rows *= scale.read().to(device).view(-1, *[1] * (rows.dim() - 1))
+        if not self.rotation_group:
+            return rows
+        return (rows.view(-1, self.rotation_group) @ _hadamard(self.rotation_group).to(device)).view(rows.shape)
+
+
+@dataclass(frozen=True)
+class Mxfp8(Form):
+    """fp8, times a power of two for each group."""
+
+    exponents: "Stored"
+
+    def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
+        exponents = _untiled(self.exponents, start, stop, self.shape[1] // MXFP8_GROUP).to(device)
+        scales = (exponents.int() << 23).view(torch.float32)  # which has the same bias, 127
+        rows = self.values.float_rows(start, stop, device)
+        return rows.view(*scales.shape, MXFP8_GROUP).mul_(scales[..., None]).view(rows.shape)
+
+
+@dataclass(frozen=True)
+class Nvfp4(Form):
+    """4-bit floats, two to a byte, times an fp8 scale for each group and one scale in all."""
+
+    group_scales: "Stored"
+    scale: "Stored"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[0], 2 * self.values.shape[1]
+
+    def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
+        scales = _untiled(self.group_scales, start, stop, self.shape[1] // NVFP4_GROUP).to(device)
+        scales = scales.view(torch.float8_e4m3fn).float() * self.scale.read().to(device).float().view(())
+        magnitudes = torch.tensor(_FP4_MAGNITUDES, device=device)
+        levels = torch.cat([magnitudes, -magnitudes])
+        # Each byte's two levels as one integer, so that unpacking is a single look-up. The high half comes first.
+        pairs = torch.cartesian_prod(levels, levels).view(torch.int64)[:, 0]
+        codes = self.values.rows(start, stop).read().to(device)
+        rows = pairs.index_select(0, codes.flatten().int()).view(torch.float32)
+        return rows.view(*scales.shape, NVFP4_GROUP).mul_(scales[..., None]).flatten(1)
+
+
+def tiled_shape(rows: int, groups: int) -> tuple[int, int]:
+    """Of the scales of a weight with so many groups in each row, when padded to whole tiles."""
+    return rows + -rows % _TILE_ROWS, groups + -groups % _TILE_COLUMNS
+
+
+def _untiled(scales: "Stored", start: int, stop: int, groups: int) -> Tensor:
+    """The bytes [stop - start, groups] of scales that are stored in the tiles that tensor cores read."""
+    first = start - start % _TILE_ROWS
+    last, width = tiled_shape(stop, groups)
+    band = scales.span(first * width, last * width).read().view(torch.uint8)
+    # In a tile, row r and column c are at [r % 32, r // 32, c].
+    tiles = band.view(-1, width // _TILE_COLUMNS, 32, _TILE_ROWS // 32, _TILE_COLUMNS)
+    return tiles.permute(0, 3, 2, 1, 4).reshape(-1, width)[start - first : stop - first, :groups].contiguous()
+
+
+def _hadamard(size: int) -> Tensor:
+    matrix = seed = (1 - 2 * torch.eye(4).flip(0)) / 2
+    while len(matrix) < size:
+        matrix = torch.kron(matrix, seed)
+    return matrix

@@ -1,0 +1,66 @@
+"""From a component's stored weights to those that a precision uses: decode, add LoRAs, then cast or quantise."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ltxchain.checkpoint.component import Component
+from ltxchain.memory.quantised import QuantisedLinear
+from ltxchain.placement.slabs import Work, in_threads, slabs
+
+# What a stored tensor is to become: a dtype, or the weight and the scales of a layer.
+Target = torch.dtype | QuantisedLinear
+_Reader = Callable[[int, int], Tensor]
+
+
+def convert(component: Component, targets: dict[str, Target], device: torch.device) -> Generator[tuple[str, Tensor], None, None]:
+    """The results on the host, as slabs in the order of their rows. The arithmetic is done on `device`."""
+    with closing(in_threads(_conversions(component, targets, device))) as results:
+        for result in results:
+            yield from result.items()
+
+
+def filling(host: Tensor, component: Component, name: str, device: torch.device) -> list[Work[str | None]]:
+    """The work that fills `host` with a tensor's true values."""
+    read = component.row_reader(name, device)
+
+    def fill(start: int, stop: int) -> None:
+        torch.atleast_1d(host)[start:stop].copy_(read(start, stop).to(host.dtype))
+
+    width = math.prod(host.shape[1:])
+    return [Work(partial(fill, start, stop), (stop - start) * width) for start, stop in slabs(host.shape)]
+
+
+def _conversions(
+    component: Component, targets: dict[str, Target], device: torch.device
+) -> Iterator[Work[dict[str, Tensor]]]:
+    for name, target in targets.items():
+        read = component.row_reader(name, device)
+        shape = component.tensors[name].shape
+        if isinstance(target, QuantisedLinear) and target.weight_scale.dim() == 0:
+            yield Work(partial(_with_one_scale, name, read, target, device), math.prod(shape))
+            continue
+        for start, stop in slabs(shape):
+            yield Work(partial(_slab, name, read, start, stop, target), (stop - start) * math.prod(shape[1:]))
+
+
+def _slab(name: str, read: _Reader, start: int, stop: int, target: Target) -> dict[str, Tensor]:
+    rows = read(start, stop)
+    return _quantised(name, rows, target) if isinstance(target, QuantisedLinear) else {name: rows.to(target).cpu()}
+
+
+def _with_one_scale(name: str, read: _Reader, layer: QuantisedLinear, device: torch.device) -> dict[str, Tensor]:
+    """That scale depends on every row."""
+    whole = torch.empty(layer.out_features, layer.in_features, device=device)
+    for start, stop in slabs(whole.shape):
+        whole[start:stop] = read(start, stop)
+    return _quantised(name, whole, layer)
+
+
+def _quantised(name: str, rows: Tensor, layer: QuantisedLinear) -> dict[str, Tensor]:
+    values, scales = layer.quantise(rows)
+    return {name: values.cpu(), f"{name}_scale": scales.cpu()}
