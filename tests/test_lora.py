@@ -95,7 +95,7 @@ def test_another_strength_is_rendered_again(tmp_path, factors):
         ({"transformer_blocks.99.attn1.to_q.lora_A.weight": (4, 8)}, "match no layer, such as 'transformer_blocks.99"),
         ({f"{LAYERS[0]}.lora_A.weight": (4, 7), f"{LAYERS[0]}.lora_B.weight": (7, 4)}, r"has factors \(7, 4\)"),
         ({f"{LAYERS[0]}.lora_A.weight": (4, 7)}, "has factors"),
-        ({f"{LAYERS[0]}.dora_scale": (4,)}, "no part of a plain LoRA"),
+        ({f"{LAYERS[0]}.dora_scale": (4,)}, "is a DoRA"),
         ({}, "has no tensors"),
     ],
 )

@@ -121,7 +121,9 @@ def read_header(file: BinaryIO) -> Header:
     reader.take(len(MAGIC))
     version = reader.number("I")
     if version not in (2, 3):
-        raise UnsupportedError(f"is a GGUF of version {version}, or a big-endian one, which is not supported. {_REMEDY}")
+        raise UnsupportedError(
+            f"is a GGUF of version {version}, or a big-endian one, which is not supported. {_REMEDY}"
+        )
     tensor_count = reader.number("Q")
     key_count = reader.number("Q")
     keys = {reader.string(): reader.value(reader.number("I")) for _ in range(key_count)}
@@ -158,7 +160,9 @@ def _check_decodable(number: int) -> None:
         gguf.dequantize(np.zeros(gguf.GGML_QUANT_SIZES[kind][1], np.uint8), kind)
     except (ValueError, NotImplementedError) as error:
         name = next((kind.name for kind in gguf.GGMLQuantizationType if kind == number), number)
-        raise UnsupportedError(f"has tensors of GGUF type {name}, which the gguf package cannot decode. {_REMEDY}") from error
+        raise UnsupportedError(
+            f"has tensors of GGUF type {name}, which the gguf package cannot decode. {_REMEDY}"
+        ) from error
 
 
 def _gemma_name(name: str) -> str:

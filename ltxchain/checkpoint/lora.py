@@ -31,7 +31,9 @@ _UNSUPPORTED = {
         "merged in as text_encoder."
     ),
 }
-_ONLY_IN_LTX_2_0 = re.compile(r"(audio_)?caption_projection_|(text_embedding_projection_)?aggregate_embed$|text_proj_in$")
+_ONLY_IN_LTX_2_0 = re.compile(
+    r"(audio_)?caption_projection_|(text_embedding_projection_)?aggregate_embed$|text_proj_in$"
+)
 _LTX_2_0_CONNECTOR_WIDTH = 3840
 
 

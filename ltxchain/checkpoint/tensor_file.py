@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -237,10 +238,11 @@ class Stored:
 
     def map(self) -> Tensor:
         """A view of the file, whose pages the kernel may drop and read again."""
-        # torch.frombuffer would warn that the view is read-only, and silencing that is not safe among threads.
-        start = self.file.data_start + self.offset
-        view = np.frombuffer(self.file.mapping, np.uint8, self.nbytes, start)
-        return torch.from_dlpack(view).view(self.dtype).view(self.shape)
+        view = np.frombuffer(self.file.mapping, np.uint8, self.nbytes, self.file.data_start + self.offset)
+        # torch warns of a read-only array, and silencing a warning is not safe among threads. So hide that flag.
+        unflagged = view.__array_interface__ | {"data": (view.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=unflagged, keeps_alive=view))
+        return torch.from_numpy(array).view(self.dtype).view(self.shape)
 
     @contextmanager
     def _opened(self) -> Iterator[BufferedReader]:

@@ -17,7 +17,9 @@ Target = torch.dtype | QuantisedLinear
 _Reader = Callable[[int, int], Tensor]
 
 
-def convert(component: Component, targets: dict[str, Target], device: torch.device) -> Generator[tuple[str, Tensor], None, None]:
+def convert(
+    component: Component, targets: dict[str, Target], device: torch.device
+) -> Generator[tuple[str, Tensor], None, None]:
     """The results on the host, as slabs in the order of their rows. The arithmetic is done on `device`."""
     with closing(in_threads(_conversions(component, targets, device))) as results:
         for result in results:

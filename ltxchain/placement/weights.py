@@ -18,7 +18,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
 from ltxchain.errors import LtxchainError
 from ltxchain.memory.precision import Precision
-from ltxchain.memory.quantised import QUANTISER_VERSION, Int8Linear, QuantisedLinear
+from ltxchain.memory.quantised import Int8Linear, QuantisedLinear
 from ltxchain.memory.staging import HostMemory, Slot, Staged, StagingPair, Tier, find_slots, pinned_size
 from ltxchain.memory.streaming import aligned_size
 from ltxchain.placement.conversion import Target, convert, filling
@@ -252,7 +252,7 @@ class Weights:
         return {name: self._layout[name] for name in (*targets, *scales)}
 
     def _cache_file(self) -> cache.CacheFile:
-        key = content_hash(self.component.fingerprint, self.precision.name, QUANTISER_VERSION, _CACHE_VERSION)
+        key = content_hash(self.component.fingerprint, self.precision.name, _CACHE_VERSION)
         return cache.CacheFile(self._cache_prefix + key, self._cache_layout())
 
 
