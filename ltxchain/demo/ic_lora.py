@@ -21,7 +21,7 @@ from ltxchain.model.transformer import audio_layout, velocity, video_layout, vid
 from ltxchain.model.window import latent_spans
 from ltxchain.recipe import DISTILLED
 
-STEPS = 1500
+STEPS = 700
 _RANK = 24
 _LAYERS = "attn1.to_q", "attn1.to_k", "attn1.to_v", "attn1.to_out.0", "ff.net.0.proj", "ff.net.2"
 _SIGMAS = torch.tensor(DISTILLED.stages[0].sigmas[:-1])
