@@ -1,4 +1,4 @@
-"""Reading frames back, by number, from a video that ltxchain wrote."""
+"""Reading by position: frames by number, from a video that ltxchain wrote, and sound by sample."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -13,7 +13,10 @@ from ltxchain.media.files import open_media
 from ltxchain.media.formats import KEYFRAME_INTERVAL
 from ltxchain.media.images import Pixels
 from ltxchain.media.quoting import quote
+from ltxchain.media.sound import SampleQueue, Samples, read_sound
 from ltxchain.media.video import frames_from, shown, video_stream
+
+_BATCH = 2**15  # samples in memory at a time
 
 
 def read_frames(path: Path, indices: Sequence[int] | None = None) -> Pixels:
@@ -49,3 +52,23 @@ def numbered_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, P
                 f"{quote(path)} has no frame {index}; frames count from 0, and the nearest is {position}", "indices"
             )
         yield index, shown(timed.frame, converter)
+
+
+class SoundCursor:
+    """Reads a file forwards, with silence after its end."""
+
+    def __init__(self, file: Path, rate: int) -> None:
+        self.rate = rate
+        self.position = 0
+        self._queue = SampleQueue(read_sound(file, rate))
+
+    def read(self, first: int, count: int) -> Iterator[Samples]:
+        while self.position < first:
+            self._take(first)
+        while self.position < first + count:
+            yield self._take(first + count)
+
+    def _take(self, stop: int) -> Samples:
+        count = min(_BATCH, stop - self.position)
+        self.position += count
+        return self._queue.take(count)

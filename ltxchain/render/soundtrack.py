@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ltxchain.media.sound import SampleQueue, Samples, delivery_rate, read_sound
+from ltxchain.media.frames import SoundCursor
+from ltxchain.media.sound import Samples, delivery_rate
 from ltxchain.model.audio_codec import DECODER_RATE
 from ltxchain.render.pieces import Piece, samples_on_timeline, sound_blocks
 from ltxchain.track.track import Track
@@ -37,7 +38,7 @@ class Soundtrack:
             self._sources = [_Source(range(track.frames), track.mix)]
         else:
             self._sources = [source for run in runs for source in _sources(run)]
-        self._readers: dict[Path, _Reader] = {}
+        self._readers: dict[Path, SoundCursor] = {}
 
     def natural_rate(self) -> int:
         """The rate that all its parts share, if they do."""
@@ -76,10 +77,10 @@ class Soundtrack:
     def _source(self, piece: Piece) -> _Source:
         return self._sources[bisect_right(self._sources, piece.frames.start, key=lambda one: one.frames.start) - 1]
 
-    def _reader(self, file: Path, rate: int, first: int) -> "_Reader":
+    def _reader(self, file: Path, rate: int, first: int) -> SoundCursor:
         reader = self._readers.get(file)
         if reader is None or reader.rate != rate or reader.position > first:
-            reader = _Reader(file, rate)
+            reader = SoundCursor(file, rate)
         # The track's sound comes back between the shots' own, so it alone stays open beside the one in use.
         self._readers = {path: kept for path, kept in self._readers.items() if path == self._track.audio}
         self._readers[file] = reader
@@ -102,26 +103,6 @@ class Soundtrack:
                     samples = samples * np.clip((whole.stop - 1 - index) / _FADE_SAMPLES, 0, 1)
                 yield samples.astype(np.float32)
         yield np.zeros((2, wanted.stop - stop), np.float32)  # Rounding may ask for a sample more than was decoded.
-
-
-class _Reader:
-    """Reads a file forwards, with silence after its end."""
-
-    def __init__(self, file: Path, rate: int) -> None:
-        self.rate = rate
-        self.position = 0
-        self._queue = SampleQueue(read_sound(file, rate))
-
-    def read(self, first: int, count: int) -> Iterator[Samples]:
-        while self.position < first:
-            self._take(first)
-        while self.position < first + count:
-            yield self._take(first + count)
-
-    def _take(self, stop: int) -> Samples:
-        count = min(_BATCH, stop - self.position)
-        self.position += count
-        return self._queue.take(count)
 
 
 def _sources(run: Run) -> Iterator[_Source]:
