@@ -1,23 +1,32 @@
 """Fetching weights, from a small stand-in for the hub on this machine."""
 
-import hashlib
+import os
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import subprocess
+import sys
+import warnings
+from contextlib import nullcontext
 from types import SimpleNamespace
 
+import huggingface_hub
 import pytest
 import torch
 from huggingface_hub import constants, hf_api
 
 import ltxchain
-from ltxchain.checkpoint import locations
+from ltxchain.checkpoint import downloads, hub_errors, locations
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
+from ltxchain.checkpoint.tensor_file import TensorFile
 from tests.checkpoints import DEMO
+from tests.hub_server import serving
 from tests.outputs import RED, SMALL, same
 
+MODEL = locations.DEFAULT_MODEL
+SIZE = DEMO.stat().st_size
 FILES = {
-    "/Lightricks/LTX-2.3/resolve/main/" + locations.DEFAULT_MODEL.name: DEMO,
-    "/Lightricks/LTX-2.3/resolve/main/" + locations.DEFAULT_UPSAMPLER.rpartition("/")[2]: DEMO.with_name(
+    f"/{MODEL.repo}/resolve/main/{MODEL.name}": DEMO,
+    f"/{MODEL.repo}/resolve/main/{locations.DEFAULT_UPSAMPLER.rpartition('/')[2]}": DEMO.with_name(
         "upsampler.safetensors"
     ),
     **{
@@ -29,64 +38,48 @@ FILES = {
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """Serves the demo model as 'ltx-2.3'. Yields the weights that were downloaded whole."""
-    downloaded = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.answer()
-
-        def do_GET(self):
-            self.wfile.write(self.answer())
-            if "range" not in self.headers and self.path.endswith(".safetensors"):
-                downloaded.append(self.path)
-
-        def answer(self):
-            found = self.path in FILES
-            content = FILES[self.path].read_bytes() if found else b""
-            headers = {"ETag": hashlib.sha256(content).hexdigest()} if found else {"X-Error-Code": "EntryNotFound"}
-            if span := self.headers["range"]:
-                first, last = span.removeprefix("bytes=").split("-")
-                content = content[int(first) : int(last) + 1]
-            self.send_response(404 if not found else 206 if span else 200)
-            for header in (headers | {"X-Repo-Commit": "a" * 40, "Content-Length": len(content)}).items():
-                self.send_header(*header)
-            self.end_headers()
-            return content
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
+    """Serves the demo model as 'ltx-2.3'."""
+    with serving(FILES) as stand_in:
+        monkeypatch.setattr(constants, "ENDPOINT", stand_in.address)
         monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", stand_in.address + "/{repo_id}/resolve/{revision}/{filename}"
         )
-        monkeypatch.setattr(hf_api.api, "endpoint", address)
+        monkeypatch.setattr(hf_api.api, "endpoint", stand_in.address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        yield downloaded
-        server.shutdown()
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        monkeypatch.setattr(hub_errors, "LONGEST_PAUSE", 0.02)
+        yield stand_in
 
 
+def download(files, cache_bytes=0):
+    """Returns the notices and the bytes that progress was told of."""
+    notices, advances = [], []
+    downloads.download(
+        files, cache_bytes, notices.append, lambda *_: nullcontext(SimpleNamespace(advance=advances.append))
+    )
+    return notices, sum(advances)
+
+
+@pytest.mark.slow
 def test_the_default_model_is_announced_downloaded_and_then_works_offline(hub, demo, tmp_path, monkeypatch, capfd):
     notices = []
 
     def note(label, _, total):
-        notices.append((label, len(hub))) if not total else None
+        notices.append((label, len(hub.downloaded))) if not total else None
 
     fetched = ltxchain.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, device="cpu", progress=note)
     notice, downloads_before = notices[-1]
-    assert downloads_before == 0 and len(hub) == 3
+    assert downloads_before == 0 and len(hub.downloaded) == 3
     assert " GB to " in notice and "LTX-2 Community License" in notice and "Gemma Terms of Use" in notice
     assert capfd.readouterr().err == ""
     assert same(fetched, demo.txt2vid(RED, tmp_path / "b.mkv", frames=9, **SMALL))
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    for reference in tmp_path.glob("hub/*/refs/main"):  # as when another file is fetched after a new commit
-        reference.write_text("b" * 40)
+    for repo in tmp_path.glob("hub/models--*"):  # as when another file is fetched after a new commit
+        (repo / "refs").mkdir(exist_ok=True)
+        (repo / "refs" / "main").write_text("b" * 40)
     assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "c.mkv", frames=9, **SMALL, device="cpu"))
 
 
@@ -104,7 +97,7 @@ def test_planning_and_refusals_download_no_weights(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(ltxchain.LtxchainError, match=r"The download needs .* GB free"):
         ltxchain.txt2vid(RED, tmp_path / "a.mp4", device="cpu")
-    assert hub == []
+    assert hub.downloaded == []
 
 
 def test_a_file_that_the_hub_lacks_is_one_line(hub):
@@ -118,4 +111,131 @@ def test_without_a_gpu_the_default_model_stops_first(hub, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ltxchain.LtxchainError, match=r"needs a CUDA GPU.*--model demo"):
         ltxchain.load()
-    assert not hub
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("status", [None, 503, 429])
+def test_a_download_goes_on_after_an_outage(hub, status):
+    file = TensorFile(MODEL, "model")
+    hub.outage = (SIZE // 2, 0.2, status)
+    with pytest.warns(ltxchain.LtxchainWarning, match="Trying again for up to 10 minutes"):
+        _, advanced = download([file])
+    assert hub.outage_began.is_set() and advanced == SIZE and hub.sent_bytes < 1.1 * SIZE
+    assert file.path.read_bytes() == DEMO.read_bytes()
+
+
+def test_a_header_is_read_through_an_outage(hub):
+    hub.outage = (0, 0.2, 503)
+    with pytest.warns(ltxchain.LtxchainWarning, match="it answered 503"):
+        assert TensorFile(MODEL, "model").tensors.keys() == TensorFile(DEMO, "model").tensors.keys()
+
+
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+@pytest.mark.parametrize("serves_ranges", [True, False])
+def test_a_later_run_goes_on_from_the_bytes_that_are_there(hub, monkeypatch, serves_ranges):
+    monkeypatch.setattr(hub_errors, "OUTAGE_SECONDS", 0.1)
+    hub.outage = (SIZE // 2, 60, None)
+    with pytest.raises(ltxchain.LtxchainError, match="so far are kept"):
+        MODEL.download()
+    hub.end_outage()
+    hub.serves_ranges = serves_ranges
+    file, kept = TensorFile(MODEL, "model"), MODEL.partial_bytes()
+    assert kept >= SIZE // 2 and download([file])[1] == SIZE - kept
+    assert file.path.read_bytes() == DEMO.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path):
+    hub.outage = (SIZE // 2, 60, None)
+    settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
+    code = f"from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
+    with subprocess.Popen([sys.executable, "-c", code], env=os.environ | settings, stderr=subprocess.PIPE) as first:
+        assert b"Trying again" in first.stderr.readline()
+        first.kill()
+    hub.end_outage()
+    (unfinished,) = tmp_path.glob("hub/*/blobs/*")
+    unfinished.with_name(unfinished.name.partition(".")[0] + ".0123abcd.incomplete").write_bytes(b"of `hf download`")
+    assert MODEL.download().read_bytes() == DEMO.read_bytes()
+    assert hub.sent_bytes < 1.1 * SIZE and not list(tmp_path.glob("hub/**/*.incomplete"))
+
+
+def test_the_library_finds_the_file_in_its_cache(hub):
+    path = MODEL.download()
+    assert huggingface_hub.hf_hub_download(MODEL.repo, MODEL.name) == str(path) and len(hub.downloaded) == 1
+    assert not huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE).warnings
+
+
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+def test_damaged_bytes_never_become_the_file(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(hub_errors, "OUTAGE_SECONDS", 0)
+    hub.outage = (SIZE // 2, 60, None)
+    with pytest.raises(ltxchain.LtxchainError):
+        MODEL.download()
+    hub.end_outage()
+    (unfinished,) = tmp_path.glob("hub/*/blobs/*")
+    unfinished.write_bytes(bytes(unfinished.stat().st_size))
+    with pytest.raises(ltxchain.LtxchainError, match="was damaged"):
+        MODEL.download()
+    assert MODEL.download().read_bytes() == DEMO.read_bytes()
+
+
+def test_the_disk_check_counts_the_converted_weights(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("LTXCHAIN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
+    file = TensorFile(MODEL, "model")
+    with pytest.raises(ltxchain.LtxchainError, match=r"converted weights 19.0 GB more, but .* 1.0 GB free"):
+        download([file], cache_bytes=19 * 10**9)
+    assert not hub.downloaded
+    assert download([file], cache_bytes=10**8)[1] == SIZE
+
+
+def test_a_folder_named_like_the_owner_does_not_hide_the_defaults(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Lightricks" / "LTX-2.3").mkdir(parents=True)
+    checkpoint = Checkpoint("ltx-2.3")
+    assert len(downloads.missing(checkpoint.files_for(["transformer", "gemma", "upsampler"]))) == 3
+    assert locations.find_file(str(MODEL), "model") == MODEL
+
+
+def test_a_file_that_has_left_main_comes_from_a_known_commit(hub):
+    commit = KNOWN_COMMITS[MODEL.repo][-1]
+    hub.files = {f"/{MODEL.repo}/resolve/{commit}/{MODEL.name}": DEMO}
+    with pytest.warns(ltxchain.LtxchainWarning, match=f"taken from commit {commit[:7]}"):
+        download([file := TensorFile(MODEL, "model")])
+    assert file.path.read_bytes() == DEMO.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("token", "status", "code", "remedy"),
+    [
+        (None, 401, "GatedRepo", r"open https://huggingface.co/Lightricks/LTX-2.5, .* terms. Then run `hf auth login`"),
+        ("made-up", 403, "GatedRepo", r"open https://huggingface.co/Lightricks/LTX-2.5, .* terms. Then wait"),
+        ("made-up", 401, "", r"rejected your token.* https://huggingface.co/settings/tokens"),
+        ("made-up", 403, "", r"https://huggingface.co/settings/tokens, let it read gated repos"),
+    ],
+)
+def test_each_refusal_has_its_own_remedy_at_once(hub, monkeypatch, token, status, code, remedy):
+    if token:
+        monkeypatch.setenv("HF_TOKEN", token)
+    hub.refusal = (status, {"X-Error-Code": code})
+    with pytest.raises(ltxchain.InputError, match=remedy):
+        ltxchain.load("ltx-2.5", device="cpu")
+    assert hub.requests == 1
+
+
+def test_offline_mode_is_not_waited_out(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with warnings.catch_warnings(action="error"), pytest.raises(ltxchain.LtxchainError, match="offline mode"):
+        MODEL.download()
+
+
+def test_a_small_tensor_is_read_without_the_rest_of_its_file(hub):
+    name = "vae.per_channel_statistics.mean-of-means"
+    expected = TensorFile(DEMO, "model").tensors[name].read()
+    assert MODEL.tensor_bytes(name) == expected.view(torch.uint8).numpy().tobytes()
+    assert hub.sent_bytes < SIZE / 50
+
+
+def test_a_gguf_file_on_the_hub_says_how_to_fetch_it(hub):
+    with pytest.raises(ltxchain.InputError, match=r"Run `hf download some/repo a.gguf`"):
+        TensorFile(HubFile("some/repo", "a.gguf"), "model")
