@@ -7,7 +7,7 @@ and the figures of its frames. The record is written last, so a piece that has o
 import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -25,7 +25,7 @@ from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
 from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.render.figures import Figures, extended, measure
-from ltxchain.render.pieces import Piece, Reach, Stream, on_timeline, plan_pieces
+from ltxchain.render.pieces import Piece, Reach, Stream, on_timeline
 from ltxchain.render.soundtrack import Soundtrack
 from ltxchain.render.store import Store
 from ltxchain.render.streams import Decoders, decode_frames, decode_sound
@@ -49,9 +49,9 @@ class Reel:
         reach: Reach,
         picture_decoder: str,
         sound_decoder: str,
-        check_inputs: Callable[[], None] = lambda: None,
+        unchanged: Callable[[Path], AbstractContextManager[object]],
     ) -> None:
-        """`timeline` gives a run's, by its number. `check_inputs` is called before any file gets its name."""
+        """`timeline` gives a run's, by its number. Sound files are read inside `unchanged`."""
         self.track = track
         self.runs = runs
         self.suffix = suffix.lower()
@@ -63,27 +63,24 @@ class Reel:
         self._reach = reach
         self._picture_decoder = picture_decoder
         self._sound_decoder = sound_decoder
-        self._check_inputs = check_inputs
+        self._unchanged = unchanged
         self._soundtrack = Soundtrack(track, runs, self._generated_sound)
         self._keys: dict[Piece, str] = {}
         self._whole: dict[str, bool] = {}  # by key, for pieces and for blocks of sound
 
-    def pieces(self, shots: Sequence[int] | None = None) -> list[Piece]:
-        return plan_pieces(self.track, self.runs, shots)
+    def frames_to_decode(self, pieces: Sequence[Piece]) -> int:
+        """With their context."""
+        return self._reach.frames_decoded(self.runs, (piece for piece in pieces if not self._has_picture(piece)))
 
-    def frames_to_decode(self, pieces: Sequence[Piece], known: Callable[[int, range], bool] | None = None) -> int:
-        """With their context. `known(run, latents)` says whether those video latents are rendered yet.
+    def forecast(self, pieces: Sequence[Piece]) -> int:
+        """As `frames_to_decode`, while some latents may be still to render. Files are looked for, and not checked."""
 
-        Given that, this is a forecast: files are looked for, and not checked.
-        """
-
-        def stored(piece: Piece) -> bool:
-            if known is None:
-                return self._has_picture(piece)
+        def is_stored(piece: Piece) -> bool:
             latents = self._reach.video_latents(self.runs[piece.run], piece.frames)
-            return known(piece.run, latents) and self._file(piece).exists() and self._store.has(self._key(piece))
+            is_known = self._timeline(piece.run).video.knows(latents)
+            return is_known and self._file(piece).exists() and self._store.has(self._key(piece))
 
-        return self._reach.frames_decoded(self.runs, (piece for piece in pieces if not stored(piece)))
+        return self._reach.frames_decoded(self.runs, (piece for piece in pieces if not is_stored(piece)))
 
     def missing(self, pieces: Sequence[Piece], sound: bool = False) -> bool:
         """Whether anything is left to decode. With `sound`, that counts even if the format has none."""
@@ -122,18 +119,23 @@ class Reel:
             for path, pieces, tags in files:
                 sound = self._soundtrack.samples(pieces, rate) if rate else ()
                 stored = [self._present(piece) for piece in pieces]
-                partial = partial_beside(path, self._store.folder)
-                with explaining_failure(path), publishing(path, partial):
+                with self._publishing(path, pieces) as partial:
                     join_pieces(partial, self.suffix, stored, self.track.fps, sound, rate, self._chapters(pieces), tags)
-                    self._check_inputs()
 
     def write_sound(self, path: Path, pieces: Sequence[Piece]) -> None:
         """As WAV."""
         rate = self._soundtrack.natural_rate()
-        partial = partial_beside(path, self._store.folder)
-        with closing(self._soundtrack), explaining_failure(path), publishing(path, partial):
+        with closing(self._soundtrack), self._publishing(path, pieces) as partial:
             write_wav(partial, self._soundtrack.samples(pieces, rate), rate)
-            self._check_inputs()
+
+    @contextmanager
+    def _publishing(self, path: Path, pieces: Sequence[Piece]) -> Iterator[Path]:
+        """The file gets its name only if its sounds are still those that drove the picture."""
+        partial = partial_beside(path, self._store.folder)
+        with explaining_failure(path), publishing(path, partial), ExitStack() as checks:
+            for file in self._soundtrack.files(pieces):
+                checks.enter_context(self._unchanged(file))
+            yield partial
 
     def _batches(
         self, stream: Stream, decoders: Decoders, advance: Callable[[int], None]

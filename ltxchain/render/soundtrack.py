@@ -46,6 +46,9 @@ class Soundtrack:
         rates = {DECODER_RATE if file is None else delivery_rate(file) for file in files}
         return rates.pop() if len(rates) == 1 else DECODER_RATE
 
+    def files(self, pieces: Iterable[Piece]) -> set[Path]:
+        return {file for piece in pieces if (file := self._source(piece).file)}
+
     def blocks(self, pieces: Iterable[Piece]) -> list[tuple[int, int]]:
         """The run and the block of all the generated sound that these pieces are heard with."""
         found = (
