@@ -10,6 +10,15 @@ from PIL import Image
 
 RED, GREEN, BLUE, YELLOW = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)
 
+# Skin, brick, sky, grass, gold and white, and their 8-bit RGB codes in other standards, as zimg gives them.
+SWATCHES = [(200, 140, 110), (150, 60, 40), (70, 130, 200), (60, 140, 60), (230, 200, 40), (255, 255, 255)]
+CODED_SWATCHES = {  # by the H.273 numbers of the primaries and the transfer curve
+    (9, 16): [(126, 113, 100), (106, 76, 58), (95, 106, 131), (91, 110, 76), (138, 133, 84), (148, 148, 148)],
+    (9, 18): [(155, 129, 103), (113, 64, 42), (93, 114, 163), (87, 121, 65), (174, 167, 76), (191, 191, 191)],
+    (9, 1): [(180, 145, 115), (127, 72, 48), (105, 128, 194), (97, 136, 73), (216, 201, 85), (255, 255, 255)],
+    (12, 1): [(191, 143, 115), (140, 66, 47), (85, 129, 195), (83, 138, 71), (225, 201, 81), (255, 255, 255)],
+}
+
 
 def flat(colour, size=(64, 48)) -> np.ndarray:
     return np.full((size[1], size[0], len(colour)), colour, np.uint8)
@@ -19,6 +28,11 @@ def quadrants(size=(64, 48)) -> np.ndarray:
     """Red and green above blue and yellow, which no turn or mirror leaves the same."""
     tiles = np.array([[RED, GREEN], [BLUE, YELLOW]], np.uint8)
     return tiles.repeat(size[1] // 2, 0).repeat(size[0] // 2, 1)
+
+
+def swatches(colours) -> np.ndarray:
+    """A row of 16x16 squares."""
+    return np.array([colours], np.uint8).repeat(16, 0).repeat(16, 1)
 
 
 def corners(pixels: np.ndarray) -> np.ndarray:
@@ -60,6 +74,30 @@ def write_sound(path: Path, samples: np.ndarray, rate: int = 48_000, codec: str 
     with av.open(f"file:{path}", "w", container_options=options) as container:
         stream = container.add_stream(codec or container.default_audio_codec, rate, layout=_layout(samples))
         _mux_sound(container, stream, samples, Fraction(0))
+    return path
+
+
+def write_tracks(path: Path, tracks, codec: str = "flac", frames: int = 0, default: int | None = None) -> Path:
+    """Several sound tracks at 48 kHz, each a list of (start in seconds, samples), beside `frames` at 24 fps."""
+    with av.open(f"file:{path}", "w") as container:
+        if frames:
+            video = container.add_stream("mpeg2video", 24, width=64, height=48)
+        streams = [container.add_stream(codec, 48_000, layout="stereo") for _ in tracks]
+        for number, stream in enumerate(streams):
+            stream.metadata["title"] = f"take {number + 1}"
+            stream.bit_rate = 64_000 * (number + 1)
+            if number == default:
+                stream.disposition = av.stream.Disposition.default
+        for number, pixels in enumerate(numbered(frames)):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts = number
+            container.mux(video.encode(frame))
+        if frames:
+            container.mux(video.encode(None))
+        for stream, pieces in zip(streams, tracks, strict=True):
+            for start, samples in pieces:
+                _mux_sound(container, stream, samples, start, flush=False)
+            container.mux(stream.encode(None))
     return path
 
 
@@ -117,11 +155,12 @@ def _layout(samples: np.ndarray) -> str:
     return {1: "mono", 2: "stereo", 4: "quad", 6: "5.1", 8: "7.1"}[len(samples)]
 
 
-def _mux_sound(container, stream, samples: np.ndarray, start: Fraction) -> None:
+def _mux_sound(container, stream, samples: np.ndarray, start: Fraction, flush: bool = True) -> None:
     for offset in range(0, samples.shape[1], 4096):
         piece = samples[:, offset : offset + 4096].T.reshape(1, -1).astype(np.float32, order="C")
         frame = av.AudioFrame.from_ndarray(piece, "flt", _layout(samples))
         frame.sample_rate, frame.time_base = stream.rate, Fraction(1, stream.rate)
         frame.pts = round(start * stream.rate) + offset
         container.mux(stream.encode(frame))
-    container.mux(stream.encode(None))
+    if flush:
+        container.mux(stream.encode(None))

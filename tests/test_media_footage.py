@@ -3,22 +3,30 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import pillow_heif
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.media.corrections import corrections
 from ltxchain.media.footage import read_footage
+from ltxchain.media.reference import read_reference, reference_frames
 from tests.media_files import (
+    CODED_SWATCHES,
     RED,
+    SWATCHES,
     corners,
     flat,
     numbered,
     numbers,
     quadrants,
+    swatches,
     tone,
     write_clip,
     write_image,
     write_sound,
+    write_tracks,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -50,7 +58,8 @@ def test_the_last_frames_come_once_each(tmp_path, name, codec):
 
 @pytest.mark.parametrize(("own_fps", "expected"), [(48, [51, 53, 55, 57, 59]), (12, [57, 58, 58, 59, 59])])
 def test_another_rate_keeps_its_speed(tmp_path, own_fps, expected):
-    assert numbers(tail(write_clip(tmp_path / "a.mp4", numbered(60), own_fps), 5).frames) == expected
+    with pytest.warns(LtxchainWarning, match=f"runs at {own_fps} fps and the track at 24.*--fps {own_fps} "):
+        assert numbers(tail(write_clip(tmp_path / "a.mp4", numbered(60), own_fps), 5).frames) == expected
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -156,3 +165,103 @@ def test_files_without_usable_video_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(InputError, match=r"a\.mp4' cannot be read"):
         tail(path)
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p10le", "yuv422p10le"])
+@pytest.mark.parametrize("tags", CODED_SWATCHES)
+def test_hdr_and_wide_gamuts_keep_their_colours(tmp_path, recwarn, tags, pixel_format):
+    options = {"color_primaries": str(tags[0]), "color_trc": str(tags[1]), "colorspace": "bt2020nc", "crf": "1"}
+    frames = swatches(CODED_SWATCHES[tags])[None]
+    path = write_clip(tmp_path / "a.mp4", frames, pixel_format=pixel_format, matrix="BT2020", options=options)
+    assert_allclose(tail(path, 1, size=(96, 16)).frames[0, 8, 8::16], SWATCHES, atol=12)
+    assert ["is HDR" in str(warning.message) for warning in recwarn] == [True] * (tags[1] != 1)
+    assert corrections(path, "footage") == ("colour",)
+
+
+def test_hdr_highlights_keep_their_hue(tmp_path):
+    tags = {"color_primaries": "bt2020", "color_trc": "smpte2084"}
+    lamp = flat((192, 180, 160))[None]  # An orange of about 1,000 cd/m2.
+    path = write_clip(tmp_path / "a.mov", lamp, pixel_format="yuv420p10le", options=tags)
+    with pytest.warns(LtxchainWarning, match="is HDR"):
+        red, green, blue = tail(path, 1).frames[0, 24, 32].tolist()
+    assert red > 245 > green + 30 > blue + 60
+
+
+@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
+def test_webm_transparency_hides_its_colour(tmp_path, codec):
+    half = np.hstack([flat((255, 0, 0, 255), (32, 48)), flat((0, 255, 0, 0), (32, 48))])
+    options = {"auto-alt-ref": "0", "g": "12"}
+    path = write_clip(tmp_path / "a.webm", np.stack([half] * 48), codec=codec, pixel_format="yuva420p", options=options)
+    assert_allclose(tail(path).frames[:, 24, [8, 56]], [[RED, (0, 0, 0)]] * 9, atol=6)
+    assert corrections(path, "footage") == ("alpha",)
+
+
+def test_an_animated_webp_is_footage(tmp_path):
+    first, *rest = map(Image.fromarray, numbered(12))
+    first.save(tmp_path / "a.webp", save_all=True, append_images=rest, duration=[40] * 10 + [80, 40], lossless=True)
+    assert numbers(tail(tmp_path / "a.webp", 5, 25).frames) == [8, 9, 10, 10, 11]
+
+
+def test_a_heic_is_footage_of_one_frame(tmp_path):
+    pillow_heif.from_pillow(Image.fromarray(quadrants())).save(tmp_path / "a.heic")
+    with pytest.warns(LtxchainWarning, match="first frame is repeated"):
+        assert_allclose(corners(tail(tmp_path / "a.heic").frames[-1]), corners(quadrants()), atol=12)
+
+
+def test_unusable_sound_leaves_the_picture(tmp_path):
+    empty = write_clip(tmp_path / "a.mkv", numbered(12), sound=np.zeros((2, 0)))
+    unknown = write_clip(tmp_path / "a.mov", numbered(12), sound=tone(440, 0.5), sound_codec="pcm_s16le")
+    unknown.write_bytes(unknown.read_bytes().replace(b"sowt", b"none"[::-1]))
+    for path in (empty, unknown):
+        with pytest.warns(LtxchainWarning, match="only its picture is continued"):
+            footage = tail(path)
+        assert numbers(footage.frames) == list(range(3, 12))
+        assert footage.sound is None
+        assert corrections(path, "footage") == ()
+
+
+def test_a_gap_in_the_carried_sound_stays_a_gap(tmp_path):
+    pieces = [(0, np.zeros((2, 72_000))), (1.75, tone(500, 0.25))]
+    path = write_tracks(tmp_path / "a.nut", [pieces], "pcm_s16le", frames=48)
+    assert_allclose(tail(path, 24).sound, np.hstack([np.zeros((2, 36_000)), tone(500, 0.25)]), atol=1e-4)
+    assert corrections(path, "footage", 1) == ("timestamps",)
+
+
+def test_a_gap_before_the_carried_sound_corrects_nothing(tmp_path):
+    path = write_tracks(tmp_path / "a.nut", [[(0, tone(500, 0.25)), (0.5, tone(500, 1.5))]], "pcm_s16le", frames=48)
+    assert_allclose(tail(path, 24).sound, tone(500, 1), atol=1e-4)
+    assert corrections(path, "footage", 1) == ()
+
+
+def test_portrait_footage_is_warned_of(tmp_path):
+    with pytest.warns(LtxchainWarning, match="is 48x64 and is cropped to 56% of its height.*--size 48x64"):
+        tail(write_clip(tmp_path / "a.mp4", numbered(9), rotation=(90, False)))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
+def test_any_slice_of_a_reference_is_those_frames(tmp_path, name):
+    fps = Fraction(24000, 1001)
+    path = write_clip(tmp_path / name, numbered(100), fps)
+    assert reference_frames(path, fps) == 100
+    for start, count in [(0, 100), (11, 3), (48, 25), (95, 9)]:
+        frames = np.stack(list(read_reference(path, fps, (32, 24), start, count)))
+        assert numbers(frames) == [min(number, 99) for number in range(start, start + count)]
+
+
+@pytest.mark.parametrize(("own_fps", "length", "expected"), [(48, 30, [20, 22, 24, 26]), (12, 120, [5, 5, 6, 6])])
+def test_a_reference_at_another_rate_keeps_its_speed(tmp_path, own_fps, length, expected):
+    path = write_clip(tmp_path / "a.mp4", numbered(60), own_fps)
+    assert reference_frames(path, Fraction(24)) == length
+    with pytest.warns(LtxchainWarning, match="--fps"):
+        assert numbers(np.stack(list(read_reference(path, Fraction(24), (64, 48), 10, 4)))) == expected
+
+
+def test_a_reference_is_streamed(tmp_path):
+    frames = numbered(600)
+    path = write_clip(tmp_path / "a.mp4", frames, options={"preset": "ultrafast"})
+    tracemalloc.start()
+    count = sum(1 for _ in read_reference(path, Fraction(24), (64, 48), 0, 600))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 600
+    assert peak < frames.nbytes / 5

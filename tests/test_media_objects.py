@@ -26,7 +26,7 @@ def test_every_form_of_a_picture_gives_one_lossless_file(tmp_path):
 def test_an_opened_image_reads_as_its_file_does(tmp_path, name, mode):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(quadrants()).convert(mode).save(tmp_path / name, exif=exif)
+    Image.fromarray(quadrants()).convert(mode).save(tmp_path / name, exif=exif, compression="tiff_lzw")
     with Image.open(tmp_path / name) as image:
         assert np.array_equal(read_image(image_file(image), (48, 64)), read_image(tmp_path / name, (48, 64)))
 

@@ -2,13 +2,15 @@ import tracemalloc
 import wave
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.media.corrections import corrections
 from ltxchain.media.sound import SampleQueue, delivery_rate, read_sound, sound_seconds
-from tests.media_files import numbered, pitch, tone, write_clip, write_sound
+from tests.media_files import numbered, pitch, tone, write_clip, write_sound, write_tracks
 
 
 def whole(path, rate=48_000):
@@ -35,6 +37,7 @@ def test_any_rate_and_layout_keeps_its_pitch_and_length(tmp_path, name, rate, ch
     assert pitch(samples, 16_000) == 440
     assert sound_seconds(path) == 1
     assert delivery_rate(path) == delivered
+    assert corrections(path, "sound") == ()
 
 
 def test_mono_keeps_its_level_and_stereo_its_sides(tmp_path):
@@ -124,3 +127,103 @@ def test_the_queue_regroups_pieces_and_ends_in_silence():
     taken = [queue.take(n) for n in (2, 0, 5, 6, 1)]
     assert [piece.shape[1] for piece in taken] == [2, 0, 5, 6, 1]
     assert np.array_equal(np.hstack(taken), np.pad(samples, ((0, 0), (0, 4))))
+
+
+def onset(samples, rate=48_000):
+    return (np.abs(samples[0]) > 0.25).argmax() / rate
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.webm", "libopus"), ("a.mka", "flac"), ("a.m4a", "aac"), ("a.ts", "mp2")]
+)
+@pytest.mark.parametrize("rate", [16_000, 48_000])
+def test_a_gap_in_the_timestamps_is_silence(tmp_path, name, codec, rate):
+    quiet = np.zeros((2, 48_000))
+    path = write_tracks(tmp_path / name, [[(0, quiet), (1.5, np.hstack([quiet, tone(1_000, 0.5)]))]], codec)
+    samples = whole(path, rate)
+    assert onset(samples, rate) == pytest.approx(2.5, abs=0.012)  # MP2 delays its sound by 10 ms.
+    assert samples.shape[1] / rate == pytest.approx(sound_seconds(path), abs=1e-3)
+    assert corrections(path, "sound") == ("timestamps",)
+    assert corrections(path, "sound", seconds=0.5) == ()
+
+
+def restamped(path, samples, shifts):
+    """PCM in packets of 40 ms, with the stamps of some moved by `shifts[number]` milliseconds."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream("pcm_f32le", 48_000, layout="stereo")
+        for number, piece in enumerate(np.split(samples, samples.shape[1] // 1920, axis=1)):
+            packet = av.Packet(piece.T.astype("<f4").tobytes())
+            packet.stream, packet.time_base = stream, Fraction(1, 1_000)
+            packet.pts = packet.dts = 40 * number + shifts.get(number, 0)
+            container.mux(packet)
+    return path
+
+
+def test_jittery_stamps_put_no_holes_in_the_sound(tmp_path):
+    path = restamped(tmp_path / "a.mka", tone(440, 2), {5: 35, 11: -30, 20: 38, 21: 25})
+    assert np.array_equal(whole(path), tone(440, 2))
+    assert corrections(path, "sound") == ()
+
+
+def test_sound_that_overlaps_is_heard_once(tmp_path):
+    samples = np.hstack([np.zeros((2, 48_000), np.float32), tone(1_000, 1)])
+    path = restamped(tmp_path / "a.mka", samples, dict.fromkeys(range(10, 50), -30))
+    assert onset(whole(path)) == pytest.approx(0.97, abs=1e-3)
+    assert sound_seconds(path) == Fraction(197, 100)
+
+
+def test_joined_broadcasts_play_one_after_the_other(tmp_path):
+    parts = [write_tracks(tmp_path / "a.ts", [[(start, tone(440, 0.96))]], "mp2").read_bytes() for start in (9, 0, 900)]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    assert sound_seconds(tmp_path / "joined.ts") == pytest.approx(2.88, abs=0.08)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_f32le"), ("a.caf", "pcm_f64le")])
+def test_floats_over_full_scale_are_lowered_to_fit(tmp_path, name, codec):
+    path = write_sound(tmp_path / name, np.hstack([tone(500, 0.2), 4 * tone(500, 0.2)]), codec=codec)
+    with pytest.warns(LtxchainWarning, match="6.02 dB over full scale"):
+        assert_allclose(whole(path), np.hstack([tone(500, 0.2) / 2, 2 * tone(500, 0.2)]), atol=1e-4)
+        assert corrections(path, "sound") == ("level",)
+    write_sound(path, 2 * tone(500, 0.2), codec=codec)
+    assert_allclose(whole(path), 2 * tone(500, 0.2), atol=1e-6)
+    assert corrections(path, "sound") == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "default", "hertz", "named"),
+    [("a.mka", 1, 880, r"track 2 \('take 2'\)"), ("a.ts", None, 440, "track 1 is")],
+)
+def test_of_several_tracks_the_default_is_taken_and_named(tmp_path, name, default, hertz, named):
+    path = write_tracks(tmp_path / name, [[(0, tone(440 * n, 1))] for n in (1, 2, 3)], "mp2", default=default)
+    with pytest.warns(LtxchainWarning, match=f"has 3 sound tracks, and only {named}"):
+        assert pitch(whole(path), 48_000) == pytest.approx(hertz, abs=2)
+        assert corrections(path, "sound") == (("default track",) if default is None else ())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac"])
+@pytest.mark.parametrize("extra", [b"\n", b"\r\n", bytes(700), b"LYRICSBEGIN la la LYRICS200" + b"TAG".ljust(128)])
+def test_bytes_after_the_last_frame_are_not_damage(tmp_path, name, extra):
+    path = write_sound(tmp_path / name, tone(440, 0.5))
+    expected = whole(path)
+    path.write_bytes(path.read_bytes() + extra)
+    assert np.array_equal(whole(path)[:, : expected.shape[1]], expected)
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.ac3"])
+def test_damage_inside_a_song_is_warned_of(tmp_path, name):
+    path = write_sound(tmp_path / name, tone(440, 2))
+    data = path.read_bytes()
+    path.write_bytes(data[:9_000] + bytes(2_000) + data[11_000:])
+    with pytest.warns(LtxchainWarning, match="damaged"):
+        whole(path)
+
+
+@pytest.mark.parametrize("limit", [1, 700])
+def test_measuring_stops_at_a_limit(tmp_path, limit):
+    path = tmp_path / "a.wav"
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 1, 1_000, 0, "NONE", ""))
+        file.writeframes(bytes(900_000))
+    assert limit < sound_seconds(path, limit) < limit + 60
+    assert sound_seconds(path, 900) == 900

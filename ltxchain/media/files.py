@@ -11,13 +11,14 @@ from av.container import InputContainer
 from av.stream import Stream
 
 from ltxchain.errors import InputError, warn
-from ltxchain.media.quoting import quote
+from ltxchain.media.quoting import one_line, quote
 
 # Formats that hold their own data. FFmpeg's others include playlists, which name further files and URLs.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,dv,nut,ivf,yuv4mpegpipe,gif,apng,"
     "wav,w64,aiff,caf,au,flac,mp3,aac,ac3,eac3,dts,ogg,wv,ape,tta,amr"
 )
+_ID3V1_BYTES = 128
 
 
 def check_file(path: Path) -> None:
@@ -37,7 +38,7 @@ def check_file(path: Path) -> None:
 
 def reason(error: BaseException) -> str:
     """The cause of a library's error, without the file name and code that come with it."""
-    return str(getattr(error, "strerror", None) or error)
+    return one_line(str(getattr(error, "strerror", None) or error))
 
 
 @contextmanager
@@ -55,13 +56,19 @@ def open_media(path: Path) -> Iterator[InputContainer]:
         ) from error
 
 
-def decode(path: Path, container: InputContainer, stream: Stream) -> Iterator[Any]:
+def decode(path: Path, container: InputContainer, stream: Stream, decoder: Any = None) -> Iterator[Any]:
     """A stream's frames. Damaged packets are passed over, as a player would, with one warning."""
     warned = False
     for packet in container.demux(stream):
         try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            if not warned:
+            yield from decoder.decode(packet) if decoder else packet.decode()
+        except (av.InvalidDataError, av.error.UndefinedError):  # AC-3 and AAC have error codes of their own.
+            if not warned and not _is_filler(container, packet):
                 warn(f"{quote(path)} is damaged, and part of its {stream.type} is left out; export it again")
-            warned = True
+                warned = True
+
+
+def _is_filler(container: InputContainer, packet: Any) -> bool:
+    """Whether the packet is a tag or stray bytes after a song's last frame. A frame starts with 0xFF."""
+    at_end = packet.pos is not None and packet.pos + packet.size + _ID3V1_BYTES >= container.size
+    return container.format.name in ("mp3", "aac") and at_end and not bytes(packet).startswith(b"\xff")

@@ -1,52 +1,67 @@
 """Pictures in: an image file becomes the 8-bit sRGB pixels that a viewer shows, at the track's size."""
 
 import io
-import warnings
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps
 
 from ltxchain.errors import InputError, warn
-from ltxchain.media.files import check_file, reason
+from ltxchain.media.colour import Colours, in_standard_colours, warn_if_hdr
+from ltxchain.media.files import reason
+from ltxchain.media.fit import warn_of_size
 from ltxchain.media.quoting import quote
+from ltxchain.media.stills import load_still, tagged_colours
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], or [n, H, W, 3] for frames
 Size = tuple[int, int]  # width, height
 
-# Pillow knows more, but hands some of them, such as EPS, to other programs.
-_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM", "PSD", "QOI", "TGA")
 _H264_LONGEST_SIDE = 16_384
-_BLURRED_ABOVE = 4  # times enlarged
+_STRIP_ROWS = 64
 
 
 def check_image(path: Path) -> None:
-    _load(path)
+    load_still(path)
 
 
 def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
-    """The image as the model expects a given frame: lightly compressed, then filling `size`."""
-    image = _as_shown(_load(path), path)
-    warn_if_small(path, image.size, size)
-    image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
-    return fill(_through_h264(np.asarray(image), crf), size)
+    """The image as the model expects a given frame: lightly compressed, then filling `size`.
+
+    The model learnt from compressed video, and tends to hold a pristine picture still.
+    """
+    # Each step lets go of the one before, since a camera's picture takes hundreds of megabytes.
+    colours = tagged_colours(path)
+    warn_if_hdr(path, colours)
+    image = load_still(path)
+    own = image.size
+    try:
+        _warn_if_transparent(path, image)
+        image = as_shown(image, colours, path)
+        warn_of_size(path, own, size)
+        image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
+        width, height = image.size
+        pixels = _with_even_sides(image)
+        del image
+        frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24").reformat(format="yuv420p")
+        del pixels
+        frame = _through_h264(frame, crf).reformat(format="rgb24")
+        image = Image.frombytes("RGB", (width, height), frame.planes[0], "raw", "RGB", frame.planes[0].line_size)
+        del frame
+    except (av.FFmpegError, MemoryError) as error:
+        raise InputError(
+            f"{quote(path)} is {own[0]}x{own[1]} and cannot be prepared ({reason(error) or 'out of memory'}); "
+            f"scale it down, since only {size[0]}x{size[1]} is used"
+        ) from error
+    return fill(image, size)
 
 
-def fill(pixels: Pixels, size: Size) -> Pixels:
+def fill(picture: Pixels | Image.Image, size: Size) -> Pixels:
     """Scale to cover `size`, keeping proportions, and crop to the centre."""
-    return np.array(ImageOps.fit(Image.fromarray(pixels), size, Image.Resampling.LANCZOS))
-
-
-def warn_if_small(path: Path, own: Size, size: Size) -> None:
-    scale = max(size[0] / own[0], size[1] / own[1])
-    if scale > _BLURRED_ABOVE:
-        warn(
-            f"{quote(path)} is {own[0]}x{own[1]} and is enlarged {scale:.0f} times to fill "
-            f"{size[0]}x{size[1]}, so it will be blurred; use a larger picture"
-        )
+    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+    return np.array(ImageOps.fit(image, size, Image.Resampling.LANCZOS))
 
 
 def over_black(image: Image.Image) -> Image.Image:
@@ -54,37 +69,42 @@ def over_black(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA")).convert("RGB")
 
 
-def _load(path: Path) -> Image.Image:
-    """Decode the whole image, so that a truncated one is found, and turn it upright."""
-    check_file(path)
-    try:
-        # Pillow warns from 89 megapixels, which cameras exceed. It still refuses twice that.
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=_FORMATS) as image,
-        ):
-            return ImageOps.exif_transpose(image)
-    except UnidentifiedImageError:
-        raise InputError(f"{quote(path)} is not an image in a known format; save it as PNG or JPEG") from None
-    except Image.DecompressionBombError:
-        raise InputError(f"{quote(path)} has over 178 million pixels; scale it down") from None
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        raise InputError(f"{quote(path)} cannot be read ({reason(error)}); save it again") from error
-
-
-def _as_shown(image: Image.Image, path: Path) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        image = _grey_in_8_bits(image)
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    image.info.pop("transparency", None)
-    if profile:
-        image = _in_srgb(image, profile, path)
-    image = image.convert("RGB")
-    if alpha is None:
+def as_shown(image: Image.Image, colours: Colours, path: Path) -> Image.Image:
+    """The image in opaque sRGB, converted a strip at a time to save memory."""
+    profile = image.info.get("icc_profile") if colours.standard else None
+    if image.mode == "RGB" and colours.standard and not profile and not image.has_transparency_data:
         return image
-    image.putalpha(alpha)
-    return over_black(image)
+    to_srgb = _transform(profile, image.mode, path) if profile else None
+    shown = Image.new("RGB", image.size)
+    for top in range(0, image.height, _STRIP_ROWS):
+        strip = _strip(image, top)
+        if strip.mode.startswith(("I", "F")):
+            strip = _grey_in_8_bits(strip)
+        alpha = strip.convert("RGBA").getchannel("A") if strip.has_transparency_data else None
+        strip.info.pop("transparency", None)
+        strip = to_srgb.apply(strip.convert(to_srgb.input_mode)) if to_srgb else strip.convert("RGB")
+        if not colours.standard:
+            strip = Image.fromarray(in_standard_colours(np.asarray(strip), colours))
+        if alpha is not None:
+            strip.putalpha(alpha)
+            strip = over_black(strip)
+        shown.paste(strip, (0, top))
+    return shown
+
+
+def _strip(image: Image.Image, top: int) -> Image.Image:
+    return image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
+
+
+def _warn_if_transparent(path: Path, image: Image.Image) -> None:
+    if not image.has_transparency_data:
+        return
+    sample = image.resize((min(image.width, 512), min(image.height, 512)), Image.Resampling.NEAREST)
+    if sample.mode.startswith(("I", "F")):
+        sample = _grey_in_8_bits(sample)
+    clear = np.mean(np.asarray(sample.convert("RGBA").getchannel("A")) < 128)
+    if clear > 0.5:
+        warn(f"{quote(path)} is {clear:.0%} transparent, and those parts become black; save it with a background")
 
 
 def _grey_in_8_bits(image: Image.Image) -> Image.Image:
@@ -97,25 +117,35 @@ def _grey_in_8_bits(image: Image.Image) -> Image.Image:
     return grey
 
 
-def _in_srgb(image: Image.Image, profile: bytes, path: Path) -> Image.Image:
-    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK", "LAB": "LAB"}.get(image.mode, "RGB")
+def _transform(profile: bytes, image_mode: str, path: Path) -> ImageCms.ImageCmsTransform | None:
+    is_grey = image_mode in ("1", "L", "LA") or image_mode.startswith(("I", "F"))
+    mode = "L" if is_grey else image_mode if image_mode in ("CMYK", "LAB") else "RGB"
     try:
-        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
     except ImageCms.PyCMSError:
         warn(f"{quote(path)} has an unusable colour profile, so it is read as sRGB; check its colours")
-        return image
-    return transform.apply(image.convert(mode))
+        return None
 
 
-def _through_h264(pixels: Pixels, crf: int) -> Pixels:
-    """The model learnt from compressed video, and tends to hold a pristine picture still."""
-    height, width, _ = pixels.shape
-    even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")  # 4:2:0 needs even sides.
+def _with_even_sides(image: Image.Image) -> Pixels:
+    """4:2:0 needs even sides, so an odd one has its last row or column repeated."""
+    width, height = image.size
+    pixels = np.empty((height + height % 2, width + width % 2, 3), np.uint8)
+    for top in range(0, height, _STRIP_ROWS):
+        pixels[top : min(top + _STRIP_ROWS, height), :width] = _strip(image, top)
+    pixels[height:] = pixels[height - 1 : height]
+    pixels[:, width:] = pixels[:, width - 1 : width]
+    return pixels
+
+
+def _through_h264(frame: av.VideoFrame, crf: int) -> av.VideoFrame:
     encoder = av.CodecContext.create("libx264", "w")
-    encoder.height, encoder.width, _ = even.shape
-    encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1), Fraction(1)
+    encoder.width, encoder.height = frame.width, frame.height
+    encoder.pix_fmt = "yuv420p"
+    encoder.time_base = encoder.framerate = Fraction(1)
     encoder.options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
-    [packet] = encoder.encode(av.VideoFrame.from_ndarray(even, "rgb24")) + encoder.encode(None)
+    [packet] = encoder.encode(frame) + encoder.encode(None)
+    del encoder
     decoder = av.CodecContext.create("h264", "r")
-    [frame] = decoder.decode(packet) + decoder.decode(None)
-    return np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)[:height, :width]
+    [decoded] = decoder.decode(packet) + decoder.decode(None)
+    return decoded

@@ -19,18 +19,18 @@ from typing import Any
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from ltxchain.errors import InputError
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
+from ltxchain.media.stills import orientation
 
 _PREFIX = "ltxchain-objects-"
 _LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("CMYK", "LAB", "F", "I", "I;16B", "I;16L")
 _RATES = range(1_000, 768_001)
-_ORIENTATION = 0x0112
 _ROUNDING = 1e-3  # Filters and resizing leave floats a little outside 0 to 1.
 _writing = threading.Lock()
 
@@ -59,7 +59,7 @@ def image_file(value: object) -> Path:
     try:
         image.load()
         tags = {"exif": Image.Exif(), "icc_profile": image.info.get("icc_profile")}
-        tags["exif"][_ORIENTATION] = orientation(image)
+        tags["exif"][ExifTags.Base.Orientation] = orientation(image)
         if image.mode in _TIFF_MODES:
             # A copy leaves behind the tags of the file that the image came from.
             image.copy().save(data, "TIFF", compression="raw", **tags)
@@ -89,15 +89,6 @@ def sound_file(value: object) -> Path:
             frame.sample_rate = stream.rate
             container.mux(stream.encode(frame))
     return _stored("sound", data, ".wav")
-
-
-def orientation(image: Image.Image) -> int:
-    """The EXIF orientation, from 1 to 8. It is 1 where the tags cannot be read, as in a viewer."""
-    try:
-        value = image.getexif().get(_ORIENTATION)
-    except Exception:  # Pillow raises errors of many types on malformed tags.
-        return 1
-    return int(value) if value is not None and value in range(1, 9) else 1
 
 
 def _array(value: object) -> NDArray[Any]:

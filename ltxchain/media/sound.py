@@ -1,8 +1,10 @@
 """Sound in: any file with an audio stream becomes float32 stereo, a piece at a time."""
 
-from collections.abc import Generator, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from fractions import Fraction
+from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -10,14 +12,16 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from ltxchain.errors import InputError
-from ltxchain.media.files import decode, open_media
+from ltxchain.errors import InputError, warn
+from ltxchain.media.files import open_media
 from ltxchain.media.quoting import quote
+from ltxchain.media.sound_stream import GAP_SECONDS, SoundFrame, format_of, sound_frames, sound_stream
 
 Samples = NDArray[np.float32]  # [2, n], with full scale at 1
 
 _DELIVERED_RATES = (44_100, 48_000, 88_200, 96_000)
-_GAP_SECONDS = Fraction(1, 50)  # A smaller step in the timestamps is the container's rounding.
+_FULL_SCALE = 1.001  # Normalising to 0 dB can leave a peak this far over.
+_WORTH_SEEKING = 600  # seconds. Less than this is decoded in a moment.
 
 
 def check_sound(path: Path) -> None:
@@ -25,42 +29,64 @@ def check_sound(path: Path) -> None:
 
 
 def delivery_rate(path: Path) -> int:
-    """The sample rate at which to write this soundtrack: its own, where every player takes that."""
+    """The sample rate at which to write this soundtrack: its own, where that is a usual one."""
     rate = _source_rate(path)
     return rate if rate in _DELIVERED_RATES else 48_000
 
 
 def sound_seconds(path: Path, limit: Fraction | float | None = None) -> Fraction:
     """The decoded length, since headers only estimate it. Reading stops at the first length over `limit`."""
+    if limit is not None and limit > _WORTH_SEEKING and (reached := _reached_by_seeking(path, limit)) > limit:
+        return reached
     seconds = Fraction(0)
-    with closing(_decoded(path)) as frames:
+    with closing(sound_frames(path)) as frames:
         for frame in frames:
-            seconds += Fraction(frame.samples, frame.sample_rate)
+            seconds += frame.step + frame.seconds
             if limit is not None and seconds > limit:
                 break
     return seconds
 
 
+def sound_gain(path: Path) -> float:
+    """What the samples are multiplied by: 1, or less for a file of floats that goes over full scale.
+
+    Lossy codecs overshoot a little on any loud song. That is left to clip, as it does in a player.
+    """
+    with open_media(path) as container:
+        codec = sound_stream(path, container).codec_context
+        if not (codec.name.startswith("pcm_f") or (codec.name == "wavpack" and codec.format.name == "fltp")):
+            return 1.0
+        status = path.stat()
+    peak = _peak(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    if peak <= _FULL_SCALE:
+        return 1.0
+    warn(
+        f"{quote(path)} peaks {20 * math.log10(peak):.2f} dB over full scale, so it is lowered by that much; "
+        "to set its level yourself, export it with its peaks under 0 dB"
+    )
+    return 1 / peak
+
+
 def read_sound(path: Path, rate: int) -> Iterator[Samples]:
-    return _stereo(path, _decoded(path), rate)
+    return _stereo(path, sound_frames(path), rate)
 
 
 def read_sound_at(path: Path, start: Fraction, count: int, rate: int) -> Samples:
     """`count` samples from `start` seconds on the file's own clock, with silence where it has none."""
-    with closing(_decoded(path)) as frames:
+    with closing(sound_frames(path)) as frames:
         clock = Fraction(0)
         for frame in frames:
-            if frame.pts is not None and frame.time_base is not None:
-                stamp = frame.pts * frame.time_base
-                clock = stamp if clock == 0 or abs(stamp - clock) > _GAP_SECONDS else clock
-            length = Fraction(frame.samples, frame.sample_rate)
-            if clock + length > start - Fraction(1, 10):  # The resampler needs a run-up.
+            if (stamp := frame.stamp) is not None:
+                clock = stamp if clock == 0 or float(abs(stamp - clock)) > GAP_SECONDS else clock
+            if clock + frame.seconds > start - Fraction(1, 10):  # The resampler needs a run-up.
                 late = round((clock - start) * rate)
                 silence = np.zeros((2, min(max(late, 0), count)), np.float32)
-                queue = SampleQueue(chain([silence], _stereo(path, chain([frame], frames), rate)))
+                # The clock has taken this frame's step already.
+                pieces = _stereo(path, chain([SoundFrame(frame.frame)], frames), rate)
+                queue = SampleQueue(chain([silence], pieces))
                 queue.take(max(-late, 0))
                 return queue.take(count)
-            clock += length
+            clock += frame.seconds
     return np.zeros((2, count), np.float32)
 
 
@@ -85,53 +111,71 @@ class SampleQueue:
 
 
 def _source_rate(path: Path) -> int:
-    with closing(_decoded(path)) as frames:
-        return next(frames).sample_rate
+    with closing(sound_frames(path)) as frames:
+        return next(frames).frame.sample_rate
 
 
-def _decoded(path: Path) -> Generator[av.AudioFrame, None, None]:
-    """The frames of the file's main audio stream. There is at least one."""
+def _reached_by_seeking(path: Path, limit: Fraction | float) -> Fraction:
+    """The time of a frame a little past `limit`, if the header promises one there and it is found. Else 0."""
     with open_media(path) as container:
-        stream = container.streams.best("audio")
-        frames = iter(()) if stream is None else decode(path, container, stream)
-        held = next(frames, None)
-        if held is None:
-            raise InputError(f"{quote(path)} has no sound in it; use a sound file, or a video with sound")
-        for frame in frames:
-            yield held
-            held = frame
-        yield _without_padding(held) if "mp4" in container.format.name else held
+        start = Fraction(container.start_time or 0, 1_000_000)
+        # The clock of an MPEG stream can jump, so a late stamp there proves no length.
+        if format_of(container).startswith("mpeg") or (container.duration or 0) <= (limit + 60) * 1_000_000:
+            return Fraction(0)
+    try:
+        with closing(sound_frames(path, start + Fraction(limit) + 30)) as frames:
+            return (next(frames).stamp or start) - start
+    except InputError:  # The header was wrong, or the format cannot seek. Decoding will tell.
+        return Fraction(0)
 
 
-def _without_padding(last: av.AudioFrame) -> av.AudioFrame:
-    """AAC pads its last frame. MP4 says by how much, but FFmpeg decodes it all: a picture frame too many."""
-    count = round(last.duration * (last.time_base or 0) * last.sample_rate)
-    if not 0 < count < last.samples:
-        return last
-    queue = av.AudioFifo()
-    pts, last.pts = last.pts, None  # A FIFO takes only timestamps that start from 0.
-    queue.write(last)
-    trimmed = queue.read(count) or last
-    trimmed.pts = pts
-    return trimmed
+@lru_cache(maxsize=256)
+def _peak(path: Path, version: tuple[int, ...]) -> float:
+    """Over the whole file, so that the level does not depend on how much of it a track uses."""
+    peak = 0.0
+    for frame in sound_frames(path):
+        levels = np.abs(frame.frame.to_ndarray())
+        peak = max(peak, float(levels.max(initial=0, where=np.isfinite(levels))))
+    return peak
 
 
-def _stereo(path: Path, frames: Iterable[av.AudioFrame], rate: int) -> Iterator[Samples]:
-    # Broadcasts and joined files change format midway, and a resampler takes only one.
-    for (_, layout, _), run in groupby(frames, lambda f: (f.format.name, f.layout, f.sample_rate)):
-        # FFmpeg would spread mono over two channels at -3 dB, and would let a surround downmix clip.
-        channels = min(layout.nb_channels, 2)
-        resampler = av.AudioResampler(
-            "flt", "mono" if channels == 1 else "stereo", rate, options={"rematrix_maxval": "1"}
-        )
-        try:
-            for frame in chain(run, [None]):
-                for resampled in resampler.resample(frame):
-                    samples = resampled.to_ndarray().reshape(-1, channels).T
-                    if not np.isfinite(samples).all():
-                        raise InputError(f"{quote(path)} has samples that are not numbers; export it again")
-                    yield np.broadcast_to(samples, (2, samples.shape[1])).astype(np.float32, order="C")
-        except av.FFmpegError as error:
-            raise InputError(
-                f"{quote(path)} has channels ({layout.name}) that cannot be mixed down; export it in stereo"
-            ) from error
+def _stereo(path: Path, frames: Iterable[SoundFrame], rate: int) -> Iterator[Samples]:
+    """The frames at `rate`, with silence in their gaps, and without sound that comes twice."""
+    gain = np.float32(sound_gain(path))
+    steps = Fraction(0)
+
+    def stretch(frame: SoundFrame) -> tuple[Fraction, tuple[str, av.AudioLayout, int]]:
+        """Broadcasts and joined files change format midway, and a resampler takes only one."""
+        nonlocal steps
+        steps += frame.step
+        return steps, (frame.frame.format.name, frame.frame.layout, frame.frame.sample_rate)
+
+    added = 0  # Samples of silence given so far, less samples left out.
+    for (offset, (_, layout, _)), run in groupby(frames, stretch):
+        wanted = round(offset * rate)
+        while added < wanted:
+            count = min(wanted - added, rate)
+            yield np.zeros((2, count), np.float32)
+            added += count
+        for samples in _resampled(path, (frame.frame for frame in run), layout, rate):
+            surplus = min(added - wanted, samples.shape[1])
+            added -= surplus
+            if surplus < samples.shape[1]:
+                yield samples[:, surplus:] * gain
+
+
+def _resampled(path: Path, frames: Iterable[av.AudioFrame], layout: av.AudioLayout, rate: int) -> Iterator[Samples]:
+    # FFmpeg would spread mono over two channels at -3 dB, and would let a surround downmix clip.
+    channels = min(layout.nb_channels, 2)
+    resampler = av.AudioResampler("flt", "mono" if channels == 1 else "stereo", rate, options={"rematrix_maxval": "1"})
+    try:
+        for frame in chain(frames, [None]):
+            for resampled in resampler.resample(frame):
+                samples = resampled.to_ndarray().reshape(-1, channels).T
+                if not np.isfinite(samples).all():
+                    raise InputError(f"{quote(path)} has samples that are not numbers; export it again")
+                yield np.broadcast_to(samples, (2, samples.shape[1])).astype(np.float32, order="C")
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{quote(path)} has channels ({layout.name}) that cannot be mixed down; export it in stereo"
+        ) from error

@@ -1,25 +1,31 @@
 """Decoding video: timed frames from any point in a file, and their pixels as a player shows them."""
 
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
-from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, Interpolation, VideoReformatter
-from PIL import Image
+from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
+from PIL import Image, ImageSequence
 
 from ltxchain.errors import InputError
+from ltxchain.media.colour import Colours, in_standard_colours
 from ltxchain.media.files import decode, open_media
-from ltxchain.media.images import Pixels, over_black
+from ltxchain.media.images import Pixels, Size, as_shown, over_black
 from ltxchain.media.quoting import quote
+from ltxchain.media.stills import open_still, still_format, tagged_colours
 
 # The default conversion between YUV and RGB is a few levels off, and differs between processors.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
 _UNTAGGED = 2  # FFmpeg's value for an unspecified colour matrix
+# WebM keeps transparency in a second picture, which FFmpeg's own decoders pass over.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 @dataclass(frozen=True)
@@ -29,22 +35,53 @@ class TimedFrame:
     seconds: Fraction
 
 
+@dataclass(frozen=True)
+class Header:
+    size: Size  # as stored
+    pixel_aspect: Fraction = Fraction(1)
+    rate: Fraction | None = None
+    end: Fraction = Fraction(0)  # Only a place to start looking: it may be the sound's, or wrong.
+    has_sound: bool = False
+    has_alpha_picture: bool = False
+
+
+def read_header(path: Path) -> Header:
+    if still_format(path):
+        with open_still(path) as image:
+            return Header(image.size)
+    with open_media(path) as container:
+        stream = video_stream(path, container)
+        return Header(
+            size=(stream.codec_context.width, stream.codec_context.height),
+            pixel_aspect=stream.sample_aspect_ratio or Fraction(1),
+            rate=_usual_rate(stream),
+            end=Fraction((container.start_time or 0) + (container.duration or 0), 1_000_000),
+            has_sound=bool(container.streams.audio),
+            has_alpha_picture=_has_alpha_picture(stream),
+        )
+
+
 def video_stream(path: Path, container: InputContainer) -> av.VideoStream:
     for stream in container.streams.video:
         if not stream.disposition & Disposition.attached_pic:  # An album's cover is not footage.
+            if stream.codec_context is None:
+                raise InputError(f"{quote(path)} has video in a codec that cannot be decoded; export it as H.264")
             return stream
     raise InputError(f"{quote(path)} has no video in it; use a video file")
 
 
 def frames_from(path: Path, time: Fraction | None = None) -> Generator[TimedFrame, None, None]:
     """Frames to the end, from one that starts by `time`, or from the first. There is at least one."""
+    if still_format(path):
+        yield from _animation(path)
+        return
     # A file with no index can land after the time asked for, or between keyframes: then go further back.
     for target in (None,) if time is None else (time, time - 20, None):
         with open_media(path) as container:
             stream = video_stream(path, container)
             if target is not None and not _seek(container, stream, target):
                 continue
-            frames = _timed(decode(path, container, stream), stream)
+            frames = _timed(decode(path, container, stream, _alpha_decoder(stream)), stream)
             first = next(frames, None)
             if first and (time is None or target is None or first.start <= time):
                 yield first
@@ -53,30 +90,69 @@ def frames_from(path: Path, time: Fraction | None = None) -> Generator[TimedFram
     raise InputError(f"{quote(path)} has no frame that can be decoded; export it again")
 
 
-def is_hdr(frame: av.VideoFrame) -> bool:
-    return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+def first_frame(path: Path) -> TimedFrame:
+    with closing(frames_from(path)) as frames:
+        return next(frames)
+
+
+def colours_of(frame: av.VideoFrame) -> Colours:
+    return Colours(frame.color_primaries, frame.color_trc)
 
 
 def shown(frame: av.VideoFrame, converter: VideoReformatter, pixel_aspect: Fraction = Fraction(1)) -> Pixels:
-    """The frame in RGB: upright, with square pixels, and in standard dynamic range."""
+    """The frame in RGB: upright, with square pixels, and in standard colours."""
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     # Players take untagged HD video for BT.709, where FFmpeg would take it for BT.601.
     untagged_hd = frame.colorspace == _UNTAGGED and (frame.width >= 1280 or frame.height > 576)
-    image = Image.fromarray(
-        converter.reformat(
-            frame,
-            format="rgba" if has_alpha else "rgb24",
-            src_colorspace=Colorspace.ITU709 if untagged_hd else None,
-            dst_color_trc=ColorTrc.BT709 if is_hdr(frame) else None,
-            dst_color_primaries=ColorPrimaries.BT709 if is_hdr(frame) else None,
-            interpolation=ACCURATE,
-        ).to_ndarray()
-    )
+    colours = colours_of(frame)
+    # The deep layouts are planar because, with these flags, FFmpeg ruins the colours of packed 16-bit RGB.
+    layouts = ("rgb24", "rgba") if colours.standard else ("gbrp16le", "gbrap16le")
+    pixels = converter.reformat(
+        frame,
+        format=layouts[has_alpha],
+        src_colorspace=Colorspace.ITU709 if untagged_hd else None,
+        interpolation=ACCURATE,
+    ).to_ndarray()
+    image = Image.fromarray(pixels if colours.standard else in_standard_colours(pixels, colours))
     if has_alpha:
         image = over_black(image)
     if pixel_aspect != 1:
         image = image.resize((max(1, round(image.width * pixel_aspect)), image.height))
     return _upright(np.asarray(image), frame)
+
+
+def _animation(path: Path) -> Iterator[TimedFrame]:
+    """The frames of a WebP, or the main picture of a HEIC."""
+    colours = tagged_colours(path)
+    start = Fraction(0)
+    with open_still(path) as image:
+        for picture in ImageSequence.Iterator(image) if image.format == "WEBP" else [image]:
+            picture.load()
+            seconds = Fraction(picture.info.get("duration") or 100, 1_000)  # Browsers too take 0 ms for 100.
+            yield TimedFrame(av.VideoFrame.from_image(as_shown(picture, colours, path)), start, seconds)
+            start += seconds
+
+
+def _usual_rate(stream: av.VideoStream) -> Fraction | None:
+    """The nominal rate, unless it is far from the true pace, as when it counts interlaced fields."""
+    nominal, average = stream.guessed_rate, stream.average_rate
+    if stream.frames == 1:
+        return None
+    return average if average and not (nominal and 0.9 < nominal / average < 1.8) else nominal
+
+
+def _has_alpha_picture(stream: av.VideoStream) -> bool:
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    return stream.codec_context.name in _ALPHA_DECODERS and tags.get("alpha_mode") == "1"
+
+
+def _alpha_decoder(stream: av.VideoStream) -> Any:
+    if not _has_alpha_picture(stream):
+        return None
+    decoder = av.CodecContext.create(_ALPHA_DECODERS[stream.codec_context.name], "r")
+    for tag in ("color_primaries", "color_trc", "colorspace", "color_range"):
+        setattr(decoder, tag, getattr(stream.codec_context, tag))
+    return decoder
 
 
 def _seek(container: InputContainer, stream: av.VideoStream, time: Fraction) -> bool:

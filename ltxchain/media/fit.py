@@ -1,0 +1,64 @@
+"""Warnings for a picture or a clip that suits the track badly, with the settings that would suit it."""
+
+import math
+from fractions import Fraction
+from pathlib import Path
+
+from ltxchain.errors import warn
+from ltxchain.media.quoting import quote
+
+Size = tuple[int, int]  # width, height
+
+_BLURRED_ABOVE = 4  # times enlarged
+_LEAST_KEPT = 0.75
+_LONGEST_SIDE = 4_096
+_SAME_RATE = 0.0005  # Half the step from 24 to 23.976.
+
+
+def warn_of_size(path: Path, own: Size, size: Size) -> None:
+    """Say, in one warning, if filling `size` blurs the picture or crops over a quarter of it away."""
+    harms = []
+    remedies = []
+    scale = max(size[0] / own[0], size[1] / own[1])
+    if scale > _BLURRED_ABOVE:
+        harms.append(f"enlarged {scale:.0f} times, which blurs it,")
+        remedies.append("use a larger picture")
+    if (kept := _kept(own, size)) < _LEAST_KEPT:
+        side = "height" if own[0] * size[1] < size[0] * own[1] else "width"
+        matching = "{}x{}".format(*_matching_size(own, size))
+        harms.append(f"cropped to {kept:.0%} of its {side}")
+        remedies.append(f'match its shape with --size {matching} (in a script, size = "{matching}")')
+    if harms:
+        warn(
+            f"{quote(path)} is {own[0]}x{own[1]} and is {' and '.join(harms)} to fill {size[0]}x{size[1]}; "
+            + ", and ".join(remedies)
+        )
+
+
+def warn_of_rate(path: Path, own: Fraction | None, fps: Fraction) -> None:
+    if own is None or abs(own / fps - 1) <= _SAME_RATE:
+        return
+    matching = _rate(min(max(own, Fraction(1)), Fraction(120)))
+    warn(
+        f"{quote(path)} runs at {_rate(own)} fps and the track at {_rate(fps)}, so frames are "
+        f"{'dropped' if own > fps else 'repeated'}; match it with --fps {matching} (in a script, fps = {matching})"
+    )
+
+
+def _kept(own: Size, size: Size) -> float:
+    ratio = own[0] * size[1] / (own[1] * size[0])
+    return min(ratio, 1 / ratio)
+
+
+def _matching_size(own: Size, size: Size) -> Size:
+    """The picture's shape with about the track's area, on the coarsest grid that keeps most of it."""
+    scale = min(math.sqrt(size[0] * size[1] / (own[0] * own[1])), _LONGEST_SIDE / max(own))
+    for step in (64, 32, 2):
+        width, height = (max(1, round(side * scale / step)) * step for side in own)
+        if _kept(own, (width, height)) > 0.96:
+            break
+    return width, height
+
+
+def _rate(rate: Fraction) -> str:
+    return f"{round(float(rate), 3):g}"
