@@ -1,5 +1,8 @@
+import inspect
 import json
 import pickle
+import subprocess
+import sys
 import time
 import tomllib
 from dataclasses import FrozenInstanceError
@@ -9,7 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, Place
+from ltxchain.track.keys import LISTS, TABLES
+from ltxchain.track.parts import Scales
+from ltxchain.track.resolve import check_fields
 from ltxchain.track.track import Keyframe, Retake, Shot, Track, one_shot
 from tests.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
 
@@ -92,9 +98,11 @@ def test_a_script_resolves_to_frames_and_paths_beside_it(media, tmp_path, monkey
         ("a.TOML", SCRIPT.replace("= 24", "= 24.0").replace("= 8", "= 8.0").replace("= 1\n", "= 1.0\n")),
         ("a.toml", SCRIPT.replace('"960x544"', "[960, 544]").replace('"0:01.5"', "00:00:01.5")),
         ("a.toml", SCRIPT.replace("960x544", "960 \u00d7 544").replace("]]", "s]]")),
+        ("a.toml", SCRIPT.replace("[[shot]]", "[[Shot]]", 2).replace("prompt", "Prompt").replace('"cut"', '"CUT"')),
+        ("a.toml", SCRIPT.replace("= 1\n", '= "1s"\n').replace("= 0.5", '= "0,5"').replace("0:01.5", "00:00:01,500")),
         ("a.json", "\ufeff" + json.dumps(tomllib.loads(SCRIPT) | {"window": None}, ensure_ascii=False)),
     ],
-    ids=["bom-crlf", "floats", "pair-and-time", "plurals", "json"],
+    ids=["bom-crlf", "floats", "pair-and-time", "plurals", "capitals", "units-and-commas", "json"],
 )
 def test_scripts_read_the_same_however_they_are_saved(name, text):
     assert read(name, text) == Track(**tomllib.loads(SCRIPT))
@@ -138,7 +146,20 @@ def test_rates_are_exact(given, rate):
     assert one_shot("a", fps=given).fps == Fraction(rate)
 
 
-@pytest.mark.parametrize(("given", "frames"), [("1:06.5", 1596), ("1:00:01", 86_424), ("2.5", 60), (14_400, 345_600)])
+@pytest.mark.parametrize(
+    ("given", "frames"),
+    [
+        ("1:06.5", 1596),
+        ("1:06,5", 1596),
+        ("4,5", 108),
+        ("0,500", 12),
+        ("5 sec", 120),
+        ("1/3", 8),
+        ("1:00:01", 86_424),
+        ("2.5", 60),
+        (14_400, 345_600),
+    ],
+)
 def test_times(given, frames):
     assert one_shot("a", seconds=given).frames == frames
 
@@ -173,7 +194,14 @@ BAD_ARGUMENTS = {
     "overlap": [0, 24, 121],
     "stages": [0, 3, True],
     "drift": [-0.1, 1.1],
-    "image": ["gone.png", "song.wav", ".", "", 5, "a\0", "file:///é.png", "x" * 5000, "~nobody-here/a"],
+    "steps": [1, 2.5],
+    "guidance": [0.5, "high"],
+    "negative_prompt": [5],
+    "scales": [3, [1]],
+    "mix": ["é.png", (np.zeros(9), 0)],
+    "reference": ["é.png"],
+    "reference_strength": [0, 0.5],
+    "image": [np.zeros(3), "gone.png", "song.wav", ".", "", 5, "a\0", "file:///é.png", "x" * 5000, "~nobody-here/a"],
     "video": ["song.wav", "é.png"],
     "audio": ["clip.mp4", "concat:song.wav|song.wav"],
     "keyframes": ["é.png", {"at": 1}, [1]],
@@ -219,6 +247,29 @@ def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
         ({"shots": [shot(image="é.png")], "keyframes": [{"at": 0, "image": "é.png"}]}, "as is shot 1"),
         ({"retakes": [{"start": 1, "end": 1}]}, "retake 1: end .* after start"),
         ({"retakes": [{"start": 1, "end": 3}]}, "retake 1: .* use 2 s or less"),
+        ({"shots": [shot(), shot(end_image="é.png")]}, "shot 2: unknown key 'end_image'.* at = 'end'"),
+        ({"shots": [shot(), shot(imgae="é.png")]}, "shot 2: .* did you mean 'image'"),
+        ({"shots": [shot(Prompt="b")]}, "shot 1: prompt is given twice"),
+        ({"shots": [shot(seconds="1,500")]}, "could mean 1500 or 1.500"),
+        ({"shots": [shot(name="Café"), shot(name="cafe\u0301")]}, "shot 2: name .* is also shot 1's"),
+        ({"shots": [shot(name="3-4")]}, "taken for a shot's number"),
+        ({"shots": [shot(name="a\nb")]}, "name must be one line"),
+        ({"shots": [shot(start=1)]}, "shot 1: start must be 0"),
+        ({"shots": [shot(), shot(start=3)]}, "shot 2: start is 3 s, but shot 1 ends at 2 s"),
+        ({"shots": [shot(), shot(seconds=None), shot(start=1)]}, "shot 3: start .* after that of the shot before"),
+        ({"shots": [shot(), shot(seconds=None), shot(start=2.1)]}, "shot 2: the start of shot 3 gives it 2 of the 8"),
+        ({"shots": [shot(seconds=None), shot(start="soon")]}, "shot 2: start must be a time"),
+        ({"shots": [shot(), shot(seconds=None, audio="gone.wav")]}, "shot 2: audio .* does not exist"),
+        ({"shots": [shot(name="intro")], "retakes": [{"shot": "intor"}]}, "retake 1: .* did you mean 'intro'"),
+        ({"retakes": [{"shot": 2}]}, "retake 1: shot is 2, and the last is 1"),
+        ({"retakes": [{"shot": 0}]}, "its number from 1"),
+        ({"retakes": [{"shot": 1, "start": 2}]}, "retake 1: start .* before the end of shot 1"),
+        ({"shots": [shot()] * 2, "retakes": [{"shot": 1, "end": 3}]}, "past the end of shot 1; use 2 s or less"),
+        ({"shots": [shot()] * 2, "keyframes": [{"shot": 1, "at": 2, "image": "é.png"}]}, "of shot 1; .* at = 'end'"),
+        ({"shots": [shot(seconds=8000)], "retakes": [{"shot": 1}] * 3}, "retake 2: .* added up, past the limit"),
+        ({"stg": 1}, "move it into the table of scales"),
+        ({"scales": {"rescale": 2}}, "scales: rescale must be a number from 0 to 1"),
+        ({"scales": {"stg_blocks": [1, -1]}}, "scales: stg_blocks must be a list"),
     ],
 )
 def test_one_slip_is_one_mistake_with_its_place(fields, message):
@@ -227,8 +278,75 @@ def test_one_slip_is_one_mistake_with_its_place(fields, message):
     assert "\n" not in str(caught.value)
 
 
-def test_retakes_may_touch():
-    assert len(one_shot("a", retakes=[{"start": 0, "end": 1}, {"start": 1, "end": 2}]).retakes) == 2
+def test_keyframes_and_retakes_count_from_their_shot_and_retakes_may_overlap():
+    track = Track(
+        shots=[shot(), shot(name="Chorus", seed=12), shot()],
+        keyframes=[
+            {"shot": "chorus", "at": "end", "image": "é.png"},
+            {"shot": 2, "at": 0.5, "image": "é.png"},
+            {"at": "END", "image": "é.png"},
+        ],
+        retakes=[{"shot": "chorus"}, {"shot": "3", "start": 1}, {"start": 1, "end": "end"}],
+    )
+    assert [(shot.name, shot.seed) for shot in track.shots] == [(None, 0), ("Chorus", 12), (None, 2)]
+    assert [keyframe.frame for keyframe in track.keyframes] == [60, 95, 143]
+    assert track.retakes == (Retake(48, 96), Retake(120, 144), Retake(24, 144))
+
+
+def test_a_shot_lasts_its_length_or_until_the_next_start_or_as_long_as_its_sound():
+    shots = [
+        {"prompt": "a", "start": 0, "audio": "song.wav"},
+        {"prompt": "b", "start": 3, "audio": "song.wav"},
+        {"prompt": "c", "seconds": 1, "audio": "song.wav"},
+        {"prompt": "d", "start": 6.04, "audio": "song.wav"},
+    ]
+    assert [shot.end for shot in Track(audio="song.wav", shots=shots).shots] == [72, 121, 145, 194]
+
+
+def test_a_flat_track_keeps_the_seed_and_the_sound_for_itself(media):
+    track = one_shot("a", seed=5, audio="song.wav", negative_prompt="blur", reference="clip.mp4", scales={"stg": "0"})
+    assert track.shots == (Shot("a", 0, 49, "cut", reference=media / "clip.mp4"),)
+    assert (track.seed, track.audio, track.negative_prompt) == (5, media / "song.wav", "blur")
+    assert track.scales == Scales(stg=0)
+
+
+def test_a_prompt_may_look_like_any_syntax():
+    prompt = "Tick. Tock. " * 40 + "\n[[Shot]]\n" + "a." * 40 + " # ''x"
+    script = f"# {'a.' * 40}a '\n[[shot]]\nprompt = '''{prompt}'''\nseconds = 1\n"
+    script += f"[[shot]]\nprompt = {json.dumps(prompt)}\nseconds = 1\n"
+    assert [shot.prompt for shot in read("a.toml", script).shots] == [prompt, prompt]
+
+
+def test_mistakes_carry_their_places_as_data():
+    with pytest.raises(InputError) as caught:
+        Track(fps=0, shots=[shot(), {"promt": "a", "seconds": 1}], keyframe=[{"at": 1}])
+    rate, prompt, image = caught.value.mistakes
+    assert (rate.place, image.place) == (Place(None, None, "fps"), Place("keyframe", 1, "image"))
+    assert (prompt.place, prompt.suggestion) == (Place("shot", 2, "promt"), "prompt")
+    assert str(prompt) == f"shot 2: {prompt.problem}"
+    with pytest.raises(InputError) as caught:
+        read("a.toml", SCRIPT.replace("frames = 8", "frames = 0"))
+    assert caught.value.place == Place("shot", 2, "frames")
+    assert caught.value.problem.startswith("frames must be")
+
+
+def test_fields_can_be_checked_without_their_media():
+    fields = {"audio": "gone.wav", "shots": [shot(image="gone.png"), shot(seconds=None)]}
+    check_fields(fields)
+    with pytest.raises(InputError, match="shot 1: seed must be"):
+        check_fields(fields | {"shots": [shot(seed=-1)]})
+
+
+def test_the_signature_and_the_manual_have_every_declared_key():
+    lists = [*LISTS, *(f"{name}s" for name in LISTS)]
+    assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales", "unknown"}
+    manual = (Path(__file__).parents[1] / "docs/scripts.md").read_text("utf-8")
+    assert [name for keys in TABLES.values() for name in keys if f"`{name}`" not in manual] == []
+
+
+def test_the_keys_load_no_media_library():
+    code = "import sys, ltxchain.track.keys, ltxchain.track.arguments; print({'av', 'PIL', 'numpy'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).strip() == b"set()"
 
 
 def test_all_mistakes_come_together():
@@ -258,6 +376,16 @@ def test_all_mistakes_come_together():
         ("a.toml", 'audio = "C:\\Users\\a.wav"\n', "with / in place of"),
         ("a.toml", "audio = \u201ca.wav\u201d\n", "straight quotes"),
         ("a.toml", "seed =\u00a07\n", "no-break space"),
+        ("a.toml", 'prompt = "She says "hello""\n', "holds quotes in triple quotes"),
+        ("a.toml", "prompt = 'It's late'\n", "holds quotes in triple quotes"),
+        ("a.toml", 'prompt = "A ball\nthat bounces"\n', "several lines in triple quotes"),
+        ("a.toml", "seconds = 5s\n", "plain number"),
+        ("a.toml", "seconds = 4,5\n", "decimals with a point"),
+        ("a.toml", "[shot]\nprompt = 'a'\n[shot]\n", "two brackets"),
+        ("a.toml", '[[shot]]\nprompt = "a"\nimage = "C:\\temp\\new.png"', "shot 1: image .* with / in place of"),
+        ("a.toml", "a" + '."b c"' * 100_000 + " = 1", "nested too deeply"),
+        ("a.toml", '"\\' * 400_000, "not valid TOML"),
+        ("a.json", '{"prompt": "She says "hello""}', "write a quote within text as"),
         ("a.toml", "seed = 1\nseed = 2\n", "line 2"),
         ("a.toml", "seed = " + "9" * 9999, "thousands of digits"),
         ("a.toml", "a" + ".a" * 400_000 + " = 1", "nested too deeply"),

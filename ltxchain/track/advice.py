@@ -15,12 +15,12 @@ from ltxchain.track.windows import Run
 
 _MOST_OF_A_KIND = 10
 # A sound may differ from its picture by this many seconds, or by this share of the picture's length, with no warning.
-_SLACK_SECONDS = 1
+_SLACK_SECONDS = Fraction(1)
 _SLACK_SHARE = Fraction(1, 4)
 
 
 def advice(track: Track, runs: Sequence[Run]) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     for found in (_unseen_shots(track, runs), _sound_lengths(track), _hidden_shots(track), _idle_retakes(track, runs)):
         warnings += islice(found, _MOST_OF_A_KIND)
         if more := sum(1 for _ in found):
@@ -39,12 +39,13 @@ def _unseen_shots(track: Track, runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _sound_lengths(track: Track) -> Iterator[str]:
-    if track.audio:
+    last = track.shots[-1]
+    if track.audio and (last.audio or not last.fits_sound):
         yield from _mismatch("audio", track.audio, track.frames / track.fps, "leave out the last shot's length")
     if track.mix:
         yield from _mismatch("mix", track.mix, track.frames / track.fps, "change the shots' lengths")
     for index, shot in enumerate(track.shots):
-        if shot.audio:
+        if shot.audio and not shot.fits_sound:
             # A pause after a line is usual, and a line that is cut off is not.
             seconds = (shot.end - shot.start) / track.fps
             if sound_seconds(shot.audio, limit=seconds + 1) > seconds + Fraction(1, 4):

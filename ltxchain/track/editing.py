@@ -60,7 +60,7 @@ def _json_edits(text: str, seeds: Mapping[int, int]) -> Iterator[Edit]:
     edit = None
     for token in _JSON_TOKENS.finditer(text):
         key = spelling(json.loads(token["text"])) if token["colon"] else None
-        depth += (token[0] in "[{") - (token[0] in "]}")
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
         if depth == 1 and key is not None:
             in_shots = key in _SHOTS
         elif in_shots and token[0] == "{":
@@ -70,5 +70,5 @@ def _json_edits(text: str, seeds: Mapping[int, int]) -> Iterator[Edit]:
             edit = token.end(), token.end(), f'{indent}"seed": {seeds.get(index)},{"" if indent else " "}'
         elif in_shots and key == "seed":
             edit = token.end(), token.end() + len("null"), str(seeds.get(index))
-        elif in_shots and token[0] == "}" and edit and index in seeds:
+        elif in_shots and token[0] == "}" and depth == 2 and edit and index in seeds:
             yield edit

@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from ltxchain.track.keys import LISTS, TABLES
+from ltxchain.track.keys import DEFAULT_FPS, LISTS, TABLES
 from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
 
 Fields = dict[str, Any]
@@ -21,7 +21,7 @@ def as_table(part: object, kind: str, fps: Fraction | None) -> object:
 
     def time(frame: int) -> Fraction:
         # A millionth of a second is far less than half a frame. A wrong rate has been reported already.
-        return round(frame / (fps or TABLES["track"]["fps"].default), 6)  # type: ignore[operator]
+        return round(frame / (fps or DEFAULT_FPS), 6)
 
     if kind == "shot" and isinstance(part, Shot):
         table = {name: getattr(part, name) for name in TABLES["shot"] if name not in ("seconds", "frames", "start")}

@@ -9,6 +9,7 @@ from ltxchain.track import values
 
 FileKind = Literal["image", "footage", "sound"]
 
+DEFAULT_FPS = Fraction(24)
 DEFAULT_SECONDS = Fraction(5)
 
 
@@ -42,7 +43,7 @@ def _scale(name: str, least: int, most: int, help: str) -> Key:
 _DECLARED = {
     "track": (
         Key("size", values.size, "WxH", "Width and height, both even.", shown_default="the model's, or 768x512"),
-        Key("fps", values.fps, "RATE", "Such as 24, 29.97 or 30000/1001.", Fraction(24)),
+        Key("fps", values.fps, "RATE", "Such as 24, 29.97 or 30000/1001.", DEFAULT_FPS),
         Key("seed", values.seed, "N", "Another seed gives another film.", 0),
         _file("audio", "sound", "A soundtrack, which drives the picture."),
         _file("mix", "sound", "Sound to deliver in place of all other. It does not change the picture."),

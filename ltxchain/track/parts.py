@@ -22,6 +22,7 @@ class Shot:
     reference: Path | None = None
     reference_strength: float = 1.0
     pinned: bool = field(default=False, compare=False)  # whether its seed was given, or is only its position
+    fits_sound: bool = field(default=False, compare=False)  # whether it lasts until a sound ends
 
 
 @dataclass(frozen=True)

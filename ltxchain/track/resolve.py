@@ -6,6 +6,7 @@ A wrong value reads as None, and the rules that need it are passed over, so one 
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
+from typing import Literal
 
 from ltxchain.track.fields import Fields
 from ltxchain.track.files import Files
@@ -117,7 +118,7 @@ class _Timeline:
             frames, whole = self._frames(table)
             if "shot" in table:
                 start = table.get("start") if "start" in table else Fraction(0)
-                end = table.get("end") if "end" in table else "end"
+                end: Fraction | Literal["end"] | None = table.get("end") if "end" in table else "end"
             else:
                 start = table.require("start", "4")
                 end = table.require("end", "7")
@@ -128,14 +129,13 @@ class _Timeline:
             stop = frames.stop if end == "end" else frames.start + nearest_frame(end, self._fps)
             total = shown_time(len(frames) / self._fps)
             most = MOST_SECONDS * self._fps + 1
+            shown = total if end == "end" else shown_time(end)
             if stop <= first and end == "end":
                 table.report("start", f"start ({shown_time(start)}) must be before the end of {whole} ({total})")
             elif stop <= first:
-                table.report(
-                    "end", f"end ({shown_time(end)}) must be a frame or more after start ({shown_time(start)})"
-                )
+                table.report("end", f"end ({shown}) must be a frame or more after start ({shown_time(start)})")
             elif stop > frames.stop:
-                table.report("end", f"end ({shown_time(end)}) is past the end of {whole}; use {total} or less")
+                table.report("end", f"end ({shown}) is past the end of {whole}; use {total} or less")
             else:
                 if retaken <= most < retaken + stop - first:
                     table.report("end", "it takes the retakes, added up, past the limit of 4 hours; remove some")

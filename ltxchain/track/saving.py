@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from ltxchain.errors import InputError
 from ltxchain.media.files import reason
 from ltxchain.media.objects import is_object_file
 from ltxchain.media.quoting import quote
+from ltxchain.track import values
 from ltxchain.track.fields import Fields, with_paths
 from ltxchain.track.keys import LISTS
 from ltxchain.track.script import MOST_BYTES, check_suffix
@@ -28,26 +30,28 @@ def script_text(fields: Fields, suffix: str = ".toml") -> str:
 
 
 def save_script(fields: Fields, script: Path) -> None:
-    """Media under the script's folder get relative paths. Those made from Python's objects are copied there."""
+    """Media get paths relative to the script, if they can. Those made from Python's objects are copied there."""
     check_suffix(script)
-    folder = Path(os.path.normpath(script.parent))
+    folder = script.parent
     copies = set()
 
     def from_script(path: Path) -> str | Path:
         if is_object_file(path):
             copies.add(path)
             return path.name
-        if not path.is_relative_to(folder):
+        if path.parts[:2] != folder.parts[:2]:  # Another drive, or nothing in common but the root.
             return path
-        # A name that starts with ~ would be read as a home folder.
-        relative = path.relative_to(folder).as_posix()
-        return f"./{relative}" if relative.startswith("~") else relative
+        relative = Path(os.path.relpath(path, folder)).as_posix()
+        if relative.startswith("~"):  # It would be read as a home folder.
+            relative = f"./{relative}"
+        # Out of a folder that is a link, ".." leads somewhere else.
+        return relative if values.path(relative, folder) == path else path
 
     text = script_text(with_paths(fields, from_script), script.suffix)
     write_script(script, text, copies)
 
 
-def write_script(script: Path, text: str, beside: frozenset[Path] | set[Path] = frozenset()) -> None:
+def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole. `beside` are copied to its folder."""
     try:
         data = text.encode()

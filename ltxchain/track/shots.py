@@ -13,7 +13,7 @@ from ltxchain.media.quoting import quote
 from ltxchain.track.files import Files
 from ltxchain.track.keys import DEFAULT_SECONDS, TABLES
 from ltxchain.track.names import folded
-from ltxchain.track.parts import Shot
+from ltxchain.track.parts import Join, Shot
 from ltxchain.track.tables import Table
 from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
@@ -40,7 +40,7 @@ class ShotList:
     def _add(self, index: int) -> None:
         table = self.tables[index]
         prompt = table.require("prompt", "'A lighthouse in a storm'")
-        join = self._own(table, "join")
+        join: Join | None = self._own(table, "join")
         join = "cut" if index == 0 else join
         image, video = self._opening(table, continues=join == "continue")
         name = self._name(index)
@@ -50,7 +50,7 @@ class ShotList:
         reference, strength = table.get("reference"), table.get("reference_strength")
         if strength and "reference_strength" in table and "reference" not in table:
             table.report("reference_strength", "reference_strength has no reference to apply to; add one, or remove it")
-        if index == 0 and self._own(table, "start"):
+        if self._own(table, "start") and index == 0:
             table.report("start", "start must be 0 on the first shot; for a lead-in, put another shot before it")
 
         on_time = len(self.placed) == index
@@ -62,6 +62,7 @@ class ShotList:
         self._check_length(index, seconds, end - start, continues=join == "continue")
         self._elapsed += seconds
         if on_time:
+            source = self._length_key(index)
             shot = Shot(
                 prompt=prompt or "",
                 start=start,
@@ -76,6 +77,7 @@ class ShotList:
                 reference=reference,
                 reference_strength=strength,
                 pinned=seed is not None,
+                fits_sound=source is not None and source[1] == "audio",
             )
             self.placed.append(shot)
 

@@ -38,6 +38,7 @@ _OTHER_NAMES = {
     "num_inference_steps": "steps",
     "negative": "negative_prompt",
 }
+_LAST_PICTURE = ("end_image", "last_image", "end_frame", "last_frame")
 
 
 class Mistakes:
@@ -166,6 +167,8 @@ class Table:
             remedy = "; it applies to the whole track, so move it to the top, above every table"
         elif "shot" in self._nested and name in TABLES["shot"]:
             remedy = " at the top level; move it into a [[shot]]"
+        elif name in _LAST_PICTURE:
+            remedy = "; for a last picture, use a [[keyframe]] with at = 'end'"
         elif name in TABLES["scales"]:
             remedy = "; move it into the table of scales"
         else:

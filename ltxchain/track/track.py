@@ -11,7 +11,7 @@ from ltxchain.track import values
 from ltxchain.track.arguments import File, Keyframes, Rate, Retakes, ScalesTable, Shots, Size, SoundSource
 from ltxchain.track.fields import Fields, as_table, in_seconds, overridden, plain
 from ltxchain.track.files import Files
-from ltxchain.track.keys import LISTS, TABLES
+from ltxchain.track.keys import DEFAULT_FPS, LISTS, TABLES
 from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
 from ltxchain.track.resolve import resolve
 from ltxchain.track.saving import save_script
@@ -174,10 +174,10 @@ def _checked_overrides(changes: Fields) -> Fields:
     return overridden(changes, checked)
 
 
-def _rate(fps: object) -> object:
+def _rate(fps: object) -> Fraction | None:
     """None if it is wrong, which resolving will report."""
     try:
-        return TABLES["track"]["fps"].default if fps is None else values.fps(fps)
+        return DEFAULT_FPS if fps is None else values.fps(fps)
     except InputError:
         return None
 

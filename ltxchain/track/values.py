@@ -179,7 +179,9 @@ def file_name(value: object) -> Path:
 
 
 def path(value: object, folder: Path) -> Path:
-    return folder / file_name(value)
+    """Absolute, and with no "..", so that a file has one path from whichever folder it is named."""
+    joined = folder / file_name(value)
+    return Path(os.path.realpath(joined.parent), joined.name) if ".." in joined.parts else joined
 
 
 def nearest_frame(seconds: Fraction, rate: Fraction) -> int:

@@ -7,7 +7,7 @@ it as its own first frame, so the window's frame 0 is the timeline's frame 8a.
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
 from operator import attrgetter
@@ -80,11 +80,12 @@ class Run:
 class Geometry:
     size: tuple[int, int]  # delivered: width, height
     stages: int
+    reference_factor: int = field(default=1, repr=False)  # how many times smaller a reference video is encoded
 
     @property
     def canvas(self) -> tuple[int, int]:
-        """What is generated: the next size up that is on the grid in every stage."""
-        grid = PIXELS_PER_LATENT * self.stages
+        """What is generated: the next size up that is on the grid in every stage, and for the reference."""
+        grid = PIXELS_PER_LATENT * self.stages * self.reference_factor
         return -(-self.size[0] // grid) * grid, -(-self.size[1] // grid) * grid
 
     @property
@@ -105,7 +106,7 @@ def latent_of(frame: int) -> int:
 
 
 def sample_of(frame: int, fps: Fraction, rate: int) -> int:
-    return round(frame / fps * rate)
+    return round(Fraction(frame * rate * fps.denominator, fps.numerator))
 
 
 def run_up_frames(fps: Fraction) -> int:
@@ -164,38 +165,31 @@ class _RunPlanner:
         )
 
     def _chain(self, shot: int) -> Iterator[Window]:
-        """The join to the next shot cannot move. If a keyframe follows it closely, the last window looks that far."""
         owned = self._owned[shot]
-        ahead = self._keyframes_soon_after(owned.stop)
-        reach = latent_of(ahead[-1]) + 1 if ahead else owned.stop
         start, index = owned.start, 0
         while start < owned.stop:
             first = max(0, start - self._carry)
-            stop = min(first + self._capacity, reach)
-            if stop < reach:
-                # A window that reaches the first keyframe ahead is as good as one that reaches them all.
-                seen_ahead = [frame for frame in ahead if latent_of(frame) < stop]
-                stop = latent_of(seen_ahead[-1]) + 1 if seen_ahead else self._join(start, min(stop, owned.stop))
-            yield self._window(shot, index, Span(range(first, stop), range(start, min(stop, owned.stop))))
-            start, index = stop, index + 1
+            join, stop = self._ends(start, first + self._capacity, owned.stop)
+            yield self._window(shot, index, Span(range(first, stop), range(start, join)))
+            start, index = join, index + 1
 
-    def _join(self, start: int, latest: int) -> int:
-        """Where a window from `start` ends: as late as leaves the next keyframe a full run-up, or else the most."""
-        if not self._keyframes_soon_after(latest):
-            return latest
-        held = self._keyframes_between(start, latest)
+    def _ends(self, start: int, limit: int, shot_end: int) -> tuple[int, int]:
+        """Where a window that generates from `start` hands over to the next, and how far it sees, up to `limit`.
 
-        def run_up(join: int) -> int:
+        The join is the latest that leaves the next keyframe a full run-up, or lets this window look ahead to it.
+        """
+        joins = range(min(limit, shot_end), start, -1)
+        for join in joins:
             soon = self._keyframes_soon_after(join)
             if not soon:
-                return self._run_up
-            if held and soon[0] == held[0]:  # This window has a longer run-up to that one.
-                return -1
-            if latent_of(soon[0]) >= max(0, join - self._carry) + self._capacity:  # The next would not reach it.
-                return -1
-            return soon[0] - 8 * (join - 1)
-
-        return max(range(latest, start, -1), key=run_up)
+                return join, join
+            if visible := [frame for frame in soon if latent_of(frame) < limit]:
+                return join, latent_of(visible[-1]) + 1
+        # The window is too short for either, so the next gets the longest run-up that it has room for.
+        keyframe = latent_of(self._keyframes_soon_after(joins[0])[0])
+        reaching = (join for join in joins if keyframe < max(0, join - self._carry) + self._capacity)
+        join = min(reaching, default=joins[0])
+        return join, join
 
     def _retake(self, number: int) -> Iterator[Window]:
         """Windows of even length. Each is given its head, and the last its tail too.
@@ -289,15 +283,11 @@ class _RunPlanner:
         first, stop = (bisect_left(keyframes, frame, key=attrgetter("frame")) for frame in (frames.start, frames.stop))
         return keyframes[first:stop]
 
-    def _keyframes_between(self, start: int, stop: int) -> list[int]:
-        """The timeline's frames, within these latents, that have a keyframe."""
-        frames = range(self._frame_before(start), self._frame_before(stop))
-        return [self._on_timeline(keyframe.frame) for keyframe in self._keyframes_in(frames)]
-
     def _keyframes_soon_after(self, join: int) -> list[int]:
-        """Those too near for a window that generates from this latent on."""
-        nearby = self._keyframes_between(join, join + latent_of(self._run_up))
-        return [frame for frame in nearby if frame - 8 * (join - 1) < self._run_up]
+        """The timeline's frames whose keyframes lack a run-up in a window that generates from this latent on."""
+        first = self._frame_before(join)
+        nearby = self._keyframes_in(range(first, min(first + self._run_up - 1, self._frames.stop)))
+        return [self._on_timeline(keyframe.frame) for keyframe in nearby]
 
     def _frame_before(self, latent: int) -> int:
         """How many frames of the output come before this latent's."""
