@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from ltxchain.media.formats import PictureCodec, SoundCodec
 from ltxchain.media.images import Pixels, Size
 from ltxchain.media.sound import Samples
+from ltxchain.media.video import ACCURATE
+
+Packets = list["av.Packet[Any]"]
 
 RATE_TAG = "EXACT_FRAME_RATE"  # Matroska counts in milliseconds, so 60000/1001 reads back as 19001/317.
 
 _THREADS = "4"  # x264's output depends on this, so it must not follow the machine.
-# The default conversion to YUV is a few levels off, and differs between processors.
-_ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
 
 
 @contextmanager
@@ -63,7 +65,7 @@ class PictureEncoder:
         self._converter = VideoReformatter()
         self._frames = 0
 
-    def encode(self, pixels: Pixels) -> list[av.Packet]:
+    def encode(self, pixels: Pixels) -> Packets:
         """The packets that are ready once the encoder has this frame [H, W, 3]."""
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         frame.pts = self._frames
@@ -76,7 +78,7 @@ class PictureEncoder:
                 format=self._pixel_format,
                 dst_colorspace=Colorspace.ITU709,
                 dst_color_range=ColorRange.MPEG,
-                interpolation=_ACCURATE,
+                interpolation=ACCURATE,
                 threads=1,
             )
             # Labels, not a conversion. ProRes takes them from each frame, and not from the stream.
@@ -86,7 +88,7 @@ class PictureEncoder:
         self._frames += 1
         return self._stream.encode(frame)
 
-    def finish(self) -> list[av.Packet]:
+    def finish(self) -> Packets:
         return self._stream.encode(None)
 
 
@@ -102,7 +104,7 @@ class SoundEncoder:
         self._rate = rate
         self.samples = 0
 
-    def encode(self, sound: Samples) -> list[av.Packet]:
+    def encode(self, sound: Samples) -> Packets:
         if not sound.size:
             return []
         interleaved = sound.T.reshape(1, -1).clip(-1, 1).astype(np.float32, order="C")
@@ -117,7 +119,7 @@ class SoundEncoder:
         self.samples += frame.samples
         return self._stream.encode(frame)
 
-    def finish(self) -> list[av.Packet]:
+    def finish(self) -> Packets:
         return self._stream.encode(None)
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
+import numpy as np
 from av.container import OutputContainer
 
 from ltxchain.media.encoders import PictureEncoder, SoundEncoder, open_output
@@ -80,7 +82,7 @@ def write_wav(partial: Path, sound: Iterable[Samples], sample_rate: int) -> None
         container.mux(encoder.finish())
 
 
-def _packets(pieces: Sequence[Path], fps: Fraction, reordering: int) -> Generator[av.Packet, None, None]:
+def _packets(pieces: Sequence[Path], fps: Fraction, reordering: int) -> Generator["av.Packet[Any]", None, None]:
     """A packet for each frame, in the order of decoding, timed in whole frames from the first piece's start."""
     count = 0
     for piece in pieces:
@@ -115,4 +117,4 @@ def _pixels(pieces: Sequence[Path]) -> Generator[Pixels, None, None]:
     for piece in pieces:
         with open_media(piece) as container:
             for frame in container.decode(video=0):
-                yield frame.to_ndarray(format="rgb24")
+                yield np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)

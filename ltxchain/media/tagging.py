@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import av
 from PIL.GifImagePlugin import GifImageFile
@@ -29,7 +30,7 @@ def read_tag(path: Path) -> str | None:
     return text
 
 
-def with_gif_comment(first: av.Packet, text: str) -> av.Packet:
+def with_gif_comment(first: "av.Packet[Any]", text: str) -> "av.Packet[Any]":
     """A GIF's first packet, with a comment after its header. FFmpeg writes no comments itself."""
     data = bytes(first)
     has_palette = data[10] & 0x80
@@ -37,7 +38,7 @@ def with_gif_comment(first: av.Packet, text: str) -> av.Packet:
     comment = f"{TAG}={text}".encode()
     blocks = (comment[start : start + _GIF_BLOCK] for start in range(0, len(comment), _GIF_BLOCK))
     extension = b"\x21\xfe" + b"".join(bytes([len(block)]) + block for block in blocks) + b"\0"
-    packet = av.Packet(data[:split] + extension + data[split:])
+    packet: av.Packet[Any] = av.Packet(data[:split] + extension + data[split:])
     for name in ("stream", "time_base", "pts", "dts", "duration", "is_keyframe"):
         setattr(packet, name, getattr(first, name))
     return packet

@@ -106,7 +106,7 @@ class Reel:
 
     def sample_rate(self) -> int | None:
         codec = self._format.sound
-        return codec and codec.rate_for(self._soundtrack.natural_rate())
+        return codec.rate_for(self._soundtrack.natural_rate()) if codec else None
 
     def write(self, path: Path, pieces: Sequence[Piece], tags: str | None = None) -> None:
         """Join decoded pieces into a file, with a chapter for each shot if there are several."""

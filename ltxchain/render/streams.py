@@ -57,7 +57,7 @@ def decode_sound(decoders: Decoders, latents: Latents, run: Run, block: int, fps
     """[2, samples] on the host, of the block that starts at that latent."""
     samples = audio_codec.decode_piece(decoders.audio_vae, decoders.vocoder, latents.read, run.audio_latents, block)
     samples = samples.float().cpu().contiguous()
-    seconds = run.frames.start / fps + max(Fraction(block, AUDIO_LATENTS_PER_SECOND) - run.lead / fps, 0)
+    seconds = run.frames.start / fps + max(Fraction(block, AUDIO_LATENTS_PER_SECOND) - run.lead / fps, Fraction(0))
     _check_finite(bool(np.isfinite(samples.numpy()).all()), "sound", seconds)
     return samples
 

@@ -5,7 +5,7 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypedDict
@@ -144,7 +144,7 @@ def _checked(tags: object) -> Info:
     track = with_paths(plain(checked), _only_base_name)
     if any(number > len(track["shots"]) for number in tags["shots"] or ()):
         raise InputError(f"shots cannot be {quote(tags['shots'])}, in a script of {len(track['shots'])}")
-    return Info(**{name: tags[name] for name in _CHECKS} | {"track": track})
+    return replace(Info(**{name: tags[name] for name in _CHECKS}), track=track)
 
 
 def _only_base_name(path: Path) -> str:
