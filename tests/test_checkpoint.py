@@ -2,13 +2,15 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint, translate
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.skeletons import translate
 from tests.checkpoints import DEMO, REAL, edited_demo, read_table
 from tests.outputs import RED
 
@@ -119,3 +121,21 @@ def test_the_fingerprint_tells_fine_tunes_apart_and_ignores_the_path(tmp_path):
     plain = fingerprint("a", lambda *_: None)
     assert plain == fingerprint("b", lambda *_: None)
     assert plain != fingerprint("c", lambda tensors, _: tensors[A_WEIGHT].mul_(1.01))
+
+
+def test_opening_in_two_threads_changes_nothing_that_another_thread_sees():
+    def shared_state():
+        layer = torch.nn.Linear(1, 1, device="meta")  # which draws no random number
+        hooks = type(layer).register_parameter, torch.nn.init.kaiming_uniform_, torch.empty
+        return hooks, torch.nn.LayerNorm(1).weight.device, torch.get_default_dtype(), torch.get_rng_state().tolist()
+
+    def open_all():
+        return Checkpoint("demo")["gemma"], shared["gemma"], shared["upsampler"]
+
+    shared, before = Checkpoint("demo"), shared_state()
+    with ThreadPoolExecutor(2) as pool:
+        openings = [pool.submit(open_all) for _ in range(2)]
+        while not all(opening.done() for opening in openings):
+            assert shared_state() == before
+    first, second = (opening.result() for opening in openings)
+    assert first[1] is second[1] and first[2] is second[2] and shared_state() == before

@@ -7,7 +7,6 @@ only when they are first asked for.
 import re
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from diffusers.pipelines.ltx2.utils import DEFAULT_NEGATIVE_PROMPT
@@ -16,13 +15,10 @@ from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
 from ltxchain.checkpoint.gemma import Gemma, GemmaFile, open_gemma
 from ltxchain.checkpoint.lora import LoraFile
-from ltxchain.checkpoint.names import official_name
 from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
-from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of, translate
+from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of
 from ltxchain.checkpoint.stage_loras import LoraChoice, StageLoras
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
-
-__all__ = ["DEFAULT_SIZE", "Checkpoint", "translate"]
 
 DEFAULT_SIZE = 768, 512
 _NEGATIVE_PREFIX = "has_subtitles, has_blurbox, transition from black, transition to black, speech_ending_short, "
@@ -75,7 +71,8 @@ class Checkpoint:
             "audio_vae", partial(self._open_part, "audio_vae", ["audio_vae", "vocoder"])
         )
         self._transformers: dict[tuple[str, ...], Component] = {(): self._components["transformer"]}
-        self.transformer_with(self._stage_loras.named_roles)  # so that a wrong one is refused at once
+        for role in self._stage_loras.named_roles:  # so that a wrong file is refused at once
+            self.transformer_with((role,))
 
     def __getitem__(self, name: str) -> Component:
         with self._opening:
@@ -90,7 +87,11 @@ class Checkpoint:
         """The transformer with the user's LoRAs, and those of the roles "distilled" and "reference"."""
         with self._opening:
             if roles not in self._transformers:
-                self._transformers[roles] = _with_loras(self["transformer"], self._role_loras(roles))
+                loras = self._role_loras(roles)
+                transformer = self["transformer"].with_loras(loras)
+                for lora in loras:
+                    lora.refuse_unmatched()
+                self._transformers[roles] = transformer
             return self._transformers[roles]
 
     def files_for(self, components: Iterable[str], roles: Iterable[str] = ()) -> list[TensorFile]:
@@ -189,15 +190,3 @@ class Checkpoint:
 
 def _tensors_of(file: TensorFile, argument: str) -> dict[str, Stored]:
     return {name: tensor for name, tensor in official_tensors(file).items() if name.startswith(PREFIXES[argument])}
-
-
-def _with_loras(component: Component, loras: Sequence[LoraFile]) -> Component:
-    fresh = [LoraFile(lora.file.location, lora._strength) for lora in loras]
-    adapters = dict(component.adapters)
-    for key, stored in component.tensors.items():
-        names = official_name(component.name, key), key
-        if found := [adapter for lora in fresh if (adapter := lora.claim(names, stored.shape))]:
-            adapters[key] = [*adapters.get(key, []), *found]
-    for lora in fresh:
-        lora.refuse_unmatched()
-    return replace(component, adapters=adapters)

@@ -23,13 +23,12 @@ _PREFIX = re.compile(r"^(language_model\.model|model\.language_model|model)\.")
 _EMBEDDED_TOKENIZERS = {"tokenizer_json": Tokenizer.from_json, "spiece_model": Tokenizer.from_sentencepiece}
 _OTHER_NETWORKS = "vision_tower", "vision_model", "multi_modal_projector", "audio_projector", "lm_head", PROJECTION
 _NOT_THE_LANGUAGE_MODEL = re.compile("|".join([*_OTHER_NETWORKS, *_EMBEDDED_TOKENIZERS, "hf_asset__"]))
-_VOCABULARY = official_name("gemma", "embed_tokens.weight")
 _INDEX = "model.safetensors.index.json"
 _TITLES = {"gemma3_text": "Gemma 3", "gemma4_unified_text": "Gemma 4"}
 
 
 def is_gemma(file: TensorFile) -> bool:
-    return any(name.endswith("layers.0.pre_feedforward_layernorm.weight") for name in file.tensors)
+    return any(name.endswith("layers.0.pre_feedforward_layernorm.weight") for name in file.stored)
 
 
 class GemmaFolder:
@@ -106,10 +105,7 @@ class GemmaFile:
     @cached_property
     def config(self) -> Config:
         config = self._config_beside or self._own_config
-        text_config = dict(config.get("text_config", config))
-        if vocabulary := _official_tensors(self.files).get(_VOCABULARY):
-            text_config["vocab_size"] = vocabulary.shape[0]  # GGUF drops the rows that no token uses
-        return {**self._own_config, **config, "text_config": text_config}
+        return {**self._own_config, **config, "text_config": config.get("text_config", config)}
 
     @property
     def config_is_assumed(self) -> bool:
@@ -125,22 +121,24 @@ class GemmaFile:
     def tokenizer(self) -> Tokenizer:
         if self._tokenizer_folder:
             return self._tokenizer_folder.tokenizer
-        name = next(name for name in _EMBEDDED_TOKENIZERS if name in self._file.tensors)
-        if isinstance(self._file.location, HubFile):
-            content = self._file.location.tensor_bytes(name)
-        else:
-            content = bytes(as_bytes(self._file.tensors[name].read()))
+        name = next((name for name in _EMBEDDED_TOKENIZERS if name in self._file.stored), None)
         try:
-            return _EMBEDDED_TOKENIZERS[name](content)
+            if name is None:
+                return Tokenizer.from_gguf(self._file.path)
+            if isinstance(self._file.location, HubFile):
+                return _EMBEDDED_TOKENIZERS[name](self._file.location.tensor_bytes(name))
+            return _EMBEDDED_TOKENIZERS[name](bytes(as_bytes(self._file.stored[name].read())))
+        except InputError:
+            raise
         except ValueError as error:
             raise _refusal(self.place, str(error)) from error
 
     @cached_property
     def _own_config(self) -> Config:
         if "gemma_config" not in self._file.metadata:
-            family = LTX_2_5 if any(name.endswith("layer_scalar") for name in self._file.tensors) else LTX_2_3
+            family = LTX_2_5 if any(name.endswith("layer_scalar") for name in self._file.stored) else LTX_2_3
             # Of the Gemma 4 files, only Lightricks' fine-tune holds the projection.
-            is_fine_tune = any(name.startswith(PROJECTION) for name in self._file.tensors)
+            is_fine_tune = any(name.startswith(PROJECTION) for name in self._file.stored)
             config: Config = family.config["gemma"]
             return config if is_fine_tune else {"text_config": config["text_config"]}
         try:
@@ -161,7 +159,8 @@ class GemmaFile:
         """None if the tokenizer inside the file is to be used."""
         if self._is_beside("tokenizer.json") and (self._config_beside or not self._is_beside("config.json")):
             return GemmaFolder(self._file.path.parent)
-        if any(name in self._file.tensors for name in _EMBEDDED_TOKENIZERS):
+        has_gguf_vocabulary = self._file.metadata.get("tokenizer.ggml.model") == "llama"  # its name for SentencePiece
+        if has_gguf_vocabulary or any(name in self._file.stored for name in _EMBEDDED_TOKENIZERS):
             return None
         if _model_type(self._own_config) != LTX_2_3.gemma_type:
             raise _refusal(self.place, "holds no tokenizer, and has no tokenizer.json beside it")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ltxchain.checkpoint import hub
+from ltxchain.checkpoint import hub, unsupported
 from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.errors import InputError
@@ -29,15 +29,7 @@ _REPO = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.(?:safetensors|gguf)))?", re.
 
 
 def find_model(given: str) -> Location:
-    if given in MODELS:
-        return MODELS[given]
-    if (expand_home(given) / "model_index.json").is_file():
-        raise InputError(
-            f"model {given!r:.200} is a diffusers folder, which is not supported. Give the model 'ltx-2.3' or "
-            "'ltx-2.5', or a .safetensors or .gguf file.",
-            "model",
-        )
-    return find_file(given, "model")
+    return MODELS.get(given) or find_file(given, "model")
 
 
 def find_file(given: str, argument: str) -> Location:
@@ -45,11 +37,13 @@ def find_file(given: str, argument: str) -> Location:
     path = expand_home(given)
     if path.is_file():
         return path.absolute()
+    if problem := unsupported.folder_problem(path):
+        raise InputError(f"{str(path)!r} {problem}", argument)
     if match := _hub_name(given):
         return HubFile(match[1], match[2]) if match[2] else hub.only_checkpoint(match[1])
     names = "".join(f"{name!r}, " for name in MODELS if "/" not in name) if argument == "model" else ""
     raise InputError(
-        f"{argument} {given!r:.200} is not a file. Give {names}a .safetensors file or a hub repo.", argument
+        f"{argument} {given!r:.200} is not a file. Give {names}a .safetensors or .gguf file, or a hub repo.", argument
     )
 
 

@@ -36,11 +36,12 @@ def official_tensors(file: TensorFile) -> dict[str, Stored]:
 
 def holds(file: TensorFile, argument: str) -> bool:
     if argument == "upsampler":
-        return "initial_conv.weight" in file.tensors
+        return "initial_conv.weight" in file.stored
     if argument == "video_vae" and "CausalDiffusionVAE" in str(file.metadata.get("config")):
         return True  # so that it is refused by name
     prefixes = PREFIXES.get(argument, TRANSFORMER)
-    return any(name.startswith(prefixes) for name in official_tensors(file))
+    prefix = official_prefix(file.stored)
+    return any((prefix + name).startswith(prefixes) for name in file.stored)
 
 
 class PartFinder:
@@ -183,14 +184,14 @@ class PartFinder:
             raise self.model.refusal("has an unreadable gemma_source_checkpoint. Download it again.") from error
 
     def _refuse_other_parts(self) -> None:
-        if holds(self.model, "model"):
+        if self.model.tensors and holds(self.model, "model"):  # reading the tensors refuses a form by its name
             return
         if is_gemma(self.model):
             raise self.model.refusal(f"is a text encoder, not a model. Give it as {_flag('text_encoder')}.")
         for argument in (*PREFIXES, "upsampler"):
             if holds(self.model, argument):
                 raise self.model.refusal(f"is the {_TITLES[argument]}, not a model. Give it as {_flag(argument)}.")
-        if any("lora_" in name for name in self.model.tensors):
+        if any("lora_" in name or "lokr_" in name for name in self.model.stored):
             raise self.model.refusal("is a LoRA, not a model. Give it as --lora.")
         raise self.model.refusal(
             "is not an LTX-2.3 checkpoint or an LTX-2.5 one: it has no transformer under Lightricks' names. "

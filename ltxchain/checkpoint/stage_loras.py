@@ -32,7 +32,7 @@ class StageLoras:
         choices = {"distilled": ("distilled_lora", distilled_lora), "reference": ("ic_lora", ic_lora)}
         self._named = {role: self._open(choice, argument) for role, (argument, choice) in choices.items() if choice}
         self.named_roles = tuple(self._named)
-        self.reference_factor = _reference_factor(self._named["reference"].file) if ic_lora else None
+        self.reference_factor = self._named["reference"].reference_downscale_factor if ic_lora else None
 
     def of(self, role: str) -> LoraFile | None:
         if role in self._named:
@@ -93,17 +93,3 @@ def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | No
 
 def _base_name(file: TensorFile) -> str:
     return PurePosixPath(file.name).name.lower()
-
-
-def _reference_factor(file: TensorFile) -> int:
-    """How many times smaller than the picture the LoRA takes its reference."""
-    spatial, temporal = (file.metadata.get(f"reference_{kind}_factor", "1") for kind in ("downscale", "temporal_scale"))
-    if not re.fullmatch(r"1(\.0*)?", temporal):
-        raise file.refusal(
-            f"has reference_temporal_scale_factor {temporal!r:.20}, and only 1 is supported. Give another IC-LoRA."
-        )
-    if not re.fullmatch(r"[12](\.0*)?", spatial):
-        raise file.refusal(
-            f"has reference_downscale_factor {spatial!r:.20}, and only 1 and 2 are supported. Give another IC-LoRA."
-        )
-    return int(spatial[0])

@@ -20,7 +20,7 @@ def embed(gemma: Network, vocabulary: Stored, tokens: Sequence[int]) -> Tensor:
     """One prompt's rows of the vocabulary [words, width], as Gemma's first layer takes them: [1, tokens, width]."""
     dtype = gemma.norm.weight.dtype
     scale = torch.tensor(gemma.config.hidden_size**0.5, dtype=dtype)
-    return (vocabulary.map()[list(tokens)].to(dtype) * scale)[None]
+    return (vocabulary.rows_at(tokens).to(dtype) * scale)[None]
 
 
 def hidden_states(gemma: Network, embedded: Sequence[Tensor], layers: Iterable[Network]) -> list[Tensor]:
