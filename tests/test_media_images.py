@@ -168,7 +168,9 @@ def test_hdr_and_wide_gamuts_keep_their_colours(tmp_path, recwarn, tags, suffix)
 @pytest.mark.parametrize("suffix", [".png", ".avif", ".heic"])
 def test_standard_colour_tags_change_nothing(tmp_path, suffix):
     path = save_tagged(tmp_path / f"a{suffix}", swatches(SWATCHES), 1, 13)
-    assert_allclose(read_image(path, (96, 16), crf=1)[8, 8::16], SWATCHES, atol=4)
+    with pillow_heif.HeifImageFile(path) if suffix == ".heic" else Image.open(path) as image:
+        untagged = write_image(tmp_path / "b.bmp", np.asarray(image))
+    assert np.array_equal(read_image(path, (96, 16)), read_image(untagged, (96, 16)))
     assert corrections(path, "image") == ()
 
 

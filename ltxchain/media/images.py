@@ -14,7 +14,7 @@ from ltxchain.media.colour import Colours, in_standard_colours, warn_if_hdr
 from ltxchain.media.files import reason
 from ltxchain.media.fit import warn_of_size
 from ltxchain.media.quoting import quote
-from ltxchain.media.stills import load_still, tagged_colours
+from ltxchain.media.stills import load_in_standard_colours, load_still, tagged_colours
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], or [n, H, W, 3] for frames
 Size = tuple[int, int]  # width, height
@@ -35,7 +35,11 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
     # Each step lets go of the one before, since a camera's picture takes hundreds of megabytes.
     colours = tagged_colours(path)
     warn_if_hdr(path, colours)
-    image = load_still(path)
+    image = None if colours.standard else load_in_standard_colours(path, colours)
+    if image is None:
+        image = load_still(path)
+    else:
+        colours = Colours()
     own = image.size
     try:
         _warn_if_transparent(path, image)

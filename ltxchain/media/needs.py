@@ -8,7 +8,7 @@ from ltxchain.media.video import video_stream
 
 # Bytes for each pixel. The measured peaks are in docs/media.md, and these leave some room above them.
 _IMAGE = 15  # The H.264 encoder's.
-_HUNGRIER_DECODERS = {"JPEG": 18, "MPO": 18, "AVIF": 20, "HEIF": 20, "WEBP": 22, "JPEG2000": 26}
+_HUNGRIER_DECODERS = {"JPEG": 18, "MPO": 18, "AVIF": 32, "HEIF": 20, "WEBP": 22, "JPEG2000": 26}
 # A video decoder may hold up to 16 earlier frames.
 _FOOTAGE = 48
 _DEEP_FOOTAGE = 80  # Over 8 bits, or with more than 4:2:0's colour.

@@ -16,8 +16,8 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from ltxchain.errors import InputError
-from ltxchain.media.colour import Colours
-from ltxchain.media.files import check_file, open_media, reason
+from ltxchain.media.colour import Colours, in_standard_colours
+from ltxchain.media.files import check_file, decode, open_media, reason
 from ltxchain.media.quoting import quote
 
 # Pillow knows more, but hands some of them, such as EPS, to other programs.
@@ -75,6 +75,25 @@ def load_still(path: Path) -> Image.Image:
             image = whole
         turn = _UPRIGHT.get(orientation(image))
         return image if turn is None else image.transpose(turn)
+
+
+def load_in_standard_colours(path: Path, colours: Colours) -> Image.Image | None:
+    """An AVIF converted from its full depth. None for other formats, and for an AVIF made of tiles.
+
+    Pillow's 8-bit RGB is up to 8 levels off, and the conversion more than doubles that.
+    """
+    with open_still(path) as image, _quietly():
+        if image.format != "AVIF":
+            return None
+        with open_media(path) as container:
+            frame = next(decode(path, container, container.streams.video[0]), None)
+        if frame is None or (frame.width, frame.height) != image.size:
+            return None
+        converted = Image.fromarray(in_standard_colours(frame.to_ndarray(format="gbrp16le"), colours))
+        if image.mode == "RGBA":
+            converted.putalpha(image.getchannel("A"))
+        turn = _UPRIGHT.get(orientation(image))
+        return converted if turn is None else converted.transpose(turn)
 
 
 def orientation(image: Image.Image) -> int:
