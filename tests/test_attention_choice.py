@@ -1,22 +1,11 @@
 import pytest
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.errors import LtxchainError, LtxchainWarning
+from ltxchain.memory import in_use, library
 from ltxchain.memory.device import Device
-from ltxchain.model import kernels
-
-
-def test_the_first_race_on_a_card_settles_the_order():
-    assert kernels._ranked({"cudnn": 1.01, "flash": 1.0}, "one-card") == ["flash", "cudnn"]
-    assert kernels._ranked({"cudnn": 1.0, "flash": 1.01}, "one-card") == ["flash", "cudnn"]
-    assert kernels._ranked({"cudnn": 1.0, "flash": 1.01}, "another") == ["cudnn", "flash"]
-
-
-def test_a_cache_that_cannot_be_written_does_not_stop_the_render(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("LTXCHAIN_CACHE", str(tmp_path / "file" / "cache"))
-    with pytest.warns(LtxchainWarning, match="Set LTXCHAIN_CACHE"):
-        assert kernels._ranked({"cudnn": 1.01, "flash": 1.0}, "one-card") == ["flash", "cudnn"]
+from ltxchain.model import attention, kernels
 
 
 def test_a_card_too_old_for_bf16_is_told_so(monkeypatch):
@@ -27,3 +16,46 @@ def test_a_card_too_old_for_bf16_is_told_so(monkeypatch):
     monkeypatch.setattr(Device, "lacks_bf16", True)
     with pytest.raises(LtxchainError, match=r"compute capability 8\.0"):
         kernels.attention_kernels(Device("cpu"), 2, 16, torch.bfloat16)
+
+
+def drops_the_last_tile_of_keys(q, k, v):
+    whole = k.shape[2] // 16 * 16
+    return scaled_dot_product_attention(q, k[:, :, :whole], v[:, :, :whole])
+
+
+def leaves_the_last_tile_of_queries(q, k, v):
+    mixed = scaled_dot_product_attention(q, k, v)
+    mixed[:, :, q.shape[2] // 16 * 16 :] = 0
+    return mixed
+
+
+def scales_for_one_width(q, k, v):
+    return scaled_dot_product_attention(q, k, v, scale=16**-0.5)
+
+
+@pytest.mark.parametrize("kernel", [drops_the_last_tile_of_keys, leaves_the_last_tile_of_queries, scales_for_one_width])
+def test_a_kernel_that_is_wrong_only_for_ragged_or_narrow_calls_is_found(monkeypatch, kernel):
+    assert kernels.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16) == ["default"]
+    monkeypatch.setattr(kernels, "scaled_dot_product_attention", kernel)
+    with pytest.warns(LtxchainWarning, match="wrong results"), pytest.raises(LtxchainError, match="No attention"):
+        kernels.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16)
+
+
+def test_int8_attention_takes_only_the_long_calls_and_every_head(monkeypatch):
+    """The library has this kernel for CUDA alone, so an exact one stands in."""
+    pytest.importorskip("comfy_kitchen")
+    library.load()
+    calls = []
+
+    def stand_in(q, k, v, scale):
+        calls.append(q.shape[1])
+        return scaled_dot_product_attention(q, k, v, scale=scale)
+
+    monkeypatch.setattr(torch.ops.comfy_kitchen, "int8_attention", stand_in)
+    q, k, v = torch.randn(3, 1, 1030, 10, 4, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
+    expected = scaled_dot_product_attention(q, k, v)
+    with in_use.using(int8_attention=True):
+        attention._mix(q, k[:, :, :1024], v[:, :, :1024])  # the text
+        assert calls == []
+        torch.testing.assert_close(attention._mix(q, k, v), expected)
+    assert calls == [8, 2]

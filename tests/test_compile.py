@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import ltxchain
+from ltxchain.memory import quantised
+from ltxchain.memory.precision import BF16, FP8, INT8
 from ltxchain.memory.products import random_layer
 from ltxchain.memory.quantised import QuantisedInput, shared_input
 from tests.outputs import RED, frames_of
@@ -104,11 +106,15 @@ def test_with_no_compiler_it_warns_once_and_renders(tmp_path, monkeypatch, recwa
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("precision", ["int8", "fp8"])
-def test_a_shared_input_gives_each_layer_its_own_result(device, precision):
-    layer, plain = (random_layer(name, 64, 32)[0].to(device) for name in (precision, "bf16"))
+@pytest.mark.parametrize("precision", [INT8, FP8], ids=["int8", "fp8"])
+def test_a_shared_input_gives_each_layer_its_own_result(device, precision, monkeypatch):
+    if device == "cpu":  # which can multiply in fp8, though too slowly for a render
+        monkeypatch.setattr(quantised, "_multiplies_fp8", lambda _: True)
+    elif precision is FP8 and not FP8.layer.multiplies_on(torch.device(device)):
+        pytest.skip("this card does not multiply in fp8")
+    layer, plain = (random_layer(each, 64, 32)[0].to(device) for each in (precision, BF16))
     x = torch.randn(1, 5, 4, 64, generator=torch.Generator().manual_seed(0)).bfloat16().to(device)
     shared = shared_input(x, layer, layer)
-    assert isinstance(shared, QuantisedInput) or precision == "fp8"
+    assert isinstance(shared, QuantisedInput)
     assert all(torch.equal(layer(shared), layer(x)) for _ in range(2))
     assert shared_input(x, layer, plain) is x  # Lightricks' fp8 file leaves some layers in bf16

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from ltxchain.errors import LtxchainWarning
+from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device, is_out_of_memory
 
 
@@ -33,12 +34,12 @@ def test_each_librarys_words_for_running_out(message, expected):
     assert is_out_of_memory(RuntimeError(message)) == expected
 
 
-@pytest.mark.parametrize(("limit", "fraction"), [(None, 0.8), (50, 0.5), (90, 0.8)])
-def test_the_allocator_is_never_allowed_more_than_the_card_has(card, monkeypatch, limit, fraction):
+@pytest.mark.parametrize(("limit", "fraction"), [(None, 0.775), (5 * GIB, 0.5), (9 * GIB, 0.775)])
+def test_the_allocator_is_never_allowed_more_than_the_card_can_spare(card, monkeypatch, limit, fraction):
     fractions = [1.0]
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (70, 100))
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 10)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=100))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (7 * GIB, 10 * GIB))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: GIB)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=10 * GIB))
     monkeypatch.setattr(torch.cuda, "get_per_process_memory_fraction", lambda _: fractions[-1])
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda value, _: fractions.append(value))
     with card.capped(limit):

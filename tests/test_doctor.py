@@ -60,10 +60,12 @@ def test_a_wrong_kernel_and_a_broken_r_fail_their_checks(monkeypatch, tmp_path):
     monkeypatch.setenv("R_HOME", str(tmp_path))
     diagnosis = ltxchain.doctor("cpu", progress=False)
     rows = by_name(json.loads(json.dumps(diagnosis.to_dict(), allow_nan=False))["checks"])
-    assert {name for name, row in rows.items() if row["ok"] is False} == {"int8_error", "r_bridge"}
+    failed = ["int8_error", "int8_layer_library", "int8_layer_plain", "r_bridge"]
+    assert [name for name, row in rows.items() if row["ok"] is False] == failed
+    assert repr(diagnosis).endswith(f"Failed: {', '.join(failed)}.")
     assert (diagnosis.ok, rows["int8_rate"]["value"]) == (False, None)
     assert "int8" not in load_rates(diagnosis.device_name)
-    assert repr(diagnosis).count("FAILED") == 2
+    assert repr(diagnosis).count("FAILED") == 4
 
 
 def test_slow_uploads_set_the_time_of_a_streamed_plan():

@@ -8,9 +8,10 @@ from safetensors.torch import load_file, save_file
 import ltxchain
 from ltxchain.checkpoint import cache
 from ltxchain.errors import LtxchainError, LtxchainWarning
-from ltxchain.memory import products
+from ltxchain.memory import products, quantised
 from ltxchain.memory.device import Device
-from ltxchain.memory.quantised import LAYERS, Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
+from ltxchain.memory.precision import INT8, PRECISIONS
+from ltxchain.memory.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
 from ltxchain.placement.weights import Weights
 from tests.checkpoints import edited_demo
 from tests.outputs import RED, colours, frames_of, reused, same
@@ -36,7 +37,7 @@ def render(tmp_path_factory):
 
 
 def filled(precision, weight, bias=None):
-    layer = LAYERS[precision](weight.shape[1], weight.shape[0], bias is not None, torch.bfloat16)
+    layer = PRECISIONS[precision].layer(weight.shape[1], weight.shape[0], bias is not None, torch.bfloat16)
     layer.weight, layer.weight_scale = layer.quantise(weight.clone())
     layer.bias = None if bias is None else bias.bfloat16()
     return layer
@@ -51,7 +52,7 @@ def randn(*shape):
 
 
 @pytest.mark.parametrize("shape", [(1,), (2, 3, 40)])
-@pytest.mark.parametrize("precision", LAYERS)
+@pytest.mark.parametrize("precision", LOSSES)
 def test_a_layer_loses_what_its_format_must_and_leaves_its_input_alone(precision, shape):
     weight, bias, x = randn(256, 512), randn(256), randn(*shape, 512).bfloat16()
     before, (least, most) = x.clone(), LOSSES[precision]
@@ -59,7 +60,7 @@ def test_a_layer_loses_what_its_format_must_and_leaves_its_input_alone(precision
     assert torch.equal(x, before)
 
 
-@pytest.mark.parametrize("precision", LAYERS)
+@pytest.mark.parametrize("precision", LOSSES)
 def test_rows_of_zeros_give_the_bias(precision):
     weight, bias, x = randn(32, 64), randn(32), randn(20, 64).bfloat16()
     weight[3], x[5] = 0, 0
@@ -73,10 +74,12 @@ def test_int8_keeps_small_channels_beside_an_outlier():
     assert error(filled("int8", weight)(x.bfloat16()), x @ weight.T) < 0.1
 
 
-def test_the_fp8_product_of_newer_cards_agrees_with_the_unpacked_one():
+def test_the_fp8_product_of_newer_cards_agrees_with_the_unpacked_one(monkeypatch):
     weight, bias, x = randn(256, 512), randn(256), randn(2, 20, 512).bfloat16()
     layer = filled("fp8", weight, bias)
-    assert error(layer.scaled_product(x), layer(x).float()) < 0.035
+    unpacked = layer(x).float()
+    monkeypatch.setattr(quantised, "_multiplies_fp8", lambda _: True)
+    assert 0.01 < error(layer(x), unpacked) < 0.035
 
 
 @pytest.mark.parametrize(
@@ -170,11 +173,12 @@ def test_lightricks_fp8_layout_is_used_as_it_is(tmp_path, render, cache_folder):
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (lambda a, b: torch.zeros(len(a), b.shape[1], dtype=torch.int32), r"is wrong on cpu.*off by 100.0%"),
+        (lambda a, b: torch.zeros(len(a), b.shape[1], dtype=torch.int32), r"is wrong on cpu.*off by 9\d.\d%"),
         (lambda a, b: torch.full((len(a), b.shape[1]), torch.nan), r"is wrong on cpu.*off by nan%"),
         (lambda a, b: a @ b.T.float(), r"fails on cpu"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The .* int8 layer kernel")
 def test_a_wrong_kernel_is_refused_before_any_weight_is_loaded(render, monkeypatch, kernel, message):
     monkeypatch.setattr(torch, "_int_mm", kernel)
     monkeypatch.setattr(Weights, "stage", None)
@@ -191,7 +195,7 @@ def test_a_wrong_text_kernel_is_refused(render, monkeypatch):
 def test_the_check_sees_a_kernel_that_is_wrong_only_in_its_last_columns(monkeypatch):
     product = torch._int_mm
     monkeypatch.setattr(torch, "_int_mm", lambda a, b: product(a, b).index_fill_(1, torch.arange(960, 1024), 0))
-    assert products.product_error("int8", 256, 1024, Device("cpu")) > products.tolerance("int8")
+    assert products.product_error(INT8, 256, 1024, Device("cpu")) > products.tolerance(INT8)
 
 
 def test_a_pipeline_changes_precision_to_resume_a_work_folder(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,7 +11,12 @@ import torch
 from torch import Tensor
 
 from ltxchain.errors import InputError, warn
+from ltxchain.memory.budget import MIB
+from ltxchain.memory.precision import Precision
 
+DRIVER_BYTES = 256 * MIB  # of a card's free memory, left for the kernels and workspaces that the driver loads later
+_OLDEST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
+_INSTALL = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
 _ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}
 # The driver, Triton, cuBLAS and cuDNN allocate behind PyTorch's back, and fail in their own words.
 _OUT_OF_MEMORY = (
@@ -25,6 +31,43 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
+def is_drivers_refusal(error: BaseException) -> bool:
+    """Whether the driver ran out, and not PyTorch's allocator. On Windows, too much pinned memory does that."""
+    return is_out_of_memory(error) and not isinstance(error, torch.OutOfMemoryError)
+
+
+def no_gpu_message() -> str:
+    """Why PyTorch finds no CUDA device, and what to do about it."""
+    found = _ask_driver()
+    if found is None:
+        return "No NVIDIA driver answers here (`nvidia-smi`). If this machine has an NVIDIA card, install its driver."
+    card, driver = found
+    if torch.version.cuda is None:
+        index = "cu130" if driver >= _OLDEST_DRIVERS["13"] else "cu126"
+        return f"PyTorch {torch.__version__} is a build for the CPU alone. To use the {card}, run `{_INSTALL}{index}`."
+    needed = _OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
+    if driver < needed:
+        older = f", or run `{_INSTALL}cu126`" if driver >= _OLDEST_DRIVERS["12"] else ""
+        return (
+            f"PyTorch {torch.__version__} is built for CUDA {torch.version.cuda}, which needs NVIDIA driver {needed} "
+            f"or later, and the {card} has driver {driver}. Update the driver{older}."
+        )
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return f"CUDA_VISIBLE_DEVICES hides the {card} from PyTorch. Unset it, or give it the card's number."
+    return f"The driver ({driver}) shows the {card}, but CUDA cannot open it. Restart the machine or the container."
+
+
+def _ask_driver() -> tuple[str, int] | None:
+    """The first card's name, and the driver's major version."""
+    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
+        card, _, version = answer.partition("\n")[0].rpartition(",")
+        return card, int(version.partition(".")[0])
+    except (OSError, subprocess.SubprocessError, ValueError):
+        return None
+
+
 class Device:
     """A torch device, and a count of the weights sent to it."""
 
@@ -37,7 +80,7 @@ class Device:
         # Expandable segments keep fragmentation down. They need the driver's virtual memory calls, which WSL may lack.
         native_linux = sys.platform == "linux" and "microsoft" not in platform.release().lower()
         if self.is_cuda and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
-            torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+            _try_expandable_segments(self.torch)
 
     @property
     def name(self) -> str:
@@ -56,6 +99,16 @@ class Device:
         return self.is_cuda and torch.cuda.get_device_capability(self.torch) < (8, 0)
 
     @property
+    def bf16_problem(self) -> str | None:
+        """What to tell the user of such a card."""
+        if not self.lacks_bf16:
+            return None
+        return (
+            f"{self.name} has no attention kernel for bf16, which the quantised precisions use too. They need "
+            "compute capability 8.0 (RTX 30 series) or later. Use such a card, or precision fp32."
+        )
+
+    @property
     def emulates_bf16(self) -> bool:
         """Whether bfloat16 is several times slower here than float32."""
         # oneDNN accepts bfloat16 on any AVX-512, also where it has to convert every value.
@@ -64,6 +117,19 @@ class Device:
 
     def current(self) -> AbstractContextManager[object]:
         return torch.cuda.device(self.torch) if self.is_cuda else nullcontext()
+
+    @contextmanager
+    def arithmetic(self, precision: Precision) -> Iterator[None]:
+        """fp32 is the reference for the others, so its convolutions keep all their bits. cuDNN's default is TF32."""
+        if not self.is_cuda or precision.dtype != torch.float32:
+            yield
+            return
+        before = torch.backends.cudnn.allow_tf32
+        torch.backends.cudnn.allow_tf32 = False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = before
 
     def fence(self) -> None:
         if self.is_cuda:
@@ -86,7 +152,7 @@ class Device:
 
     @contextmanager
     def capped(self, limit: int | None) -> Iterator[None]:
-        """Make the allocator refuse to reserve more than `limit` bytes, or than the card has.
+        """Make the allocator refuse to reserve more than `limit` bytes, or than the card can spare.
 
         Windows would otherwise spill into RAM without a word, and the allocator would never flush its cache.
         """
@@ -94,7 +160,7 @@ class Device:
             yield
             return
         present = torch.cuda.mem_get_info(self.torch)[0] + torch.cuda.memory_reserved(self.torch)
-        limit = present if limit is None else min(limit, present)
+        limit = min(present - DRIVER_BYTES, present if limit is None else limit)
         before = torch.cuda.get_per_process_memory_fraction(self.torch)
         total = torch.cuda.get_device_properties(self.torch).total_memory
         torch.cuda.set_per_process_memory_fraction(min(before, max(limit, 0) / total), self.torch)
@@ -144,7 +210,7 @@ class Device:
             try:
                 return tensor.to("cpu", non_blocking=True)
             except RuntimeError as error:
-                if isinstance(error, torch.OutOfMemoryError) or not is_out_of_memory(error):
+                if not is_drivers_refusal(error):
                     raise
             self._pins_downloads = False
             warn("The system will pin no more memory, so frames leave the device a little more slowly.")
@@ -194,6 +260,21 @@ class CudaCopyLane(CopyLane):
         self._copy.synchronize()
 
 
+def _try_expandable_segments(device: torch.device) -> None:
+    """Some virtual GPUs lack the calls too, and say so only at the first allocation."""
+    torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+    try:
+        torch.empty(1, device=device)
+    except RuntimeError as error:
+        if is_out_of_memory(error):  # a full card, which planning will report
+            return
+        torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
+        warn(
+            "This GPU has no expandable segments, so its memory fragments more, and a tight plan may have to stream "
+            "more blocks. Set PYTORCH_ALLOC_CONF=expandable_segments:False to go without this notice."
+        )
+
+
 def _resolve(name: str | None, local_rank: int) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     try:
@@ -204,8 +285,9 @@ def _resolve(name: str | None, local_rank: int) -> torch.device:
             raise RuntimeError("no such device")
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
+        why = f" {no_gpu_message()}" if not gpus and (name or "").startswith("cuda") else ""
         raise InputError(
             f"device {name or f'cuda:{local_rank}'!r:.40} cannot be used: PyTorch {torch.__version__} sees "
-            f"{gpus} CUDA device(s). Use 'cpu', or 'cuda:N' for one of those.",
+            f"{gpus} CUDA device(s). Use 'cpu', or 'cuda:N' for one of those.{why}",
             "device",
         ) from error

@@ -18,6 +18,10 @@ class Precision:
     unpacking_bytes: int = 0  # for each weight of the layer at work
 
     @property
+    def quantiser_version(self) -> int:
+        return self.layer.version if self.layer else 1
+
+    @property
     def unquantised(self) -> "Precision":
         """Of the networks that are never quantised, when the transformer has this precision."""
         return FP32 if self.dtype == torch.float32 else BF16

@@ -4,54 +4,92 @@ A kernel can report itself available and still return noise on a given card.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from statistics import median
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ltxchain.errors import LtxchainError
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.quantised import LAYERS
+from ltxchain.memory.precision import FP8, INT8, PRECISIONS, Precision
+from ltxchain.memory.quantised import Fp8Linear, QuantisedLinear
 
 PLAIN_TOLERANCE = 0.01
 _CHECKED_COLUMNS = 256
+_CHECKED_TOKENS = 126  # a window's sound, which no tile divides
+_COPIES_ON_A_CARD = 1, 9  # of those tokens, since a kernel is tiled in one way for few and in another for many
+
+# Gives what runs a layer: the layer itself, or something made from it.
+Wrap = Callable[[nn.Module], Callable[[Tensor], Tensor]]
 
 
 def compute_dtype(precision: str) -> torch.dtype:
-    return torch.float32 if precision == "fp32" else torch.bfloat16
+    return PRECISIONS[precision].dtype
 
 
-def random_layer(precision: str, in_features: int, out_features: int) -> tuple[nn.Module, Tensor]:
+def random_layer(precision: Precision, in_features: int, out_features: int) -> tuple[nn.Module, Tensor]:
     """A layer on the host, and the float32 weights of its first outputs, which the others repeat."""
-    dtype, count = compute_dtype(precision), min(out_features, _CHECKED_COLUMNS)
-    first = torch.randn(count, in_features, generator=torch.Generator().manual_seed(0)) / in_features**0.5
-    weight = first.repeat(-(-out_features // count), 1)[:out_features]
-    layer: nn.Module
-    if precision in LAYERS:
-        layer = quantised = LAYERS[precision](in_features, out_features, False, dtype)
-        quantised.weight, quantised.weight_scale = quantised.quantise(weight)
-    else:
-        layer = nn.Linear(in_features, out_features, bias=False, device="meta")
-        layer.weight = nn.Parameter(weight.to(dtype), requires_grad=False)
+    count = min(out_features, _CHECKED_COLUMNS)
+    first = _random(0, count, in_features) / in_features**0.5
+
+    def repeated(rows: Tensor) -> Tensor:
+        if not rows.dim():
+            return rows
+        return torch.cat([rows] * -(-out_features // count))[: len(rows) * out_features // count]
+
+    bias = repeated(_random(2, count) / 4).to(precision.dtype)
+    if precision.layer:
+        quantised = precision.layer(in_features, out_features, True, precision.dtype)
+        quantised.weight, quantised.weight_scale = map(repeated, quantised.quantise(first))
+        quantised.bias = bias
+        return quantised, first
+    layer = nn.Linear(in_features, out_features, device="meta")
+    layer.weight = nn.Parameter(repeated(first.to(precision.dtype)), requires_grad=False)
+    layer.bias = nn.Parameter(bias, requires_grad=False)
     return layer, first
 
 
-def product_error(precision: str, in_features: int, out_features: int, device: Device) -> float:
+def product_error(
+    precision: Precision, in_features: int, out_features: int, device: Device, wrap: Wrap | None = None
+) -> float:
     """Relative to a float32 product on the host. NaN when the kernel gives NaN."""
     layer, first = random_layer(precision, in_features, out_features)
-    x = torch.randn(126, in_features, generator=torch.Generator().manual_seed(1))
-    got = layer.to(device.torch)(x.to(compute_dtype(precision)).to(device.torch)).cpu().float()
-    expected = (x @ first.T).repeat(1, -(-out_features // len(first)))[:, :out_features]
-    return float((got - expected).norm() / expected.norm())
+    bias = torch.as_tensor(layer.bias).float()
+    layer.to(device.torch)
+    x = _random(1, _CHECKED_TOKENS, in_features)
+    cases = [(wrap(layer) if wrap else layer, x)]
+    if isinstance(layer, QuantisedLinear) and in_features > out_features and not wrap:  # as a feed-forward layer's
+        cases.append((layer.after_gelu, functional.gelu(x, approximate="tanh")))
+    errors = []
+    for run, seen in cases:
+        expected = (seen @ first.T).repeat(1, -(-out_features // len(first)))[:, :out_features] + bias
+        for copies in _COPIES_ON_A_CARD if device.is_cuda and not wrap else (1,):
+            got = run(x.to(precision.dtype).to(device.torch).repeat(copies, 1))
+            errors.append(relative_error(got.unflatten(0, (copies, -1)), expected))
+    return worst(errors)
 
 
-def tolerance(precision: str) -> float:
-    return LAYERS[precision].tolerance if precision in LAYERS else PLAIN_TOLERANCE
+def relative_error(got: Tensor, expected: Tensor) -> float:
+    """`expected` is float32, on the host, and broadcasts to `got`."""
+    expected = expected.to(got.device).expand(got.shape)
+    return float((got.float() - expected).norm() / expected.norm())
 
 
-def check_products(precision: str, shapes: set[tuple[int, int]], device: Device) -> None:
+def worst(errors: Iterable[float]) -> float:
+    """Python's `max` would pass over a NaN."""
+    return float(torch.tensor(list(errors)).max())
+
+
+def tolerance(precision: Precision) -> float:
+    return precision.layer.tolerance if precision.layer else PLAIN_TOLERANCE
+
+
+def check_products(precision: Precision, shapes: Iterable[tuple[int, int]], device: Device) -> None:
     """Refuse a precision whose kernel is wrong or missing at any of the (in, out) `shapes`."""
+    precision = PRECISIONS[precision] if isinstance(precision, str) else precision
     remedy = "Choose another precision; `ltxchain doctor` checks them all."
     for shape in sorted(shapes):
         try:
@@ -60,29 +98,60 @@ def check_products(precision: str, shapes: set[tuple[int, int]], device: Device)
             if is_out_of_memory(failure):
                 raise
             cause = str(failure).partition("\n")[0]
-            raise LtxchainError(f"The {precision} kernel fails on {device.name}: {cause}. {remedy}") from failure
+            raise LtxchainError(f"The {precision.name} kernel fails on {device.name}: {cause}. {remedy}") from failure
         if not error <= tolerance(precision):
             raise LtxchainError(
-                f"The {precision} kernel is wrong on {device.name}: a {shape[0]}x{shape[1]} layer is off by "
+                f"The {precision.name} kernel is wrong on {device.name}: a {shape[0]}x{shape[1]} layer is off by "
                 f"{error:.1%}, where {tolerance(precision):.0%} is allowed. {remedy}"
             )
 
 
-def fenced_seconds(work: Callable[[], object], device: Device, repeats: int = 5) -> float:
-    """The median time of `work`, after one warm-up."""
+def fenced_seconds(work: Callable[[], object], device: Device, repeats: int = 5, calls: int = 1) -> float:
+    """The median time of `work`, after one warm-up. Several `calls` between fences hide the time to launch one."""
     times = []
     for _ in range(1 + repeats):
         device.fence()
         start = time.perf_counter()
-        work()
+        for _ in range(calls):
+            work()
         device.fence()
         times.append(time.perf_counter() - start)
-    return median(times[1:])
+    return median(times[1:]) / calls
 
 
-def matrix_rate(precision: str, device: Device, rows: int, width: int) -> float:
+def kernel_seconds(work: Callable[[], object], device: Device) -> float:
+    """Of work that a card does in about a millisecond."""
+    return fenced_seconds(work, device, calls=8 if device.is_cuda else 1)
+
+
+def matrix_rate(precision: Precision, device: Device, rows: int, width: int, wrap: Wrap | None = None) -> float:
     """Operations a second through a whole layer, with the cost of quantising its input."""
+    precision = PRECISIONS[precision] if isinstance(precision, str) else precision
     layer = random_layer(precision, width, width)[0].to(device.torch)
-    x = torch.randn(rows, width, generator=torch.Generator().manual_seed(1))
-    x = x.to(compute_dtype(precision)).to(device.torch)
-    return 2 * rows * width**2 / fenced_seconds(lambda: layer(x), device)
+    x = random_tokens(device, precision.dtype, rows, width)
+    return 2 * rows * width**2 / kernel_seconds(partial(wrap(layer) if wrap else layer, x), device)
+
+
+def bare_rate(precision: Precision, device: Device, rows: int, width: int) -> float:
+    """Operations a second in PyTorch's product alone, on operands that are already in the precision's format."""
+    x = random_tokens(device, precision.dtype, rows, width)
+    weight = random_tokens(device, precision.dtype, width, width)
+    work: Callable[[], Tensor] = partial(functional.linear, x, weight)
+    if precision is INT8:
+        x, weight = ((30 * side).clamp_(-127, 127).to(torch.int8) for side in (x, weight))
+        work = partial(torch._int_mm, x, weight.T)
+    elif precision is FP8 and Fp8Linear.multiplies_on(device.torch):
+        one = torch.ones((), device=device.torch)
+        x, weight = (side.to(torch.float8_e4m3fn) for side in (x, weight))
+        work = partial(torch._scaled_mm, x, weight.T, one, one, out_dtype=precision.dtype)
+    return 2 * rows * width**2 / kernel_seconds(work, device)
+
+
+def random_tokens(device: Device, dtype: torch.dtype, *shape: int) -> Tensor:
+    """For timing. They are made on the device, by a generator of their own, so the caller's seed is left alone."""
+    generator = torch.Generator(device.torch if device.is_cuda else "cpu").manual_seed(1)
+    return torch.randn(shape, generator=generator, dtype=dtype, device=generator.device).to(device.torch)
+
+
+def _random(seed: int, *shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))

@@ -8,14 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ltxchain.memory import in_use, library
+
 _TINY = 1e-20  # the least scale, so that a row of zeros stays zero
+_TRITON_WIDTH = 256  # our Triton kernels take multiples of this, as all of the real model's layers are
 
 
 class QuantisedInput(NamedTuple):
     """Activations in 8 bits, ready for any layer of the kind that made them."""
 
     values: Tensor  # [..., in]
-    scales: Tensor  # [..., 1], in the activations' own dtype
+    scales: Tensor  # [..., 1]
 
 
 class QuantisedLinear(nn.Module):
@@ -26,6 +29,7 @@ class QuantisedLinear(nn.Module):
     bias: Tensor | None
     # Against the plain product of random values: about twice what the format itself loses.
     tolerance: ClassVar[float]
+    version: ClassVar[int] = 1  # names cached weights, so raise it when what `quantise` gives changes
 
     def __init__(self, in_features: int, out_features: int, bias: bool, dtype: torch.dtype) -> None:
         super().__init__()
@@ -44,11 +48,14 @@ class QuantisedLinear(nn.Module):
         """The part of `forward` that does not depend on the weights. `forward` also takes its result."""
         return x
 
+    def after_gelu(self, x: Tensor) -> Tensor:
+        """The layer's result for gelu(x), by its tanh approximation. `x` may be overwritten."""
+        return self(torch.ops.aten.gelu_(x, approximate="tanh"))  # type: ignore[no-any-return]
+
     def _empty(self) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
 
-    def _finish(self, product: Tensor) -> Tensor:
-        scale = self.weight_scale.to(product.dtype)
+    def _finish(self, product: Tensor, scale: Tensor) -> Tensor:
         return product.mul_(scale) if self.bias is None else torch.addcmul(self.bias, product, scale, out=product)
 
 
@@ -63,45 +70,101 @@ class Int8WeightLinear(QuantisedLinear):
 
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         scale = _row_scales(weight, 127).to(self.dtype)
-        return _to_int8(weight / scale), scale[:, 0]
+        return (weight / scale).round_().clamp_(-127, 127).to(torch.int8), scale[:, 0]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(functional.linear(x, self.weight.to(x.dtype)))
+        return self._finish(functional.linear(x, self.weight.to(x.dtype)), self.weight_scale)
 
 
-class Int8Linear(Int8WeightLinear):
-    """8-bit weights and activations, on the integer tensor cores.
+class _EightBitProduct(QuantisedLinear):
+    """A layer whose activations are quantised too, by token: in our Triton kernels, or in PyTorch's operators."""
+
+    def prepare(self, x: Tensor, gelu: bool = False) -> Tensor | QuantisedInput:
+        if self._uses_triton:
+            from ltxchain.memory import triton_layers
+
+            return QuantisedInput(*triton_layers.quantise(x, self.weight.dtype, gelu))
+        return self._plain_input(torch.ops.aten.gelu_(x, approximate="tanh") if gelu else x)
+
+    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
+        ready = x if isinstance(x, QuantisedInput) else self.prepare(x)
+        if self._uses_triton:
+            from ltxchain.memory import triton_layers
+
+            return triton_layers.product(*ready, self.weight, self.weight_scale, self.bias, self.dtype)
+        return self._plain_product(ready)
+
+    def after_gelu(self, x: Tensor) -> Tensor:
+        return self.forward(self.prepare(x, gelu=True))
+
+    @property
+    def _uses_triton(self) -> bool:
+        return in_use.kernels.layers == "triton" and self.in_features % _TRITON_WIDTH == 0
+
+    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
+        raise NotImplementedError
+
+    def _plain_product(self, x: Tensor | QuantisedInput) -> Tensor:
+        raise NotImplementedError
+
+
+class Int8Linear(_EightBitProduct):
+    """8-bit weights and activations, on the integer tensor cores, in the layout of ComfyUI's rotated int8 files.
 
     Both are first rotated in groups of channels, which spreads an outlier over its group and leaves
     the product as it was (ConvRot, arXiv 2512.03673).
     """
 
     tolerance = 0.03
+    version = 2
     rotation: Tensor
+    # A scale in bfloat16 can be 0.4% too small. With this much room nothing rounds past 127, so no pass has to clamp.
+    _LARGEST_ACTIVATION = 126.5
 
     def __init__(self, in_features: int, out_features: int, bias: bool, dtype: torch.dtype) -> None:
         super().__init__(in_features, out_features, bias, dtype)
-        group = next(size for size in (256, 64, 16) if in_features % size == 0)
-        self.register_buffer("rotation", _hadamard(group).to(dtype), persistent=False)
+        self.group = next(size for size in (256, 64, 16) if in_features % size == 0)
+        self.register_buffer("rotation", hadamard(self.group).to(dtype), persistent=False)
+
+    def _empty(self) -> tuple[Tensor, Tensor]:
+        shape = self.out_features, self.in_features
+        return torch.empty(shape, dtype=torch.int8), torch.empty(self.out_features, 1, dtype=torch.float32)
 
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        return super().quantise(_rotate(weight, _hadamard(len(self.rotation))))
-
-    def prepare(self, x: Tensor) -> QuantisedInput:
-        rotated = _rotate(x, self.rotation)
-        scales = _row_scales(rotated, 127)
-        return QuantisedInput(_to_int8(rotated.div_(scales)), scales)
+        rotated = rotate(weight, hadamard(self.group).to(weight.device))
+        scale = _row_scales(rotated, 127)
+        return rotated.div_(scale).round_().to(torch.int8), scale
 
     def forward(self, x: Tensor | QuantisedInput) -> Tensor:
-        values, scales = x if isinstance(x, QuantisedInput) else self.prepare(x)
-        rows, count = values.view(-1, self.in_features), scales.numel()
+        return self._by_library(x, gelu=False) if in_use.kernels.layers == "library" else super().forward(x)
+
+    def after_gelu(self, x: Tensor) -> Tensor:
+        return self._by_library(x, gelu=True) if in_use.kernels.layers == "library" else super().after_gelu(x)
+
+    def _by_library(self, x: Tensor | QuantisedInput, gelu: bool) -> Tensor:
+        assert isinstance(x, Tensor)
+        return library.int8_linear(x, self.weight, self.weight_scale, self.bias, self.group, gelu)
+
+    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
+        if in_use.kernels.layers == "library":  # whose one call quantises too
+            return x
+        rotated = rotate(x, self.rotation)
+        scales = _row_scales(rotated, self._LARGEST_ACTIVATION)
+        return QuantisedInput(rotated.div_(scales).round_().to(torch.int8), scales)
+
+    def _plain_product(self, x: Tensor | QuantisedInput) -> Tensor:
+        assert isinstance(x, QuantisedInput)
+        rows = x.values.view(-1, self.in_features)
+        count = len(rows)
         if count <= 16:  # CUDA's kernel needs more
             rows = functional.pad(rows, (0, 0, 0, 32 - count))
-        product = torch._int_mm(rows, self.weight.T)[:count].to(scales.dtype)
-        return self._finish(product.view(*values.shape[:-1], -1).mul_(scales))
+        sums = torch._int_mm(rows, self.weight.T)[:count].view(*x.values.shape[:-1], -1)
+        # On a card one pass converts and scales. A CPU would do that through one more copy.
+        product = sums.to(self.dtype).mul_(x.scales) if sums.is_cpu else sums * x.scales
+        return self._finish(product, self.weight_scale[:, 0].to(self.dtype))
 
 
-class Fp8Linear(QuantisedLinear):
+class Fp8Linear(_EightBitProduct):
     """e4m3 weights with one scale, as in Lightricks' fp8 file.
 
     From compute capability 8.9 the activations are e4m3 too, scaled by token. Below it, and on other
@@ -110,6 +173,7 @@ class Fp8Linear(QuantisedLinear):
 
     tolerance = 0.08
     _LARGEST = 448
+    _LARGEST_ACTIVATION = 446  # leaves room for a scale in bfloat16, so that no pass has to clamp
 
     def _empty(self) -> tuple[Tensor, Tensor]:
         shape = self.out_features, self.in_features
@@ -117,29 +181,25 @@ class Fp8Linear(QuantisedLinear):
 
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         scale = _row_scales(weight.flatten(), self._LARGEST)[0]
-        return self._to_fp8(weight / scale), scale
+        return (weight / scale).clamp_(-self._LARGEST, self._LARGEST).to(torch.float8_e4m3fn), scale
 
-    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
-        return self._scaled(x) if _multiplies_fp8(x.device) else x
+    @staticmethod
+    def multiplies_on(device: torch.device) -> bool:
+        return bool(_multiplies_fp8(device))
 
-    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
-        if isinstance(x, QuantisedInput) or _multiplies_fp8(x.device):
-            return self.scaled_product(x)
-        return functional.linear(x, self.weight.to(x.dtype).mul_(self.weight_scale), self.bias)
+    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
+        if not _multiplies_fp8(x.device):
+            return x
+        scales = _row_scales(x, self._LARGEST_ACTIVATION)
+        return QuantisedInput((x / scales).to(torch.float8_e4m3fn), scales)
 
-    def scaled_product(self, x: Tensor | QuantisedInput) -> Tensor:
-        values, scales = x if isinstance(x, QuantisedInput) else self._scaled(x)
-        rows, one = values.reshape(-1, self.in_features), torch.ones_like(self.weight_scale)
-        product = torch._scaled_mm(rows, self.weight.T, one, self.weight_scale, out_dtype=scales.dtype)
-        product = product.view(*values.shape[:-1], -1)
-        return product.mul_(scales) if self.bias is None else torch.addcmul(self.bias, product, scales, out=product)
-
-    def _scaled(self, x: Tensor) -> QuantisedInput:
-        scales = _row_scales(x, self._LARGEST)
-        return QuantisedInput(self._to_fp8(x / scales), scales)
-
-    def _to_fp8(self, x: Tensor) -> Tensor:
-        return x.clamp_(-self._LARGEST, self._LARGEST).to(torch.float8_e4m3fn)
+    def _plain_product(self, x: Tensor | QuantisedInput) -> Tensor:
+        if not isinstance(x, QuantisedInput):
+            return functional.linear(x, self.weight.to(x.dtype).mul_(self.weight_scale), self.bias)
+        rows = x.values.reshape(-1, self.in_features)
+        one = torch.ones_like(self.weight_scale)
+        product = torch._scaled_mm(rows, self.weight.T, one, self.weight_scale, out_dtype=self.dtype)
+        return self._finish(product.view(*x.values.shape[:-1], -1), x.scales)
 
 
 class Nf4Linear(QuantisedLinear):
@@ -160,7 +220,7 @@ class Nf4Linear(QuantisedLinear):
         return torch.empty(groups, 32, dtype=torch.uint8), torch.empty(groups, 1, dtype=self.dtype)
 
     def quantise(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        groups, levels = weight.view(-1, 64), _nf4_levels()
+        groups, levels = weight.view(-1, 64), _nf4_levels().to(weight.device)
         scale = _row_scales(groups, 1).to(self.dtype)
         codes = torch.bucketize(groups / scale, (levels[1:] + levels[:-1]) / 2, out_int32=True).to(torch.uint8)
         return codes[:, 0::2] * 16 + codes[:, 1::2], scale
@@ -191,25 +251,28 @@ def _multiplies_fp8(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 9)
 
 
-def _row_scales(x: Tensor, largest: int) -> Tensor:
-    peak = torch.maximum(x.amax(dim=-1, keepdim=True), -x.amin(dim=-1, keepdim=True))
-    return (peak / largest).clamp_(min=_TINY)
+def hadamard(size: int) -> Tensor:
+    """ComfyUI's, for a power of four. It is its own inverse.
 
-
-def _to_int8(x: Tensor) -> Tensor:
-    return x.round_().clamp_(-127, 127).to(torch.int8)
-
-
-def _hadamard(size: int) -> Tensor:
-    """Orthogonal, with equal row sums, so that a common offset does not pile up in one channel."""
-    matrix = seed = (1 - 2 * torch.eye(4)) / 2
+    Its rows have equal sums, so a common offset does not pile up in one channel.
+    """
+    matrix = seed = (1 - 2 * torch.eye(4).flip(1)) / 2
     for _ in range(round(math.log(size, 4)) - 1):
         matrix = torch.kron(matrix, seed)
     return matrix
 
 
-def _rotate(rows: Tensor, rotation: Tensor) -> Tensor:
+def rotate(rows: Tensor, rotation: Tensor) -> Tensor:
+    """Each run of as many channels as `rotation` has."""
     return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
+
+
+def _row_scales(x: Tensor, largest: float) -> Tensor:
+    if x.is_cpu:  # where two vectorised passes are several times as fast as the norm's one
+        peak = torch.maximum(x.amax(dim=-1, keepdim=True), -x.amin(dim=-1, keepdim=True))
+    else:
+        peak = torch.linalg.vector_norm(x, math.inf, dim=-1, keepdim=True)
+    return (peak / largest).clamp_(min=_TINY)
 
 
 def _nf4_levels() -> Tensor:

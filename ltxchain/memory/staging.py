@@ -64,6 +64,33 @@ class HostMemory:
                 "programs, or set ram lower, so that more of them stay on disk."
             ) from error
 
+    def stop_pinning(self, groups: Iterable["Staged"], device: Device) -> bool:
+        """Move every pinned weight of these offloaded groups to pageable RAM. Returns whether there was any.
+
+        Near its limit on pinning, Windows fails even ordinary copies.
+        """
+        moved = 0
+        for group in groups:
+            pinned = [number for number, pair in enumerate(group.pairs) if pair.host.is_pinned()]
+            for number in pinned:
+                group.pairs[number] = self._pageable(group.pairs[number])
+                moved += group.pairs[number].host.nbytes
+            if pinned:
+                device.release()  # now, or the RAM would hold two copies of them all
+        if moved:
+            self.refused = True
+            self.pinned_bytes = 0
+            warn(
+                f"The driver ran out of memory with {format_bytes(moved)} of weights pinned. They are pageable from "
+                "now on, and upload more slowly. Use --no-pin to start that way."
+            )
+        return moved > 0
+
+    def _pageable(self, pair: "StagingPair") -> "StagingPair":
+        moved = StagingPair(self.empty_like(pair.host, pin=False).copy_(pair.host), pair.slots)
+        moved.bind(moved.host)
+        return moved
+
 
 @dataclass(frozen=True, eq=False)
 class StagingPair:

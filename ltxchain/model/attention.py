@@ -9,9 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.quantised import shared_input
-from ltxchain.model import cpu_attention
+from ltxchain.memory import in_use, library
+from ltxchain.memory.quantised import QuantisedLinear, shared_input
 
+EPS = 1e-6
+_INT8_FROM_TOKENS = 1025  # so that only the video's attention to itself is lossy, where nearly all the time goes
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
 
 
@@ -40,7 +42,7 @@ def rotation(axes: Sequence[Tensor], width: int, heads: int, theta: float, like:
     return Rotation(spread([a.cos() for a in angles], 1.0), spread([a.sin() for a in angles], 0.0))
 
 
-def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
+def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = EPS) -> Tensor:
     """Over the last axis. The sum is in float32, with no float32 copy of `x`."""
     if x.is_cuda and x.shape[-1] >= _FUSED_NORM_WIDTH:
         return functional.rms_norm(x, x.shape[-1:], weight, eps)
@@ -61,8 +63,8 @@ def attend(
 
 
 def _mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    if cpu_attention.is_faster(keys):
-        return cpu_attention.by_products(queries, keys, values)
+    if in_use.kernels.int8_attention and min(queries.shape[2], keys.shape[2]) >= _INT8_FROM_TOKENS:
+        return library.int8_attention(queries, keys, values)
     return functional.scaled_dot_product_attention(queries, keys, values)
 
 
@@ -72,25 +74,36 @@ def _queries_keys_values(
     to_itself = x is source
     shared = shared_input(source, layer.to_k, layer.to_v, *[layer.to_q] * to_itself)
     return (
-        _heads(layer, rms_norm(layer.to_q(shared if to_itself else x), layer.norm_q.weight), at),
-        _heads(layer, rms_norm(layer.to_k(shared), layer.norm_k.weight), source_at),
-        _heads(layer, layer.to_v(shared), None),
+        _heads(layer, rotated_norm(layer.to_q(shared if to_itself else x), layer.norm_q.weight, at)),
+        _heads(layer, rotated_norm(layer.to_k(shared), layer.norm_k.weight, source_at)),
+        _heads(layer, layer.to_v(shared)),
     )
 
 
-def _heads(layer: Network, x: Tensor, at: Rotation | None) -> Tensor:
+def _heads(layer: Network, x: Tensor) -> Tensor:
     """[batch, ..., width] to [batch, heads, tokens, head width]."""
-    x = x.unflatten(-1, (layer.heads, -1))
-    if at is not None:
-        halves = x.unflatten(-1, (2, -1))
-        turned = halves * at.cos[..., None, :]
-        turned[..., 0, :].addcmul_(halves[..., 1, :], at.sin, value=-1)
-        turned[..., 1, :].addcmul_(halves[..., 0, :], at.sin)
-        x = turned.flatten(-2)
-    return x.flatten(1, -3).transpose(1, 2)
+    return x.unflatten(-1, (layer.heads, -1)).flatten(1, -3).transpose(1, 2)
+
+
+def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
+    """Queries or keys, normed and then turned to their positions. `x` may be overwritten."""
+    if at is None:
+        return rms_norm(x, weight)
+    if in_use.kernels.norms == "triton" and x.dim() == 4:  # the connectors' tokens have no frames
+        from ltxchain.model import triton_norms
+
+        return triton_norms.rotated_norm(x, weight, at.cos, at.sin, EPS)
+    x = rms_norm(x, weight)
+    halves = x.unflatten(-1, (-1, 2, at.cos.shape[-1]))
+    turned = halves * at.cos[..., None, :]
+    turned[..., 0, :].addcmul_(halves[..., 1, :], at.sin, value=-1)
+    turned[..., 1, :].addcmul_(halves[..., 0, :], at.sin)
+    return turned.flatten(-3)
 
 
 def feed_forward(layer: Network, x: Tensor) -> Tensor:
     """As `layer(x)`, with one copy of the four times wider hidden state in place of two."""
     widen, _, narrow = layer.net
+    if isinstance(narrow, QuantisedLinear) and widen.approximate == "tanh":
+        return narrow.after_gelu(widen.proj(x))
     return narrow(torch.ops.aten.gelu_(widen.proj(x), approximate=widen.approximate))  # type: ignore[no-any-return]

@@ -6,6 +6,7 @@ first stands for one frame of 10 ms and the others for four.
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -68,15 +69,45 @@ def decode_mel(vae: Network, latents: Tensor) -> Tensor:
 
 def decode_stream(vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int) -> Iterator[Tensor]:
     """Pieces [2, samples] at 48 kHz, of a timeline whose latents `read(start, stop)` gives."""
+    for start in range(0, latents, DECODE_PIECE_LATENTS):
+        yield decode_piece(vae, vocoder, read, latents, start)
+
+
+def decode_piece(
+    vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int, start: int
+) -> Tensor:
+    """The piece of `decode_stream` that begins at latent `start`, a multiple of DECODE_PIECE_LATENTS."""
     margin = _vocoder_reach(vocoder)
     per_frame = DECODER_RATE * _HOP // ENCODER_RATE
-    for start in range(0, latents, DECODE_PIECE_LATENTS):
-        stop = start + DECODE_PIECE_LATENTS
-        heard = max(start - margin, 0)
-        seen = max(heard - _vae_reach(vae), 0)
+    stop = start + DECODE_PIECE_LATENTS
+    heard = max(start - margin, 0)
+    seen = max(heard - _vae_reach(vae), 0)
+    with _repeatable_convolutions():
         mel = decode_mel(vae, read(seen, min(stop + margin, latents)).to(vae.latents_mean.device))
-        waveform = vocoder(mel[:, :, 4 * (heard - seen) :])[0]
-        yield waveform[:, 4 * (start - heard) * per_frame : 4 * (stop - heard) * per_frame]
+        waveform: Tensor = vocoder(mel[:, :, 4 * (heard - seen) :])[0]
+    return waveform[:, 4 * (start - heard) * per_frame : 4 * (stop - heard) * per_frame]
+
+
+def decode_reach(vae: Network, vocoder: Network) -> tuple[int, int]:
+    """How many latents a piece reads before its start, and after its stop."""
+    margin = _vocoder_reach(vocoder)
+    return margin + _vae_reach(vae), margin
+
+
+@contextmanager
+def _repeatable_convolutions() -> Iterator[None]:
+    """cuDNN's fastest transposed convolutions add in no fixed order, so the sound would vary from run to run.
+
+    `cudnn.flags` would also reset every flag that it is not given.
+    """
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic = True
+    cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def _vae_reach(vae: Network) -> int:

@@ -1,21 +1,27 @@
-"""How the transformer's blocks run: which attention kernel, and whether compiled."""
+"""The races that settle how a block runs: its attention, its Linear layers, and the norms between them."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, partial
+from importlib.util import find_spec
 from warnings import catch_warnings
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from ltxchain.checkpoint import cache
-from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import LtxchainError, warn
-from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.products import fenced_seconds
-from ltxchain.model.block import Conditioning, run_block
+from ltxchain.errors import LtxchainError
+from ltxchain.memory import in_use, library, products
+from ltxchain.memory.device import Device
+from ltxchain.memory.precision import FP8, FP32, INT8, Precision
+from ltxchain.memory.quantised import Fp8Linear
+from ltxchain.model.attention import EPS, Rotation, rotated_norm
+from ltxchain.model.block import gated_sum, modulated_norm
+from ltxchain.model.compiled import CompiledBlock as CompiledBlock
+from ltxchain.model.compiled import compile_repeatably
+from ltxchain.model.race import Race
 
 _BACKENDS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
@@ -23,53 +29,78 @@ _BACKENDS = {
     "efficient": SDPBackend.EFFICIENT_ATTENTION,
 }
 _ATTENTION_TOLERANCE = 0.03  # bf16 alone loses about 0.3%
-_CHECKED_QUERIES = 64
-_COMPILED_SHAPES = 256
+_INT8_ATTENTION_TOLERANCE = 0.05
+_NORM_TOLERANCE = 0.02
+_CHECKED_QUERIES = 32  # at each end
+
+
+def has_triton(device: Device) -> bool:
+    """PyTorch brings it on Linux. Our kernels and the compiler both need it."""
+    return device.is_cuda and find_spec("triton") is not None
+
+
+def timed_tokens(device: Device) -> int:
+    return 8192 if device.is_cuda else 512
+
+
+def attention_race(device: Device, heads: int, head_width: int, dtype: torch.dtype) -> Race:
+    """Among PyTorch's exact kernels. Only CUDA has a choice. The race also checks and times "int8", if asked."""
+    tokens = 4096 if device.is_cuda else 128
+    ragged = tokens // 4 + 6
+    # (queries, keys, head width): a whole number of tiles; counts that no tile divides; and the sound's narrow heads.
+    cases = (tokens, tokens, head_width), (ragged + 32, ragged, head_width), (126, ragged, head_width // 2)
+
+    @cache
+    def case(queries: int, keys: int, width: int) -> tuple[list[Tensor], Tensor, Tensor]:
+        generator = torch.Generator().manual_seed(0)
+        # Two heads of values of their own, repeated, since the host would take seconds to draw them all.
+        inputs = [torch.randn(1, count, 2, width, generator=generator).to(dtype) for count in (queries, keys, keys)]
+        q, k, v = (x.float().transpose(1, 2) for x in inputs)
+        checked = torch.arange(-_CHECKED_QUERIES, _CHECKED_QUERIES)
+        expected = torch.softmax(q[:, :, checked] @ k.mT / width**0.5, dim=-1) @ v
+        return inputs, checked, expected[:, torch.arange(heads) % 2]
+
+    def call(name: str, inputs: list[Tensor]) -> Callable[[], Tensor]:
+        all_heads = (x.to(device.torch).repeat(1, 1, heads, 1)[:, :, :heads].contiguous() for x in inputs)
+        mix = library.int8_attention if name == "int8" else scaled_dot_product_attention
+        return partial(mix, *(x.transpose(1, 2) for x in all_heads))
+
+    def error(name: str) -> float:
+        if name == "int8":
+            library.load()
+        errors = []
+        for sizes in cases[:2] if name == "int8" else cases:
+            inputs, checked, expected = case(*sizes)
+            with using_attention([name]), catch_warnings(action="ignore"):
+                errors.append(products.relative_error(call(name, inputs)()[:, :, checked], expected))
+        return products.worst(errors)
+
+    def seconds(name: str) -> float:
+        with using_attention([name]):
+            return products.kernel_seconds(call(name, case(*cases[0])[0]), device)
+
+    candidates = list(_BACKENDS) if device.is_cuda else ["default"]
+    return Race("attention", device, candidates, (heads, head_width, dtype), _ATTENTION_TOLERANCE, error, seconds)
+
+
+def int8_attention_race(device: Device, heads: int, head_width: int, dtype: torch.dtype) -> Race:
+    """It has one candidate, which runs only when the user asks for it."""
+    exact = attention_race(device, heads, head_width, dtype)
+    return Race("attention", device, ["int8"], exact.sizes, _INT8_ATTENTION_TOLERANCE, exact.error, exact.seconds)
 
 
 def attention_kernels(device: Device, heads: int, head_width: int, dtype: torch.dtype) -> list[str]:
-    """The kernels that give the right answer here, fastest first. Only CUDA has a choice."""
-    tokens = 4096 if device.is_cuda else 128
-    inputs = torch.randn(3, 1, tokens, heads, head_width, generator=torch.Generator().manual_seed(0)).to(dtype)
-    q, k, v = inputs.float().transpose(2, 3)
-    expected = torch.softmax(q[:, :, :_CHECKED_QUERIES] @ k.mT / head_width**0.5, dim=-1) @ v
-    (q, k, v), seconds = inputs.to(device.torch).transpose(2, 3), {}
-    for name in _BACKENDS if device.is_cuda else ["default"]:
-        with using_attention([name]), catch_warnings(action="ignore"):
-            try:
-                got = scaled_dot_product_attention(q, k, v)[:, :, :_CHECKED_QUERIES].float().cpu()
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError:  # not built for this card, dtype or width
-                continue
-            if (got - expected).norm() / expected.norm() <= _ATTENTION_TOLERANCE:
-                seconds[name] = fenced_seconds(lambda: scaled_dot_product_attention(q, k, v), device)
-            else:
-                warn(f"The {name} attention kernel gives wrong results on {device.name}, so it is not used.")
-    if not seconds and device.lacks_bf16 and dtype == torch.bfloat16:
-        raise LtxchainError(
-            f"{device.name} has no attention kernel for bf16, which the quantised precisions use too. They need "
-            "compute capability 8.0 (RTX 30 series) or later. Use such a card, or precision fp32."
-        )
-    if not seconds:
-        raise LtxchainError(f"No attention kernel works on {device.name}. Update PyTorch and the driver.")
-    return _ranked(seconds, content_hash(device.name, torch.__version__, heads, head_width, dtype, list(seconds)))
-
-
-def _ranked(seconds: dict[str, float], key: str) -> list[str]:
-    """By the times first measured on this card: a close race must not give other frames from run to run."""
-    if len(seconds) == 1:
-        return list(seconds)
-    times = {name: torch.tensor([time]) for name, time in seconds.items()}
-    try:
-        kept = cache.tensors(f"attention-{key}", times, times.items())
-    except LtxchainError:
-        warn(
-            f"The choice of attention kernel cannot be kept in {cache.folder()}, so another run may round differently. "
-            "Set LTXCHAIN_CACHE to a folder that can be written."
-        )
-        return sorted(seconds, key=seconds.__getitem__)
-    return sorted(kept, key=lambda name: float(kept[name].read()))
+    """The exact kernels that give the right answer here, fastest first."""
+    race = attention_race(device, heads, head_width, dtype)
+    entries = [race.check(name) for name in race.candidates]
+    for entry in entries:
+        if entry.is_wrong:  # the others are just not built for this card, dtype or width
+            race.pass_over(entry)
+    if ranked := race.ranked(entries):
+        return ranked
+    if device.bf16_problem and dtype == torch.bfloat16:
+        raise LtxchainError(device.bf16_problem)
+    raise LtxchainError(f"No attention kernel works on {device.name}. Update PyTorch and the driver.")
 
 
 def using_attention(names: Sequence[str]) -> AbstractContextManager[object]:
@@ -78,29 +109,93 @@ def using_attention(names: Sequence[str]) -> AbstractContextManager[object]:
     return sdpa_kernel(backends, set_priority=True) if backends else nullcontext()
 
 
-class CompiledBlock:
-    """`run_block`, compiled once a shape. Weights are inputs, so one graph serves every block, streamed or not."""
+def layer_race(
+    device: Device, precision: Precision, shapes: Iterable[tuple[int, int]], width: int, compiled: bool
+) -> Race:
+    """Checked at each (in, out) of `shapes`, and timed on a square layer of that `width`.
 
-    def __init__(self) -> None:
-        self._compiled = torch.compile(run_block, dynamic=False, fullgraph=True)
-        self._failed = False
+    The "compiled" candidate is the plain layer inside a compiled block. It takes part only if that is wanted anyway.
+    """
+    eight_bits = precision is INT8 or (precision is FP8 and Fp8Linear.multiplies_on(device.torch))
+    candidates = {
+        "library": precision is INT8 and (device.is_cuda or device.is_cpu),
+        "triton": eight_bits and has_triton(device),
+        "compiled": eight_bits and has_triton(device) and compiled,
+        "plain": True,
+    }
+    tokens = timed_tokens(device)
 
-    def __call__(
-        self, block: Network, video: Tensor, audio: Tensor, v: Conditioning, a: Conditioning, piece_frames: int | None
-    ) -> tuple[Tensor, Tensor]:
-        if not self._failed:
-            try:
-                with torch._dynamo.config.patch(recompile_limit=_COMPILED_SHAPES):
-                    return self._compiled(block, video, audio, v, a, piece_frames)
-            except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
-                if is_out_of_memory(getattr(error, "inner_exception", error)):
-                    raise torch.OutOfMemoryError(str(error)) from error
-                self._failed = True
-                warn(
-                    f"The transformer runs uncompiled, and slower, because compiling failed: "
-                    f"{str(error).strip().splitlines()[0]}. It needs a C++ compiler and, on a GPU, Triton."
+    def compiled_layer(layer: nn.Module) -> Callable[[Tensor], Tensor]:
+        return partial(compile_repeatably(_run_layer), layer)
+
+    def error(name: str) -> float:
+        if name == "compiled":  # each shape takes seconds, and the compiled block checks itself
+            return products.product_error(precision, width, width, device, compiled_layer)
+        with _trying("layers", name):
+            return products.worst(products.product_error(precision, *shape, device) for shape in sorted(shapes))
+
+    def seconds(name: str) -> float:
+        with _trying("layers", name):
+            wrap = compiled_layer if name == "compiled" else None
+            return 2 * tokens * width**2 / products.matrix_rate(precision, device, tokens, width, wrap)
+
+    names = [name for name, runs in candidates.items() if runs]
+    return Race(f"{precision.name} layer", device, names, (width,), products.tolerance(precision), error, seconds)
+
+
+def norm_race(device: Device, precision: Precision, heads: int, head_width: int, with_library: bool) -> Race:
+    """The library is imported only for int8, so it takes part only where its layer has passed."""
+    candidates = {
+        "library": with_library,
+        "triton": has_triton(device) and precision is not FP32 and not device.lacks_bf16,
+        "plain": True,
+    }
+
+    def inputs(tokens: int, head_width: int) -> list[Tensor]:
+        width = heads * head_width
+        x, change = products.random_tokens(device, precision.dtype, 2, 2, 4, tokens // 8, width)
+        tables = products.random_tokens(device, precision.dtype, 2, 4, 1, 3, width).unbind(-2)
+        angles = change[:1, :, :, : width // 2].unflatten(-1, (heads, -1))
+        return [x, change, *tables, angles.cos(), angles.sin()]
+
+    def run(x: Tensor, change: Tensor, shift: Tensor, scale: Tensor, gate: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        turned = rotated_norm(modulated_norm(x, shift, scale), change[0, 0, 0], Rotation(cos, sin))
+        return gated_sum(x, turned, gate)
+
+    def error(name: str) -> float:
+        errors = []
+        for width in head_width, head_width // 2:
+            given = inputs(56, width)
+            with _trying("norms", name):
+                errors.append(
+                    products.relative_error(run(*given), _norms_in_float32(*(x.cpu().float() for x in given)))
                 )
-        return run_block(block, video, audio, v, a, piece_frames)
+        return products.worst(errors)
 
-    def close(self) -> None:
-        torch._C._dynamo.eval_frame.reset_code(run_block.__code__)
+    def seconds(name: str) -> float:
+        with _trying("norms", name):
+            return products.kernel_seconds(partial(run, *inputs(timed_tokens(device) // 2, head_width)), device)
+
+    names = [name for name, runs in candidates.items() if runs]
+    return Race("norm", device, names, (heads, head_width, precision.dtype), _NORM_TOLERANCE, error, seconds)
+
+
+def _norms_in_float32(
+    x: Tensor, change: Tensor, shift: Tensor, scale: Tensor, gate: Tensor, cos: Tensor, sin: Tensor
+) -> Tensor:
+    modulated = functional.rms_norm(x, x.shape[-1:], eps=EPS) * (1 + scale) + shift
+    normed = functional.rms_norm(modulated, x.shape[-1:], change[0, 0, 0], EPS)
+    first, second = normed.unflatten(-1, (-1, 2, cos.shape[-1])).unbind(-2)
+    return x + gate * torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).flatten(-2)
+
+
+def _run_layer(layer: nn.Module, x: Tensor) -> Tensor:
+    return layer(x)  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _trying(field: str, name: str) -> Iterator[None]:
+    if name == "library":
+        library.load()
+    with in_use.using(**{field: name}):
+        yield

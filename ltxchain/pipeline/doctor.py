@@ -1,12 +1,13 @@
 """Measures and checks this machine. What could not be measured is reported as such, never estimated."""
 
+import math
 import os
 import platform
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib import metadata, util
 from typing import Any, TypedDict
 
@@ -14,13 +15,19 @@ import torch
 
 from ltxchain.errors import NotEnoughMemoryError
 from ltxchain.media.writer import available_encoders
-from ltxchain.memory import products, transfer
+from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, spare_ram
-from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.device import Device, is_out_of_memory, no_gpu_message
+from ltxchain.memory.precision import BF16, FP8, FP32, INT8, NF4, Precision
+from ltxchain.model import kernels
+from ltxchain.model.race import Entry, Race, installed
+from ltxchain.pipeline.kernel_choice import int8_speedup
 from ltxchain.pipeline.rates import Rates, save_rates
 from ltxchain.progress import Report, showing
 
-_PRECISIONS = "bf16", "int8", "fp8", "nf4", "fp32"
+_PRECISIONS = BF16, INT8, FP8, NF4, FP32
+_HEAD_WIDTH = 128
+_STEP = 376.7e12, 176.2e12  # operations at 960x960x121: in the Linear layers, and in attention
 _PACKAGES = "ltxchain", "torch", "diffusers", "transformers", "av"
 _TRANSFER_UNITS = {
     "pinned_rate": "GB/s",
@@ -44,7 +51,10 @@ class Check(TypedDict):
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """`ok` says that no check failed. `page_locked` and the rates are None unless the transfer was measured."""
+    """`ok` says that no check failed. `page_locked` and the rates are None unless the transfer was measured.
+
+    `verdict` is on the transfer, and `summary` on the whole machine. `kernels` has the winner of each race.
+    """
 
     ok: bool
     device: str
@@ -56,6 +66,8 @@ class Diagnosis:
     page_locked: bool | None
     verdict: str
     checks: list[Check]
+    kernels: dict[str, str] = field(default_factory=dict)
+    summary: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -64,21 +76,26 @@ class Diagnosis:
     def __repr__(self) -> str:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         rows = (_line(check) for check in self.checks if check["name"] != "page_locked")
-        return "\n".join([self.device_name, versions, "", *rows, "", self.verdict])
+        return "\n".join([self.device_name, versions, "", *rows, "", self.verdict, "", self.summary])
 
 
 def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosis:
-    """Measure uploads and matrix products on the device, and check the encoders and the R bridge.
+    """Measure uploads, race the kernels on the device, and check the encoders and the R bridge.
 
     The rates are saved, so that `plan` can give a time.
     """
-    here, rates = Device(None if device is None else str(device)), Rates()
-    with showing(progress) as shown, shown.task("Measuring", len(_PRECISIONS) + 2) as task, here.current():
+    here = Device(None if device is None else str(device))
+    rates = Rates()
+    winners: dict[str, str] = {}
+    with showing(progress) as shown, shown.task("Measuring", len(_PRECISIONS) + 3) as task, here.current():
         try:
-            checks = [*_memory(here), *_transfer(here, rates)]
+            checks = [*_card(here), *_memory(here), *_transfer(here, rates)]
             for precision in _PRECISIONS:
                 task.advance(1)
-                checks += _product(precision, here, rates)
+                checks += _product(precision, here, rates, winners)
+            task.advance(1)
+            with_library = any(check["name"] == "int8_layer_library" and check["ok"] for check in checks)
+            checks += _attention_and_norms(here, winners, with_library)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -102,6 +119,8 @@ def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosi
         page_locked=locked["ok"],
         verdict=locked["detail"],
         checks=checks,
+        kernels=winners,
+        summary=_summary(here, checks, winners, chosen=device is not None),
     )
 
 
@@ -112,12 +131,39 @@ def _check(name: str, detail: str, value: float | None = None, unit: str = "", o
 def _line(check: Check) -> str:
     status = {True: "ok", False: "FAILED", None: ""}[check["ok"]]
     value = "" if check["value"] is None else f"{check['value']:.3g} {check['unit']}"
-    return f"  {check['name']:<16}{status:<8}{value:<17}{check['detail']}".rstrip()
+    return f"  {check['name']:<21}{status:<8}{value:<17}{check['detail']}".rstrip()
 
 
 def _versions() -> dict[str, str]:
     cuda = {"cuda": torch.version.cuda} if torch.version.cuda else {}
-    return {name: metadata.version(name) for name in _PACKAGES} | cuda | {"python": platform.python_version()}
+    optional = {name: version for name in ("comfy-kitchen", "triton") if (version := installed(name))}
+    return (
+        {name: metadata.version(name) for name in _PACKAGES} | optional | cuda | {"python": platform.python_version()}
+    )
+
+
+def _summary(device: Device, checks: list[Check], winners: dict[str, str], chosen: bool) -> str:
+    """One line. `chosen` says that the user named the device."""
+    if not device.is_cuda:
+        reason = "" if chosen else f" {no_gpu_message()}"
+        state = f"Only the demo is practical on this device: the full-size model needs a CUDA GPU.{reason}"
+    elif device.bf16_problem:
+        state = device.bf16_problem
+    elif speedup := int8_speedup(device.name, *_STEP):
+        state = (
+            f"{device.name} runs the full-size model. Its int8 layers take the {winners['int8_layer']} kernel, "
+            f"and by these rates int8 denoises {speedup:.1f} times as fast as bf16."
+        )
+    else:
+        state = f"{device.name} runs the precisions that have a rate above."
+    failed = [check["name"] for check in checks if check["ok"] is False]
+    return f"Verdict: {state}" + (f" Failed: {', '.join(failed)}." if failed else "")
+
+
+def _card(device: Device) -> Iterator[Check]:
+    if device.is_cuda:
+        major, minor = torch.cuda.get_device_capability(device.torch)
+        yield _check("card", device.bf16_problem or f"compute capability {major}.{minor}", ok=not device.lacks_bf16)
 
 
 def _memory(device: Device) -> Iterator[Check]:
@@ -161,23 +207,67 @@ def _transfer(device: Device, rates: Rates) -> Iterator[Check]:
     yield row("pinning_cost", "paid once, at load" if cost else "not measured", cost)
 
 
-def _product(precision: str, device: Device, rates: Rates) -> list[Check]:
-    rows, width = (8192, 4096) if device.is_cuda else (512, 1024)
-    allowed, rate = products.tolerance(precision), None
-    try:
-        error = products.product_error(precision, width, width, device)
-    except RuntimeError as failure:
-        if is_out_of_memory(failure):
-            raise
-        correctness = _check(f"{precision}_error", str(failure).partition("\n")[0], None, "%", False)
+def _heads(device: Device) -> int:
+    """The real model's on a card, and fewer on a CPU."""
+    return 32 if device.is_cuda else 8
+
+
+def _product(precision: Precision, device: Device, rates: Rates, winners: dict[str, str]) -> list[Check]:
+    """The precision's error and rate, on the kernel that a render would take; then the race, if there was one."""
+    name = precision.name
+    tokens = kernels.timed_tokens(device)
+    width = _heads(device) * _HEAD_WIDTH
+    operations = 2 * tokens * width**2
+    race = kernels.layer_race(device, precision, [(width, width)], width, compiled=True)
+    entries = {candidate: race.timed(race.check(candidate)) for candidate in race.candidates}
+    # A short render is not compiled, so its rate is the one to plan with.
+    ranked = race.ranked([entry for entry in entries.values() if entry.name != "compiled"])
+    taken = entries[ranked[0] if ranked else "plain"]
+
+    percent = 100 * taken.error if taken.error is not None and math.isfinite(taken.error) else None  # JSON has no NaN
+    detail = taken.problem or f"against a plain product; {race.tolerance:.0%} is allowed"
+    checks = [_check(f"{name}_error", detail, percent, "%", not taken.problem)]
+    if taken.seconds:
+        rates[name] = operations / taken.seconds
+        detail = f"{tokens} tokens through a {width}x{width} layer"
+        checks.append(_check(f"{name}_rate", detail, rates[name] / 1e12, "TFLOP/s"))
     else:
-        value = 100 * error if error < float("inf") else None  # JSON has no NaN
-        detail = f"against a plain product; {allowed:.0%} is allowed" if value is not None else "not finite"
-        correctness = _check(f"{precision}_error", detail, value, "%", error <= allowed)
-    if correctness["ok"]:
-        rate = rates[precision] = products.matrix_rate(precision, device, rows, width)
-    detail = f"{rows} tokens through a {width}x{width} layer" if rate else "not measured"
-    return [correctness, _check(f"{precision}_rate", detail, rate and rate / 1e12, "TFLOP/s")]
+        checks.append(_check(f"{name}_rate", "not measured", unit="TFLOP/s"))
+    if len(entries) > 1:
+        checks += _race_rows(f"{name}_layer", list(entries.values()), ranked, winners)
+    return checks
+
+
+def _attention_and_norms(device: Device, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
+    def run(race: Race) -> list[Entry]:
+        return [race.timed(race.check(name)) for name in race.candidates]
+
+    sizes = _heads(device), _HEAD_WIDTH
+    for kind, race in (
+        ("attention", kernels.attention_race(device, *sizes, BF16.dtype)),
+        ("norm", kernels.norm_race(device, INT8, *sizes, with_library)),
+    ):
+        entries = run(race)
+        ranked = race.ranked(entries)
+        if kind == "attention" and device.is_cuda:
+            entries += run(kernels.int8_attention_race(device, *sizes, BF16.dtype))
+        yield from _race_rows(kind, entries, ranked, winners)
+
+
+def _race_rows(kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]) -> Iterator[Check]:
+    """A candidate that is missing fails no check, and nor does a wrong one while another passes."""
+    notes = {"compiled": "in a compiled block", "int8": "with --attention int8"}
+    if ranked:
+        winners[kind] = ranked[0]
+        notes[ranked[0]] = "chosen"
+    for entry in entries:
+        if entry.seconds:
+            detail = "; ".join(filter(None, [f"off by {entry.error:.1%}", notes.get(entry.name)]))
+            yield _check(f"{kind}_{entry.name}", detail, 1e3 * entry.seconds, "ms", ok=True)
+        else:
+            yield _check(
+                f"{kind}_{entry.name}", f"passed over: it {entry.problem}", unit="ms", ok=None if ranked else False
+            )
 
 
 def _encoders() -> Iterator[Check]:

@@ -1,0 +1,196 @@
+"""Which kernels a render runs on. The card chooses, and the work folder records the choice."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ltxchain.errors import InputError, NotEnoughMemoryError
+from ltxchain.media.quoting import quote
+from ltxchain.memory import in_use, products
+from ltxchain.memory.budget import MIB
+from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.precision import BF16, INT8, Precision
+from ltxchain.model import kernels, transformer
+from ltxchain.model.block import BlockFunction
+from ltxchain.model.compiled import CompiledBlock
+from ltxchain.model.race import Entry, Race, measured_once
+from ltxchain.options import Options
+from ltxchain.pipeline.rates import load_rates
+from ltxchain.placement.weights import Weights
+
+_FORCING_VARIABLE = "LTXCHAIN_KERNELS"
+_NAMES = "library", "triton", "compiled", "plain"
+_COMPILE_SECONDS = 60  # for both stages' shapes
+# What compiling takes off the bytes that a step's elementwise kernels move, at 960x960x121.
+_STEP_OPERATIONS = 553e12
+_SAVED_ON_PLAIN_NORMS = 110e9
+_SAVED_ON_PLAIN_LAYERS = {"int8": 500e9, "fp8": 400e9, "nf4": 120e9}
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    attention: tuple[str, ...]  # PyTorch's exact kernels, the preferred one first
+    compile: bool
+    # These three are None in a work folder from before they were chosen.
+    layers: str | None = None
+    norms: str | None = None
+    precision: str | None = None  # that they were chosen for
+    int8_attention: bool = False  # asked for, and working. It is never taken from a record.
+
+    def to_record(self) -> dict[str, Any]:
+        names = {"layers": self.layers, "norms": self.norms, "kernels_for": self.precision}
+        return {"attention": list(self.attention), "compile": self.compile, **names}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "KernelChoice | None":
+        """None if it is damaged."""
+        match {"layers": None, "norms": None, "kernels_for": None, **record}:
+            case {
+                "attention": [*attention],
+                "compile": bool(compile),
+                "layers": str() | None as layers,
+                "norms": str() | None as norms,
+                "kernels_for": str() | None as precision,
+            }:
+                return cls(tuple(map(str, attention)), compile, layers, norms, precision)
+        return None
+
+
+class Kernels:
+    """One device's kernels. Each is checked once in a pipeline's life, and each notice is given once."""
+
+    def __init__(self, device: Device, options: Options) -> None:
+        self._device = device
+        self._options = options
+        self._attention: dict[torch.dtype, list[str]] = {}
+        self._entries: dict[tuple[str, tuple[object, ...], str], Entry] = {}  # by kind, sizes and name
+        self._checked: set[tuple[str, str]] = set()  # components and precisions whose plain layers are right
+        self._compiled: CompiledBlock | None = None
+
+    def choose(self, weights: Weights, recorded: KernelChoice | None = None, operations: float = 0.0) -> KernelChoice:
+        """For the transformer. What was `recorded` is kept where it still works, so that a film rounds one way.
+
+        `operations` is the arithmetic of all the track's denoising.
+        """
+        device, precision = self._device, weights.precision
+        config = weights.component.skeleton.config
+        heads, head_width = config.num_attention_heads, config.attention_head_dim
+        if recorded and recorded.precision not in (None, precision.name):
+            recorded = None
+        forced = _forced()
+
+        with self._checking():
+            compile = self._options.compile
+            if compile is None and forced:
+                compile = forced == "compiled"
+            elif compile is None and recorded:
+                compile = recorded.compile and kernels.has_triton(device)
+            race = kernels.layer_race(device, precision, weights.product_shapes, heads * head_width, bool(compile))
+            layers = self._winner(race, forced, recorded.layers if recorded else None)
+            if layers == "plain":
+                self.check(weights)
+            library = self._entries.get((race.kind, race.sizes, "library"))
+            race = kernels.norm_race(device, precision, heads, head_width, bool(library and not library.problem))
+            norms = self._winner(race, forced, recorded.norms if recorded else None)
+            if compile is None:
+                compile = self._compiling_saves(precision, layers, norms, operations) > _COMPILE_SECONDS
+
+            if precision.dtype not in self._attention:
+                self._attention[precision.dtype] = kernels.attention_kernels(device, heads, head_width, precision.dtype)
+            attention = tuple(self._attention[precision.dtype])
+            if recorded and recorded.attention and set(recorded.attention) <= set(attention):
+                attention = recorded.attention
+            int8_attention = getattr(self._options, "attention", "exact") == "int8" and self._passes(
+                kernels.int8_attention_race(device, heads, head_width, precision.dtype), "int8"
+            )
+        return KernelChoice(attention, compile, layers, norms, precision.name, int8_attention)
+
+    def check(self, weights: Weights) -> None:
+        """Refuse weights whose plain layers are wrong on the device."""
+        case = weights.component.name, weights.precision.name
+        if case not in self._checked:
+            with self._checking():
+                products.check_products(weights.precision, weights.product_shapes, self._device)
+            self._checked.add(case)
+
+    @contextmanager
+    def using(self, choice: KernelChoice) -> Iterator[None]:
+        names = {"layers": choice.layers or "plain", "norms": choice.norms or "plain"}
+        with kernels.using_attention(choice.attention), in_use.using(**names, int8_attention=choice.int8_attention):
+            yield
+
+    def block_function(self, choice: KernelChoice, recurring_shape: bool) -> BlockFunction:
+        """Unless the user asked for it, only the shape that most chunks have is compiled."""
+        if not (choice.compile and (recurring_shape or self._options.compile)):
+            return transformer.run_block
+        self._compiled = self._compiled or CompiledBlock()
+        return self._compiled
+
+    def close(self) -> None:
+        if self._compiled:
+            self._compiled.close()
+
+    def _winner(self, race: Race, forced: str | None, recorded: str | None) -> str:
+        """The plain kernel is the last resort."""
+        if len(race.candidates) == 1 or (forced and forced not in race.candidates):
+            return "plain"
+        wanted = forced or recorded
+        if wanted and wanted in race.candidates and self._passes(race, wanted):
+            return wanted
+        passed = [Entry(name) for name in race.candidates if self._passes(race, name)]
+        return next(iter(race.ranked(passed)), "plain")
+
+    def _passes(self, race: Race, name: str) -> bool:
+        case = race.kind, race.sizes, name
+        if case not in self._entries:
+            self._entries[case] = race.check(name)
+            if self._entries[case].problem:
+                race.pass_over(self._entries[case])
+        return not self._entries[case].problem
+
+    def _compiling_saves(self, precision: Precision, layers: str, norms: str, operations: float) -> float:
+        """Seconds: the bytes that it keeps from moving, at the rate that this card moves them."""
+        saved = _SAVED_ON_PLAIN_NORMS * (norms != "triton")
+        saved += _SAVED_ON_PLAIN_LAYERS.get(precision.name, 0) * (layers == "plain")
+        if not (saved and kernels.has_triton(self._device)):
+            return 0
+
+        def measure() -> dict[str, float]:
+            x = torch.ones(128 * MIB // 4, device=self._device.torch)  # larger than any card's cache
+            return {"rate": 2 * x.nbytes / products.kernel_seconds(x.neg_, self._device)}
+
+        return operations / _STEP_OPERATIONS * saved / measured_once(self._device, "memory", ["rate"], measure)["rate"]
+
+    @contextmanager
+    def _checking(self) -> Iterator[None]:
+        try:
+            with self._device.current(), torch.no_grad():
+                yield
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise NotEnoughMemoryError(
+                f"{self._device.name} has no room for even one layer. Close other programs that use it."
+            ) from error
+
+
+def int8_speedup(device_name: str, linear: float, other: float) -> float | None:
+    """How many times as fast as bf16 int8 does that arithmetic, by the rates that `doctor` saved. None without them.
+
+    `linear` is the operations in the layers that are quantised, and `other` the rest.
+    """
+    rates = load_rates(device_name)
+    if not {BF16.name, INT8.name} <= rates.keys():
+        return None
+    return (linear + other) / rates[BF16.name] / (linear / rates[INT8.name] + other / rates[BF16.name])
+
+
+def _forced() -> str | None:
+    name = os.environ.get(_FORCING_VARIABLE) or None
+    if name not in (None, *_NAMES):
+        raise InputError(f"{_FORCING_VARIABLE} must be one of {', '.join(_NAMES)}, not {quote(name)}.")
+    return name
