@@ -6,6 +6,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.lora import LoraFile
+from ltxchain.checkpoint.tensor_file import CPU, content_hash
 from tests.checkpoints import DEMO, edited_demo
 from tests.outputs import RED, SMALL, frames_of, reused
 
@@ -96,6 +99,14 @@ def test_another_strength_is_rendered_again(tmp_path, factors):
         ({f"{LAYERS[0]}.lora_A.weight": (4, 7), f"{LAYERS[0]}.lora_B.weight": (7, 4)}, r"has factors \(7, 4\)"),
         ({f"{LAYERS[0]}.lora_A.weight": (4, 7)}, "has factors"),
         ({f"{LAYERS[0]}.dora_scale": (4,)}, "is a DoRA"),
+        ({f"{LAYERS[0]}.lora_magnitude_vector.weight": (4,)}, "is a DoRA.* Get a plain LoRA"),
+        ({f"{LAYERS[0]}.hada_w1_a": (4, 4)}, "is a LoHa.* Get a plain LoRA"),
+        ({"text_encoders.gemma3_12b.transformer.model.layers.0.mlp.up_proj.lora_up.weight": (4, 4)}, "for Gemma"),
+        ({"base_model.model.model.layers.0.self_attn.q_proj.lora_A.weight": (4, 4)}, "for Gemma"),
+        ({f"{LAYERS[0]}.weight": (4, 4)}, "no part of a LoRA"),
+        ({f"{LAYERS[0]}.lokr_w1": (4, 4), f"{LAYERS[0]}.lokr_w2": (4, 4)}, r"has factors \(4, 4\) and"),
+        ({f"{LAYERS[0]}.diff_b": (5,)}, r"has factors \(5,\)"),
+        ({"caption_projection.linear_1.diff": (4, 4)}, "match no layer"),
         ({}, "has no tensors"),
     ],
 )
@@ -104,3 +115,103 @@ def test_a_lora_that_would_do_nothing_is_refused(tmp_path, tensors, message):
     with pytest.raises(ltxchain.InputError, match=message) as refusal:
         ltxchain.load("demo", lora=tmp_path / "l")
     assert refusal.value.argument == "lora"
+
+
+def randn(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def opened(path, tensors, strength=1.0, metadata=None):
+    save_file(tensors, path, metadata)
+    return LoraFile(path, strength)
+
+
+def change_of(component, name):
+    """What the LoRAs add to a tensor, read in two slabs."""
+    stored, read = component.tensors[name], component.row_reader(name, CPU)
+    return torch.cat([read(0, 21), read(21, stored.shape[0])]) - stored.read()
+
+
+@pytest.fixture(scope="module")
+def checkpoint():
+    return Checkpoint("demo")
+
+
+OUTER, INNER = randn(4, 8), randn(32, 16)
+FACTORS = {"lokr_w2_a": randn(32, 2), "lokr_w2_b": randn(2, 16)}
+
+
+@pytest.mark.parametrize(
+    ("roles", "name", "expected"),
+    [
+        ({"lokr_w1": OUTER, "lokr_w2": INNER, "alpha": torch.tensor(1e10)}, "to_q.weight", torch.kron(OUTER, INNER)),
+        (
+            {"lokr_w1": OUTER, **FACTORS, "alpha": torch.tensor(6.0)},
+            "to_q.weight",
+            3 * torch.kron(OUTER, randn(32, 2) @ randn(2, 16)),
+        ),
+        (
+            {"lokr_w1_a": randn(4, 3), "lokr_w1_b": randn(3, 8), "lokr_w2": INNER, "alpha": torch.tensor(6.0)},
+            "to_q.weight",
+            2 * torch.kron(randn(4, 3) @ randn(3, 8), INNER),
+        ),
+        ({"diff": randn(128, 128), "diff_b": randn(128)}, "to_q.weight", randn(128, 128)),
+        ({"lora_up": randn(128, 2), "lora_down": randn(2, 128), "diff_b": randn(128)}, "to_q.bias", randn(128)),
+        ({"diff": randn(128)}, "norm_q.weight", randn(128)),
+    ],
+)
+def test_lokr_and_differences_add_what_they_stand_for(tmp_path, checkpoint, roles, name, expected):
+    module = "diffusion_model.transformer_blocks.1.attn1." + ("q_norm" if "norm" in name else "to_q")
+    lora = opened(tmp_path / "l", {f"{module}.{role}": tensor for role, tensor in roles.items()}, strength=-0.5)
+    changed = checkpoint["transformer"].with_loras([lora])
+    lora.refuse_unmatched()
+    torch.testing.assert_close(change_of(changed, f"transformer_blocks.1.attn1.{name}"), -0.5 * expected)
+
+
+@pytest.mark.parametrize(("written", "connector"), [("", "video"), ("audio_", "audio")])
+def test_musubis_names_reach_the_connectors(tmp_path, checkpoint, written, connector):
+    name = f"{connector}_connector.transformer_blocks.0.attn1.to_q.weight"
+    width = checkpoint["connectors"].tensors[name].shape[0]
+    module = f"lora_unet_{written}embeddings_connector_transformer_1d_blocks_0_attn1_to_q"
+    factors = {f"{module}.lora_up.weight": randn(width, 2), f"{module}.lora_down.weight": randn(2, width)}
+    changed = checkpoint["connectors"].with_loras([opened(tmp_path / "l", factors)])
+    assert list(changed.adapters) == [name]
+    torch.testing.assert_close(change_of(changed, name), randn(width, 2) @ randn(2, width))
+
+
+def test_a_lora_for_ltx_2_0_loads_what_fits_and_counts_the_rest(tmp_path, factors):
+    older = {
+        "caption_projection.linear_1": (3840, 128),
+        "audio_caption_projection.linear_2": (64, 64),
+        "text_embedding_projection.aggregate_embed": (224, 3840),
+        "video_embeddings_connector.transformer_1d_blocks.0.attn1.to_q": (3840, 3840),
+    }
+    misfits = {layer: (torch.ones(RANK, ins), torch.ones(outs, RANK)) for layer, (ins, outs) in older.items()}
+    path = write_lora(tmp_path / "l", factors | misfits)
+    with pytest.warns(ltxchain.LtxchainWarning, match="for LTX-2.0. 8 of its 14 tensors"):
+        loaded = Checkpoint("demo", loras=[(str(path), 1.0)])
+    assert (len(loaded["transformer"].adapters), len(loaded["connectors"].adapters)) == (3, 0)
+
+
+def test_a_stages_loras_come_after_the_users_and_share_the_skeleton(tmp_path, factors):
+    path = write_lora(tmp_path / "l", factors)
+    base = Checkpoint("demo", loras=[(str(path), 0.5)])["transformer"]
+    stage = base.with_loras([LoraFile(path, 2.0)])
+    name = f"{LAYERS[0]}.weight"
+    assert stage.skeleton is base.skeleton and stage.fingerprint != base.fingerprint
+    torch.testing.assert_close(change_of(stage, name), 5 * change_of(base, name))
+    # Stored keys hold this hash, so its recipe cannot change.
+    adapters = sorted((name, [(LoraFile(path, 1).file.fingerprint, 0.5)]) for name in base.adapters)
+    assert base.fingerprint == content_hash([base.files[0].fingerprint], adapters)
+
+
+def test_an_ic_lora_states_the_size_of_its_reference(tmp_path):
+    def factor(**metadata):
+        stated = {f"reference_{key}_factor": value for key, value in metadata.items()}
+        return opened(tmp_path / "l", {"a.diff": torch.ones(1)}, metadata=stated or None).reference_downscale_factor
+
+    assert (factor(), factor(downscale="2", temporal_scale="1"), factor(downscale="2.0")) == (1, 2, 2)
+    with pytest.raises(ltxchain.InputError, match="reference_temporal_scale_factor of 2"):
+        factor(downscale="2", temporal_scale="2")
+    with pytest.raises(ltxchain.InputError, match=r"reference_downscale_factor '0\.5'"):
+        factor(downscale="0.5")

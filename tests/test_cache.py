@@ -1,0 +1,150 @@
+"""Converting weights in slabs, what that takes of the disk and the RAM, and damage to the result."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.checksum import Checksum
+from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.errors import LtxchainWarning
+from ltxchain.memory.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
+from ltxchain.memory.staging import HostMemory
+from ltxchain.placement import slabs
+from ltxchain.placement.parts import PARTS
+from ltxchain.placement.weights import Weights
+from tests.checkpoints import write_sparse
+
+A_WEIGHT = "transformer_blocks.1.ff.net.2.weight"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LTXCHAIN_CACHE", str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    return Checkpoint("demo")["transformer"]
+
+
+def loaded(weights, tier="pageable"):
+    if weights.needs_preparing(mapped=tier == "mapped"):
+        weights.prepare(lambda _: None)
+    for unit in weights.units(PARTS["transformer"]):
+        weights.stage(unit, tier, HostMemory())
+    return {name: tensor.float().clone() for name, tensor in weights.network.state_dict().items()}
+
+
+def overwrite(path, position, content):
+    with path.open("r+b") as file:
+        file.seek(position)
+        file.write(content)
+
+
+@pytest.mark.parametrize("precision", [INT8_WEIGHTS, FP8, NF4], ids=lambda precision: precision.name)
+def test_slabs_give_what_the_whole_tensor_does(transformer, monkeypatch, precision):
+    monkeypatch.setattr(slabs, "SLAB_VALUES", 48 * 512)
+    weights = Weights(transformer, precision)
+    got = loaded(weights)
+    layer = weights.network.get_submodule(A_WEIGHT.removesuffix(".weight"))
+    values, scales = layer.quantise(transformer.tensors[A_WEIGHT].read().float())
+    assert len(slabs.slabs(transformer.tensors[A_WEIGHT].shape)) == 3
+    assert torch.equal(got[A_WEIGHT], values.float()) and torch.equal(got[f"{A_WEIGHT}_scale"], scales.float())
+
+
+@pytest.mark.parametrize(("precision", "mapped"), [(INT8, False), (NF4, True), (FP32, True)])
+def test_cache_bytes_is_what_preparing_then_takes(transformer, folder, precision, mapped):
+    forecast = Weights(transformer, precision).cache_bytes(mapped)
+    done = []
+    Weights(transformer, precision).prepare(done.append)
+    assert [path.stat().st_size for path in folder.glob("*.safetensors")] == [forecast]
+    assert sum(done) == pytest.approx(1, abs=0.05)
+    assert Weights(transformer, precision).cache_bytes(mapped) == 0
+    assert Weights(transformer, FP32).cache_bytes(mapped=False) == 0
+
+
+def test_the_real_models_cache_is_known_from_its_header(real_files):
+    real = Checkpoint(**{name: str(path) for name, path in real_files.items()})["transformer"]
+    assert round(Weights(real, INT8).cache_bytes(mapped=False) / 1e9, 1) == 18.6
+    assert Weights(real, BF16).cache_bytes(mapped=True) == 0
+
+
+@pytest.mark.parametrize("tier", ["pageable", "mapped"])
+@pytest.mark.parametrize("name", [A_WEIGHT, f"{A_WEIGHT}_scale", "checksums"])
+def test_one_changed_bit_is_found_at_load_and_mended(transformer, folder, name, tier):
+    expected = loaded(Weights(transformer, INT8), tier)
+    (path,) = folder.glob("*.safetensors")
+    sound = path.read_bytes()
+    file = TensorFile(path, "precision")
+    position = file.data_start + file.stored[name].offset + 9
+    overwrite(path, position, bytes([sound[position] ^ 4]))
+    with pytest.warns(LtxchainWarning, match="damaged"):
+        torch.testing.assert_close(loaded(Weights(transformer, INT8), tier), expected, rtol=0, atol=0)
+    assert path.read_bytes() == sound
+
+
+@pytest.mark.parametrize("damage", ["header", "zeros", "deleted"])
+def test_damage_between_two_loads_of_one_pipeline_changes_nothing(transformer, folder, damage, recwarn):
+    weights = Weights(transformer, NF4)
+    expected = loaded(weights)
+    (path,) = folder.glob("*.safetensors")
+    if damage == "deleted":
+        path.unlink()
+    elif damage == "header":
+        overwrite(path, path.read_bytes().index(b'"data_offsets": [0') + 17, b"8")
+    else:
+        overwrite(path, path.stat().st_size // 2, bytes(20_000))
+    torch.testing.assert_close(loaded(weights), expected, rtol=0, atol=0)
+    assert any("damaged" in str(warning.message) for warning in recwarn) == (damage != "deleted")
+
+
+@settings(max_examples=40)
+@given(st.lists(st.integers(0, 20_000), max_size=4), st.integers(0, 19_999))
+def test_a_checksum_depends_on_every_byte_and_not_on_the_pieces(cuts, changed):
+    data = torch.randint(256, (20_000,), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    pieces = Checksum()
+    for piece in data.tensor_split(sorted(cuts)):
+        pieces.add(piece)
+    assert pieces.value == Checksum().add(data).value
+    data[changed] ^= 1
+    assert pieces.value != Checksum().add(data).value
+
+
+CONVERT_THE_LARGEST_TENSORS = """
+import re, sys, torch
+from pathlib import Path
+from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.tensor_file import CPU, TensorFile
+from ltxchain.memory.quantised import Nf4Linear
+from ltxchain.placement.conversion import convert
+
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+file = TensorFile(Path(sys.argv[1]), "model")
+targets = {"ff.weight": Nf4Linear(16384, 4096, False, torch.bfloat16), "projection.weight": torch.bfloat16}
+before = peak()
+made = sum(piece.nbytes for _, piece in convert(Component("transformer", None, [file], file.tensors, {}), targets, CPU))
+print(made, peak() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_converting_holds_less_than_a_block(tmp_path):
+    layout = {}
+    for name, (rows, columns) in {"ff": (4096, 16384), "projection": (1024, 188160)}.items():
+        layout[f"{name}.weight"] = torch.empty(rows, columns, dtype=torch.float8_e4m3fn, device="meta")
+        layout[f"{name}.weight_scale"] = torch.empty((), device="meta")
+    write_sparse(tmp_path / "large", layout)
+    command = sys.executable, "-c", CONVERT_THE_LARGEST_TENSORS, os.fspath(tmp_path / "large")
+    made, held = map(int, subprocess.run(command, check=True, capture_output=True, text=True).stdout.split())
+    assert made > 400e6
+    assert held < 386e6  # a real block in int8; the projection alone is twice that in float32
