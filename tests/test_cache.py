@@ -72,7 +72,7 @@ def test_cache_bytes_is_what_preparing_then_takes(transformer, folder, precision
 
 def test_the_real_models_cache_is_known_from_its_header(real_files):
     real = Checkpoint(**{name: str(path) for name, path in real_files.items()})["transformer"]
-    assert round(Weights(real, INT8).cache_bytes(mapped=False) / 1e9, 1) == 18.6
+    assert round(Weights(real, INT8).cache_bytes(mapped=False) / 1e9, 1) == 18.5
     assert Weights(real, BF16).cache_bytes(mapped=True) == 0
 
 

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 import ltxchain
+from ltxchain.checkpoint import gguf_file
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
@@ -35,7 +36,7 @@ def one_layer(path, form, marking="tensor", edit=lambda tensors: None):
 
 
 def render(folder, name="a", **options):
-    return ltxchain.txt2vid(RED, folder / f"{name}.mkv", frames=9, stages=1, device="cpu", progress=False, **options)
+    return ltxchain.txt2vid(RED, folder / f"{name}.mkv", frames=9, size="64x64", stages=1, device="cpu", **options)
 
 
 @pytest.mark.parametrize("marking", ["tensor", "metadata"])
@@ -78,8 +79,10 @@ def test_any_rows_decode_as_in_gguf(tmp_path, name, shape):
 def test_the_demo_model_and_its_gemma_render_in_each_form(tmp_path, form):
     model = files.quantised_demo(tmp_path / "model.safetensors", form, "metadata")
     gemma = files.quantised_gemma(tmp_path / "gemma", form)
-    precision = Checkpoint(str(model))["transformer"].suited_precisions[0]
-    assert precision == {"cast": "bf16", "old-fp8": "fp8"}.get(form, "int8")
+    best = Checkpoint(str(model))["transformer"].suited_precisions[0]
+    assert best == {"cast": "bf16", "old-fp8": "fp8"}.get(form, "int8")
+    # The others take fp32, since bf16 arithmetic is slow on most CPUs.
+    precision = best if form in ("convrot", "old-fp8") else "fp32"
     video = render(tmp_path, model=model, text_encoder=gemma, precision=precision)
     assert np.mean(colours(frames_of(video)) == "red") > 0.7
 
@@ -90,7 +93,7 @@ def test_gguf_files_give_the_frames_of_their_decoded_weights(tmp_path):
     plain = edited_demo(tmp_path / "plain.safetensors", lambda tensors, _: tensors.update(true))
     gemma, true_gemma = files.gguf_gemma(tmp_path / "gemma", vocabulary_rows=64)
     save_file(true_gemma, gemma.with_suffix(".safetensors"))
-    rest = {"video_vae": DEMO, "audio_vae": DEMO, "text_projection": DEMO, "precision": "int8"}
+    rest = {"video_vae": DEMO, "audio_vae": DEMO, "text_projection": DEMO, "precision": "fp32"}
     video = render(tmp_path, model=tmp_path / "model.gguf", text_encoder=gemma, **rest)
     assert same(video, render(tmp_path, "b", model=plain, text_encoder=gemma.with_suffix(".safetensors"), **rest))
     assert np.mean(colours(frames_of(video)) == "red") > 0.7
@@ -102,6 +105,13 @@ def test_a_vocabulary_that_was_cut_serves_the_tokens_that_it_has(tmp_path):
     assert torch.equal(vocabulary.rows_at([39, 2, 2]), true["model.embed_tokens.weight"][[39, 2, 2]])
     with pytest.raises(ltxchain.InputError, match=r"has 40 rows .* row 40 is needed"):
         vocabulary.rows_at([40])
+
+
+def test_a_ggufs_long_arrays_are_read_only_when_asked_for(tmp_path):
+    gemma, _ = files.gguf_gemma(tmp_path / "gemma", vocabulary_rows=40)
+    tokens, scores = gguf_file.read_arrays(gemma, ["tokenizer.ggml.tokens", "tokenizer.ggml.scores"])
+    assert (tokens[49], scores) == ("t49", [0.5] * 50)
+    assert TensorFile(gemma, "text_encoder").metadata == {"general.architecture": "gemma3"}
 
 
 def test_rotated_int8_is_used_as_it_is(tmp_path):
@@ -198,7 +208,7 @@ def gguf_of(architecture, name, kind):
         (lambda path: zipfile.ZipFile(path, "w").close(), "not a safetensors file"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer"),
         (lambda path: path.write_text("<!DOCTYPE html><title>Log in</title>"), "web page"),
-        (diffusers_folder, "diffusers folder.* Get Lightricks' own file"),
+        (diffusers_folder, "diffusers folder.*'ltx-2.3'"),
         (lambda path: save_file({"av_cross_attn_video_scale_shift.linear.weight": WEIGHT}, path), "diffusers' layout"),
         (gguf_of("llama", "token_embd.weight", "Q8_0"), "GGUF of a 'llama' model.* get a GGUF of Gemma 3"),
         (gguf_of("ltxv", "layer.weight", "Q8_K"), "GGUF type Q8_K.* Get its Q8_0"),

@@ -7,7 +7,9 @@ import math
 import os
 import re
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import torch
@@ -118,15 +120,7 @@ class Header:
 def read_header(file: BinaryIO) -> Header:
     """Raises EOFError if the file ends within it."""
     reader = _Reader(file)
-    reader.take(len(MAGIC))
-    version = reader.number("I")
-    if version not in (2, 3):
-        raise UnsupportedError(
-            f"is a GGUF of version {version}, or a big-endian one, which is not supported. {_REMEDY}"
-        )
-    tensor_count = reader.number("Q")
-    key_count = reader.number("Q")
-    keys = {reader.string(): reader.value(reader.number("I")) for _ in range(key_count)}
+    tensor_count, keys = _read_keys(reader, _LONGEST_KEPT_ARRAY)
     listed = {}
     for _ in range(tensor_count):
         name = reader.string()
@@ -149,6 +143,26 @@ def read_header(file: BinaryIO) -> Header:
     ]
     metadata = {key: value for key, value in keys.items() if isinstance(value, str)}
     return Header(metadata, entries, file.tell() + -file.tell() % keys.get("general.alignment", 32))
+
+
+def read_arrays(path: Path, keys: Sequence[str]) -> list[list[Any]]:
+    """Long arrays too, such as a vocabulary, of a file that has been opened. A missing key is a KeyError."""
+    with path.open("rb") as file:
+        _, found = _read_keys(_Reader(file), math.inf)
+    return [found[key] for key in keys]
+
+
+def _read_keys(reader: "_Reader", longest_array: float) -> tuple[int, dict[str, Any]]:
+    """With the number of tensors, which comes before them."""
+    reader.take(len(MAGIC))
+    version = reader.number("I")
+    if version not in (2, 3):
+        raise UnsupportedError(
+            f"is a GGUF of version {version}, or a big-endian one, which is not supported. {_REMEDY}"
+        )
+    tensor_count = reader.number("Q")
+    key_count = reader.number("Q")
+    return tensor_count, {reader.string(): reader.value(reader.number("I"), longest_array) for _ in range(key_count)}
 
 
 def _check_decodable(number: int) -> None:
@@ -192,12 +206,13 @@ class _Reader:
     def string(self) -> str:
         return self.take(self.number("Q")).decode(errors="replace")
 
-    def value(self, kind: int) -> Any:
+    def value(self, kind: int, longest_array: float = 0) -> Any:
+        """None for a longer array."""
         if kind != _ARRAY:
             return self.string() if kind == _STRING else self.number(_NUMBERS[kind])
         kind = self.number("I")
         count = self.number("Q")
-        if count <= _LONGEST_KEPT_ARRAY:
+        if count <= longest_array:
             return [self.value(kind) for _ in range(count)]
         if kind in _NUMBERS:
             self.take(count * struct.calcsize(_NUMBERS[kind]))

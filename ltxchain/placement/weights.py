@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.component import Component
-from ltxchain.checkpoint.forms import Scaled
+from ltxchain.checkpoint.forms import Form, Scaled
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
 from ltxchain.errors import LtxchainError
@@ -96,10 +96,9 @@ class Weights:
         """Weights that are only fused, scaled or cast need a file of their own only if they are to stay on disk."""
         if self._cache:
             return not self._cache.exists()
-        forms = self.component.forms
         targets = self._targets()
         is_slow = any(
-            isinstance(target, QuantisedLinear) or (name in forms and forms[name].precision != "fp8")
+            isinstance(target, QuantisedLinear) or _is_slow_to_decode(name, self.component.tensors[name].form)
             for name, target in targets.items()
         )
         return is_slow or (mapped and bool(targets))
@@ -254,6 +253,11 @@ class Weights:
     def _cache_file(self) -> cache.CacheFile:
         key = content_hash(self.component.fingerprint, self.precision.name, _CACHE_VERSION)
         return cache.CacheFile(self._cache_prefix + key, self._cache_layout())
+
+
+def _is_slow_to_decode(name: str, form: Form | None) -> bool:
+    """fp8 takes one product for each value, and norms and gates are small."""
+    return form is not None and form.precision != "fp8" and len(form.shape) > 1 and "to_gate_logits" not in name
 
 
 def _is_mapped(stored: Stored, like: Tensor, tier: Tier) -> bool:
