@@ -1,5 +1,6 @@
 """Converting weights in slabs, what that takes of the disk and the RAM, and damage to the result."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,16 +9,21 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.checksum import Checksum
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.lora import LoraFile
+from ltxchain.checkpoint.tensor_file import CPU, TensorFile
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement import slabs
+from ltxchain.placement.conversion import convert
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
+from tests import second_device
 from tests.checkpoints import write_sparse
 
 A_WEIGHT = "transformer_blocks.1.ff.net.2.weight"
@@ -70,6 +76,7 @@ def test_cache_bytes_is_what_preparing_then_takes(transformer, folder, precision
     assert Weights(transformer, FP32).cache_bytes(mapped=False) == 0
 
 
+@pytest.mark.slow
 def test_the_real_models_cache_is_known_from_its_header(real_files):
     real = Checkpoint(**{name: str(path) for name, path in real_files.items()})["transformer"]
     assert round(Weights(real, INT8).cache_bytes(mapped=False) / 1e9, 1) == 18.5
@@ -103,6 +110,47 @@ def test_damage_between_two_loads_of_one_pipeline_changes_nothing(transformer, f
         overwrite(path, path.stat().st_size // 2, bytes(20_000))
     torch.testing.assert_close(loaded(weights), expected, rtol=0, atol=0)
     assert any("damaged" in str(warning.message) for warning in recwarn) == (damage != "deleted")
+
+
+def in_each_form(folder):
+    """Three layers of random bytes, each with a LoRA and a LoKr."""
+    generator = torch.Generator().manual_seed(0)
+
+    def codes(least, most, *shape):
+        return torch.randint(least, most, shape, dtype=torch.uint8, generator=generator)
+
+    tensors = {
+        "rotated.weight": codes(0, 256, 128, 256).view(torch.int8),
+        "rotated.weight_scale": torch.rand(128, 1, generator=generator) / 50,
+        "mxfp8.weight": codes(0, 120, 128, 256).view(torch.float8_e4m3fn),
+        "mxfp8.weight_scale": codes(118, 123, 128, 8),
+        "nvfp4.weight": codes(0, 256, 128, 128),
+        "nvfp4.weight_scale": codes(40, 60, 128, 16),
+        "nvfp4.weight_scale_2": torch.tensor(0.5),
+    }
+    marks = {"layers": {"rotated": {"format": "int8_tensorwise", "convrot": True}}}
+    save_file(tensors, folder / "forms", {"_quantization_metadata": json.dumps(marks)})
+    shapes = {"lora_up": (128, 4), "lora_down": (4, 256), "lokr_w1": (4, 4), "lokr_w2": (32, 64)}
+    save_file({f"a.{role}": torch.randn(shape, generator=generator) for role, shape in shapes.items()}, folder / "l")
+    adapters = LoraFile(folder / "l", 0.5).claim(["a.weight"], (128, 256))
+    file = TensorFile(folder / "forms", "model")
+    return Component("transformer", None, [file], file.tensors, dict.fromkeys(file.tensors, adapters))
+
+
+@pytest.mark.parametrize("device", [second_device.NAME, pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("precision", [BF16, INT8, FP8, NF4], ids=lambda precision: precision.name)
+def test_a_device_converts_repeatably_and_as_the_cpu_does(folder, precision, device):
+    second_device.new_ledger()
+    component = in_each_form(folder)
+    target = precision.layer(256, 128, False, precision.dtype) if precision.layer else precision.dtype
+    targets = dict.fromkeys(component.tensors, target)
+    on_cpu, first, again = (
+        dict(convert(component, targets, place)) for place in (CPU, torch.device(device, 0), torch.device(device, 0))
+    )
+    for name, expected in on_cpu.items():
+        assert first[name].is_cpu and torch.equal(first[name].float(), again[name].float())
+        # Sums in another order can tip a value that lies between two levels.
+        assert torch.isclose(first[name].float(), expected.float(), rtol=1e-5).float().mean() > 0.99
 
 
 @settings(max_examples=40)

@@ -82,7 +82,7 @@ def test_the_demo_model_and_its_gemma_render_in_each_form(tmp_path, form):
     best = Checkpoint(str(model))["transformer"].suited_precisions[0]
     assert best == {"cast": "bf16", "old-fp8": "fp8"}.get(form, "int8")
     # The others take fp32, since bf16 arithmetic is slow on most CPUs.
-    precision = best if form in ("convrot", "old-fp8") else "fp32"
+    precision = best if form == "convrot" else "fp32"
     video = render(tmp_path, model=model, text_encoder=gemma, precision=precision)
     assert np.mean(colours(frames_of(video)) == "red") > 0.7
 

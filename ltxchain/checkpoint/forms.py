@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from ltxchain.memory.quantised import hadamard, rotate
+
 if TYPE_CHECKING:
     from ltxchain.checkpoint.tensor_file import Stored
 
@@ -57,7 +59,7 @@ class Scaled(Form):
         rows *= scale.read().to(device).view(-1, *[1] * (rows.dim() - 1))
         if not self.rotation_group:
             return rows
-        return (rows.view(-1, self.rotation_group) @ _hadamard(self.rotation_group).to(device)).view(rows.shape)
+        return rotate(rows, hadamard(self.rotation_group).to(device))
 
 
 @dataclass(frozen=True)
@@ -109,10 +111,3 @@ def _untiled(scales: "Stored", start: int, stop: int, groups: int) -> Tensor:
     # In a tile, row r and column c are at [r % 32, r // 32, c].
     tiles = band.view(-1, width // _TILE_COLUMNS, 32, _TILE_ROWS // 32, _TILE_COLUMNS)
     return tiles.permute(0, 3, 2, 1, 4).reshape(-1, width)[start - first : stop - first, :groups].contiguous()
-
-
-def _hadamard(size: int) -> Tensor:
-    matrix = seed = (1 - 2 * torch.eye(4).flip(0)) / 2
-    while len(matrix) < size:
-        matrix = torch.kron(matrix, seed)
-    return matrix

@@ -216,7 +216,7 @@ class Weights:
         if f"{path}.weight" in self.component.adapters or not isinstance(form, Scaled):
             return None
         layer = self._layers[path]
-        group = len(layer.rotation) if isinstance(layer, Int8Linear) else 0
+        group = layer.group if isinstance(layer, Int8Linear) else 0
         has_layout = form.rotation_group == group and math.prod(form.scale.shape) == layer.weight_scale.numel()
         if form.precision != self.precision.name or not has_layout:
             return None
@@ -251,7 +251,8 @@ class Weights:
         return {name: self._layout[name] for name in (*targets, *scales)}
 
     def _cache_file(self) -> cache.CacheFile:
-        key = content_hash(self.component.fingerprint, self.precision.name, _CACHE_VERSION)
+        versions = self.precision.quantiser_version, _CACHE_VERSION
+        key = content_hash(self.component.fingerprint, self.precision.name, versions)
         return cache.CacheFile(self._cache_prefix + key, self._cache_layout())
 
 
