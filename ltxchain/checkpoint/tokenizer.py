@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tokenizers
 
+from ltxchain.checkpoint import gguf_file
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.errors import InputError
 
@@ -49,11 +50,8 @@ class Tokenizer:
 
     @classmethod
     def from_gguf(cls, path: Path) -> "Tokenizer":
-        from gguf import GGUFReader
-
-        fields = GGUFReader(path).fields
         try:
-            pieces, scores, kinds = (fields[key].contents() for key in _GGUF_KEYS)
+            pieces, scores, kinds = gguf_file.read_arrays(path, _GGUF_KEYS)
         except KeyError as error:
             raise ValueError(f"has no {error.args[0]}") from error
         return cls.from_sentencepiece(_sentencepiece_model(pieces, scores, kinds))
