@@ -1,0 +1,97 @@
+"""A plan as the text of a commented TOML script."""
+
+import os
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from ltxchain.errors import InputError
+from ltxchain.media.quoting import quote
+from ltxchain.storyboard.cuts import Plan, chunks, full_frames
+
+_DEMO_PROMPTS = (
+    "a red ball on a black background",
+    "a green ball on a white background",
+    "a blue ball on a black background",
+    "a yellow ball on a black background",
+)
+
+
+def script_text(script: Path, song: Path | None, plan: Plan, prompt: str | None, fps: Fraction) -> str:
+    document = tomlkit.document()
+    for remark in _preface(script, plan, prompt):
+        document.add(tomlkit.comment(remark))
+    document.add(tomlkit.nl())
+    if song:
+        _add(document, "audio", _from_script(song, script), "It drives the picture, and is the film's sound.")
+    else:
+        document.add(tomlkit.comment('audio = "song.flac"  # A soundtrack drives the picture.'))
+    document.add(tomlkit.comment('size = "960x544"  # The default is the model\'s own.'))
+    _add(document, "fps", int(fps) if fps.denominator == 1 else str(fps))
+    _add(document, "seed", 0, "Another seed here gives another film.")
+    shots = tomlkit.aot()
+    ends = [cut.frame for cut in plan.cuts[1:]] + [plan.frames]
+    for number, (cut, end) in enumerate(zip(plan.cuts, ends, strict=True)):
+        shot = tomlkit.table()
+        _add(shot, "name", cut.name)
+        if song is None:
+            _add(shot, "frames", end - cut.frame, _cost(end - cut.frame, fps))
+        else:
+            # A millisecond is under half a frame at any rate, so this time names its frame exactly.
+            _add(shot, "start", round(float(cut.frame / fps), 3), _cost(end - cut.frame, fps))
+        if number:
+            _add(shot, "join", "cut")
+        scene = prompt or _DEMO_PROMPTS[number % len(_DEMO_PROMPTS)]
+        _add(shot, "prompt", f'{scene.rstrip(".")}. The words heard are: "{cut.words}"' if cut.words else scene)
+        _add(shot, "seed", number)
+        shots.append(shot)
+    document.add(tomlkit.nl())
+    document.add("shot", shots)
+    return tomlkit.dumps(document)
+
+
+def _preface(script: Path, plan: Plan, prompt: str | None) -> list[str]:
+    # Only a plain name goes into a command that may be pasted into a shell.
+    is_plain = all(letter.isalnum() or letter in "._-" for letter in script.name) and script.name[0] != "-"
+    name = script.stem if is_plain else "SCRIPT"
+    return [
+        plan.rule,
+        *([] if prompt else ["The prompts are for the demo model. Write what is seen and heard in each shot."]),
+        f"Try it with: ltxchain render {name}{script.suffix} -o {name}.mp4 --model demo",
+        "Another seed on a shot gives another take of that shot alone.",
+        'Without join = "cut", a shot carries on from the one before.',
+    ]
+
+
+def _cost(frames: int, fps: Fraction) -> str:
+    count = chunks(frames)
+    room = float((full_frames(count) - frames) / fps)
+    cost = f"Lasts {float(frames / fps):.2f} s: {count} chunk{'s' * (count > 1)}"
+    return f"{cost}, with {room:.2f} s to spare." if room else f"{cost}, full."
+
+
+def _from_script(song: Path, script: Path) -> str:
+    """Relative where the song lies under the script's folder, so that the two can move together."""
+    folder = script.parent.resolve()
+    song = song.parent.resolve() / song.name
+    text = song.relative_to(folder).as_posix() if song.is_relative_to(folder) else os.fspath(song)
+    return f"./{text}" if text.startswith("~") else text  # A name that starts with ~ would be a home folder.
+
+
+def _add(table: Any, key: str, value: str | float, remark: str | None = None) -> None:
+    item = _string(key, value) if isinstance(value, str) else tomlkit.item(value)
+    if remark:
+        item.comment(remark)
+        item.trivia.comment_ws = "  "
+    table.add(key, item)
+
+
+def _string(key: str, text: str) -> Any:
+    """Control codes are escaped by number. tomlkit's own `\\e` is of TOML 1.1, which Python does not read."""
+    if any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise InputError(f"{key} {quote(text)} is not valid text, so no script can hold it; use another", key)
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    shown = "".join(letter if letter.isprintable() else f"\\U{ord(letter):08X}" for letter in escaped)
+    return tomlkit.value(f'"{shown}"')
