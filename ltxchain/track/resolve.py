@@ -162,7 +162,7 @@ class _Timeline:
             if shot > len(shots.tables):
                 table.report("shot", f"shot is {shot}, and the last is {len(shots.tables)}; shots count from 1")
             return shot - 1
-        if folded(shot) not in shots.by_name:
+        if folded(shot) not in shots.by_name and shots.names_known:
             # A search among thousands of names is slow, so only the first few mistakes get one.
             self._unknown_names += 1
             searched = shots.tables if self._unknown_names <= 10 else []

@@ -29,9 +29,12 @@ HEADERS = re.compile(rf"""^[ \t]*+\[\[[ \t]*+["']?(?P<table>\w++)["']?[ \t]*+\]\
 _CURLY_QUOTES = ("[=:]\\s*[\u201c\u201d\u2018\u2019]|^[\u201c\u201d]", "use straight quotes")
 _NO_BREAK_SPACE = ("^[^\"']*\u00a0", "replace the no-break space with a plain one")
 _BACKSLASH = (r'\\(?!")', "write paths with / in place of \\")
+_FENCE = ("^```", "remove the lines of ``` around the script")
 _LAST_COMMA = (r"^[]}]|,\s*[]}]", "remove any comma after the last entry")
 # A sign in the line at fault, and the remedy. The first that matches is given.
 _TOML_SLIPS = (
+    _FENCE,
+    (r"\r", "save it with LF or CRLF line ends"),
     _CURLY_QUOTES,
     _NO_BREAK_SPACE,
     _BACKSLASH,
@@ -50,6 +53,7 @@ _TOML_SLIPS = (
     _LAST_COMMA,
 )
 _JSON_SLIPS = (
+    _FENCE,
     _NO_BREAK_SPACE,
     _BACKSLASH,
     _LAST_COMMA,

@@ -25,6 +25,7 @@ class ShotList:
         self.tables = tables
         self.placed: list[Shot] = []  # up to the first shot whose length is not known
         self.by_name: dict[str, int] = {}  # a folded name, and its shot's index
+        self.names_known = True  # False once a name is wrong
         self._top = top
         self._files = files
         self._fps: Fraction | None = top.get("fps")
@@ -88,6 +89,7 @@ class ShotList:
     def _name(self, index: int) -> str | None:
         table = self.tables[index]
         name: str | None = self._own(table, "name")
+        self.names_known &= name is not None or table is self._top or "name" not in table
         if name and (first := self.by_name.setdefault(folded(name), index)) != index:
             table.report("name", f"name {quote(name)} is also shot {first + 1}'s; give each shot its own")
         return name
