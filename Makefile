@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint test-python test-r
+.PHONY: setup demo check test gpu lint test-python test-r
 
 setup: .venv/.installed
 
@@ -13,7 +13,13 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/ltxchain generate "a red ball on a black background" --model demo --seconds 10 -o demo.mp4
 
+check: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
 test: lint test-r test-python
+
+gpu: setup
+	$(BIN)/python -m benchmarks.gpu_run gpu-results
 
 lint: setup
 	$(BIN)/ruff check

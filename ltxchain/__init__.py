@@ -1,4 +1,4 @@
-"""Long, seamless video with sound from LTX-2.3, on one consumer GPU.
+"""Long, seamless video with sound from LTX-2, on one consumer GPU.
 
 The names in `__all__` are the public surface. Every submodule is private.
 """
@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from ltxchain.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
 
 if TYPE_CHECKING:
-    from ltxchain.api import load, plan, txt2vid
+    from ltxchain.api import load, pin, plan, txt2vid
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.pipeline.doctor import doctor
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
     from ltxchain.render.result import Video
+    from ltxchain.render.tags import info
+    from ltxchain.storyboarding import storyboard
     from ltxchain.track.track import Track
 
 __version__ = metadata.version("ltxchain")
@@ -29,8 +31,11 @@ __all__ = [
     "Track",
     "Video",
     "doctor",
+    "info",
     "load",
+    "pin",
     "plan",
+    "storyboard",
     "txt2vid",
 ]
 
@@ -43,7 +48,10 @@ _HOMES = {
     "Video": "render.result",
     "doctor": "pipeline.doctor",
     "load": "api",
+    "pin": "api",
     "plan": "api",
+    "info": "render.tags",
+    "storyboard": "storyboarding",
     "txt2vid": "api",
 }
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import ltxchain
-from tests import checkpoints
+from tests import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,6 +33,14 @@ def conformance_files(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_files(tmp_path_factory):
     return checkpoints.write_real_headers(tmp_path_factory.mktemp("real"))
+
+
+@pytest.fixture(scope="module")
+def two_steps():
+    """For a module of tests of plumbing."""
+    with pytest.MonkeyPatch.context() as patch:
+        recipes.shorten(patch)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -32,5 +32,10 @@ def phase_names(video):
     return [phase["name"] for phase in video.phases]
 
 
+def loaded_units(pipe):
+    """The weights on the host, by part and number."""
+    return {key: held.staged for key, held in pipe._model.placement.host.loaded.items()}
+
+
 def colours(frames):
     return np.array([ball.colour if (ball := scenes.find_ball(frame)) else "none" for frame in frames])

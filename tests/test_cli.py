@@ -186,8 +186,8 @@ def test_every_script_is_checked_before_any_is_rendered(run, tmp_path):
 def test_a_script_that_fails_does_not_stop_the_others(run, tmp_path, monkeypatch):
     scripts = [write_script(tmp_path / f"{n}.json", prompt, seed=n) for n, prompt in enumerate([RED, RED, BLUE])]
     monkeypatch.setattr(
-        "ltxchain.render.chain.seeded_noise",
-        lambda window, _, __, shape: torch.full(shape, torch.nan if window.seed == 1 else 0.5),
+        "ltxchain.render.window_task.WindowTask.noise",
+        lambda task, _, shape, step: torch.full(shape, torch.nan if task.window.seed == 1 else 0.5),
     )
     status, out, err = run("render", *scripts, "-o", "films", "--model", "demo", "--json")
     assert status == 1 and "1 of 3 scripts failed" in err

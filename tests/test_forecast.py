@@ -13,11 +13,9 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
-from ltxchain.memory.phases import Phases
 from ltxchain.model import costs
+from ltxchain.placement.demand import Demand
 from ltxchain.placement.machine import CARD_ROOM
-from ltxchain.placement.planner import Job
-from ltxchain.progress import Progress
 from ltxchain.track.windows import Geometry
 from tests import media_files
 from tests.weightless import LONGEST_PROMPT, MACHINES, peaks_of, weightless
@@ -85,9 +83,9 @@ def status_bytes(name):
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc" or spare_ram() < 7 * GIB, reason="needs Linux, and RAM")
 def test_loading_gigabytes_peaks_within_a_block_of_the_final_size(real_files):
     with ltxchain.load(**real_files, device="cpu", precision="bf16", ram="6GiB") as pipe:
-        studio = pipe._studio
-        plan = studio.plan(Job(Geometry((64, 64), 1), 1, 1, prompts=0, timeline_audio=1))
-        units = studio.catalogue.units("transformer", plan.precisions)
+        placement = pipe._model.placement
+        plan = placement.plan_for(Demand(Geometry((64, 64), 1), 1, 1, prompts=0, timeline_audio=1))
+        units = placement.host.units("transformer", plan.precisions)
         planned = sum(
             unit.nbytes for unit, tier in zip(units, plan.tiers["transformer"], strict=True) if tier != "mapped"
         )
@@ -95,8 +93,8 @@ def test_loading_gigabytes_peaks_within_a_block_of_the_final_size(real_files):
         ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier tests freed would be filled unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = status_bytes("VmRSS")
-        with studio.working(plan, Phases(studio.device), Progress(lambda *_: None)):
-            studio.placement.run("denoise", lambda _: None)
+        with placement.following(plan):
+            placement.run("denoise", lambda _: None)
         final, peak = status_bytes("VmRSS") - before, status_bytes("VmHWM") - before
     assert planned > 3e9
     assert final == pytest.approx(planned, rel=0.1)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -14,11 +15,10 @@ import torch
 import ltxchain
 from ltxchain.memory.device import Device
 from ltxchain.options import Options
-from ltxchain.pipeline.processes import Team
-from ltxchain.pipeline.studio import open_catalogue
+from ltxchain.pipeline.model import describe_model
+from ltxchain.pipeline.processes import Processes
+from ltxchain.placement.demand import Demand
 from ltxchain.placement.machine import Machine
-from ltxchain.placement.planner import Job, Planner
-from ltxchain.placement.sharing import plan_share
 from ltxchain.track.windows import Geometry
 from tests.outputs import BLUE, GREEN, RED, SMALL
 
@@ -145,7 +145,7 @@ def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
 
 
 def test_a_process_that_never_joins_is_not_waited_for(folder):
-    program = "from ltxchain.pipeline import team; team.JOINING /= 300; from ltxchain.cli import main; main()"
+    program = "from ltxchain.pipeline import processes; processes.JOINING /= 300; from ltxchain.cli import main; main()"
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "RANK": "0"}
     job = start(folder, "-c", program, *RENDER[2:], **place)
     assert "did not join" in job.communicate(timeout=120)[1] and job.returncode == 1
@@ -153,23 +153,23 @@ def test_a_process_that_never_joins_is_not_waited_for(folder):
 
 @pytest.mark.parametrize("gib", [64, 128])
 def test_more_processes_do_not_lower_the_precision(real_files, gib):
-    options = Options.parse(**real_files)
-    catalogue, job = open_catalogue(options), Job(Geometry((960, 960), 2), 16, 126, prompts=1)
     share = gib * 2**30 // 4
-    plan = plan_share(Planner(catalogue, Machine(24 * 2**30, share, share, "cuda"), options), 4, job, None, None)
-    assert (plan.choices.precision, plan.shortfall) == ("bf16", None)
+    planner = describe_model(Options.parse(**real_files)).placement.planner
+    planner = replace(planner, machine=Machine(24 * 2**30, share, share, "cuda", sharers=4))
+    plan = planner.plan(Demand(Geometry((960, 960), 2), 16, 126, prompts=1))
+    assert (plan.precision.name, plan.shortfall) == ("bf16", None)
     assert 4 * plan.ram_bytes + 37.9e9 <= gib * 2**30  # with room for the one mapped copy
 
 
-def team_of(monkeypatch, rank, size):
+def place_of(monkeypatch, rank, size):
     for name, value in {"MASTER_ADDR": "127.0.0.1", "RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}.items():
         monkeypatch.setenv(name, str(value))
-    return Team.launched()
+    return Processes.launched()
 
 
 def test_runs_are_shared_out_by_their_cost(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert [team_of(monkeypatch, rank, 3).share(dict(enumerate([2, 11, 3, 4, 7, 5]))) for rank in range(3)] == [
+    assert [place_of(monkeypatch, rank, 3).share(dict(enumerate([2, 11, 3, 4, 7, 5]))) for rank in range(3)] == [
         [1],
         [2, 4],
         [0, 3, 5],
@@ -181,8 +181,8 @@ def test_processes_on_one_machine_divide_its_threads_and_ram(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 16)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    team_of(monkeypatch, 0, 4)
+    place_of(monkeypatch, 0, 4)
     monkeypatch.delenv("OMP_NUM_THREADS")
-    team = team_of(monkeypatch, 0, 4)
+    processes = place_of(monkeypatch, 0, 4)
     assert chosen == [4]
-    assert Machine.found(Options(ram=2**30), Device("cpu"), team.local_size).ram == 2**28
+    assert Machine.found(Options(ram=2**30), Device("cpu"), processes.local_size).ram == 2**28

@@ -10,11 +10,11 @@ import torch
 
 import ltxchain
 from ltxchain.errors import LtxchainWarning, NotEnoughMemoryError
-from ltxchain.model import sampler, text
+from ltxchain.model import text
 from ltxchain.placement import machine
 from ltxchain.placement.placement import Placement
 from tests import media_files, second_device
-from tests.outputs import BLUE, RED, frames_of, same, sound_of
+from tests.outputs import BLUE, RED, frames_of, loaded_units, same, sound_of
 
 THREE_CHUNKS = {"size": "64x64", "window": 17, "overlap": 9, "frames": 33}
 ONE_CHUNK = {"size": "64x64", "frames": 9}
@@ -22,12 +22,7 @@ ONE_CHUNK_TRACK = ltxchain.Track(shots=[{"prompt": RED, "frames": 9}], size="64x
 TEXT_PARTS = {"gemma", "projections", "video_connector", "audio_connector"}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _few_steps():
-    """Every operator on the second device passes through Python, and a third step shows nothing new."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampler, "SIGMAS", ((1.0, 0.0), (0.9, 0.0)))
-        yield
+pytestmark = pytest.mark.usefixtures("two_steps")
 
 
 @pytest.fixture
@@ -47,21 +42,21 @@ def load(device=second_device.NAME, precision="fp32", **options):
     return ltxchain.load("demo", device=device, precision=precision, **options)
 
 
-def watch_visits(patch, ledger, capacities=None):
-    """Returns each visit's peak, by name. `capacities` stands for a program that takes memory during some visits."""
+def watch_phases(patch, ledger, capacities=None):
+    """Returns each phase's peak, by name. `capacities` stands for a program that takes memory during some phases."""
     peaks, run = Counter(), Placement.run
 
-    def watched(placement, visit, work):
+    def watched(placement, phase, work, *loras):
         def measured(blocks):
             ledger.take_peak()
-            ledger.capacity = (capacities or {}).get(visit, ledger.capacity)
+            ledger.capacity = (capacities or {}).get(phase, ledger.capacity)
             result = work(blocks)
-            peaks[visit] = max(peaks[visit], ledger.take_peak())
+            peaks[phase] = max(peaks[phase], ledger.take_peak())
             return result
 
         before = ledger.capacity
         try:
-            return run(placement, visit, measured)
+            return run(placement, phase, measured, *loras)
         finally:
             ledger.capacity = before
 
@@ -71,19 +66,18 @@ def watch_visits(patch, ledger, capacities=None):
 
 @pytest.fixture(scope="module")
 def reference(render):
-    """By residency: one chunk with just the memory that was forecast, and its visits' peaks."""
+    """By residency: one chunk with just the memory that was forecast, and its phases' peaks."""
     found = {}
     for residency in ("resident", "cycled"):
         with pytest.MonkeyPatch.context() as patch, load(residency=residency) as pipe:
-            peaks = watch_visits(patch, second_device.new_ledger(capacity=pipe.plan(ONE_CHUNK_TRACK).vram_bytes))
+            peaks = watch_phases(patch, second_device.new_ledger(capacity=pipe.plan(ONE_CHUNK_TRACK).vram_bytes))
             found[residency] = render(pipe), peaks
     return found
 
 
 def parts_on_device(pipe):
-    studio = pipe._studio
-    staged = studio.placement.staged.items()
-    return {part for (part, _), unit in staged if any(pair.is_on(studio.device) for pair in unit.pairs)}
+    units = loaded_units(pipe).items()
+    return {part for (part, _), unit in units if any(pair.is_on(pipe._model.device) for pair in unit.pairs)}
 
 
 def uploads_by_phase(video):
@@ -102,7 +96,7 @@ def test_three_chunks_match_the_cpu_and_each_weight_goes_up_once_and_never_down(
         video = render(pipe, shot=THREE_CHUNKS)
         assert len(video.chunks) == 3
         assert_equal_within_rounding(video, render(on_cpu, shot=THREE_CHUNKS))
-        hosts = [pair.host for unit in pipe._studio.placement.staged.values() for pair in unit.pairs]
+        hosts = [pair.host for unit in loaded_units(pipe).values() for pair in unit.pairs]
 
     uploads, weights = Counter(source.data_ptr() for source, _ in copies), {host.data_ptr() for host in hosts}
     assert {uploads[address] for address in weights} == {1}
@@ -131,7 +125,7 @@ def test_a_cycled_transformer_stays_between_chunks(ledger, render, reference):
 
 def test_residency_cannot_change_the_frames(ledger, render, reference, monkeypatch):
     (resident, resident_peaks), (cycled, cycled_peaks) = reference["resident"], reference["cycled"]
-    peaks = watch_visits(monkeypatch, ledger)
+    peaks = watch_phases(monkeypatch, ledger)
     with load(residency="streamed") as pipe:
         ledger.capacity = pipe.plan(ONE_CHUNK_TRACK).vram_bytes
         streamed = render(pipe)
@@ -150,41 +144,41 @@ def test_quantised_layers_stream_like_any_other(ledger, render, precision, text_
 
 
 @pytest.mark.parametrize(
-    ("residency", "visit", "notice"),
+    ("residency", "phase", "notice"),
     [
         ("resident", "denoise", r"denoise phase; \d of \d blocks are now streamed"),
-        ("resident", "decode", "decode phase; each model now boards only for its own phase"),
+        ("resident", "decode", "decode phase; each model is now on it only for its own phase"),
         ("cycled", "gemma", r"text phase; \d of \d blocks are now streamed"),
     ],
 )
 def test_running_out_of_memory_is_survived_and_changes_nothing(
-    ledger, render, reference, monkeypatch, residency, visit, notice
+    ledger, render, reference, monkeypatch, residency, phase, notice
 ):
     expected, peaks = reference[residency]
-    watch_visits(monkeypatch, ledger, {visit: peaks[visit] - 1})
+    watch_phases(monkeypatch, ledger, {phase: peaks[phase] - 1})
     with load(residency=residency) as pipe, pytest.warns(LtxchainWarning, match=notice):
         video = render(pipe)
     assert same(video, expected)
     assert len(video.warnings) == 1
 
 
-@pytest.mark.parametrize("visit", ["encode", "decode"])
-def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp_path, visit):
+@pytest.mark.parametrize("phase", ["encode", "decode"])
+def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp_path, phase):
     clip = media_files.write_clip(tmp_path / "clip.mkv", media_files.numbered(17, (128, 128)))
     shot, capacities = {"size": "128x128", "frames": 8, "stages": 1, "overlap": 17, "video": clip}, {}
-    peaks = watch_visits(monkeypatch, ledger, capacities)
+    peaks = watch_phases(monkeypatch, ledger, capacities)
     with load(residency="cycled") as pipe:
         expected = render(pipe, shot=shot)
-        capacities[visit] = peaks[visit] - 1
-        with pytest.warns(LtxchainWarning, match=f"{visit} phase; it goes on in smaller pieces"):
+        capacities[phase] = peaks[phase] - 1
+        with pytest.warns(LtxchainWarning, match=f"{phase} phase; it goes on in smaller pieces"):
             assert_equal_within_rounding(render(pipe, shot=shot), expected)
 
 
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
-@pytest.mark.parametrize("visit", ["gemma", "denoise", "decode"])
-def test_with_nothing_left_to_give_it_says_so_and_the_next_render_works(ledger, render, reference, monkeypatch, visit):
-    capacities = {visit: 0}
-    watch_visits(monkeypatch, ledger, capacities)
+@pytest.mark.parametrize("phase", ["gemma", "denoise", "decode"])
+def test_with_nothing_left_to_give_it_says_so_and_the_next_render_works(ledger, render, reference, monkeypatch, phase):
+    capacities = {phase: 0}
+    watch_phases(monkeypatch, ledger, capacities)
     with load() as pipe:
         with pytest.raises(NotEnoughMemoryError, match="nothing left to move"):
             render(pipe)
@@ -207,7 +201,7 @@ def test_a_failure_at_any_point_leaves_nothing_on_the_device(ledger, render, ref
         uploads = []
         ledger.before_copy = lambda _, target: uploads.append(target.device == second_device.DEVICE)
         render(pipe)
-        # tests/test_staging.py fails every single copy of an onload; these fall in each visit of a render.
+        # tests/test_staging.py fails every single copy of an onload; these fall in each phase of a render.
         for count in (sum(uploads) * percent // 100 for percent in (0, 2, 4, 6, 8, 12, 20, 40, 80)):
             ledger.before_copy = second_device.failing_at(count, KeyboardInterrupt)
             with pytest.raises(KeyboardInterrupt):
@@ -232,7 +226,7 @@ def test_gemma_has_the_device_to_itself_and_is_loaded_once(ledger, render, monke
     assert "load" not in [phase["name"] for phase in second.phases]
 
 
-def test_hidden_states_are_gone_before_the_transformer_boards(ledger, render):
+def test_hidden_states_are_gone_before_the_transformer_loads(ledger, render):
     held = []
     with load() as pipe:
         render(pipe, progress=lambda label, *_: held.append(ledger.live) if label == "Loading transformer" else None)
@@ -284,7 +278,7 @@ def test_ram_is_obeyed_by_leaving_weights_on_disk(ledger, render, device):
         expected, roomy = render(pipe), pipe.plan(ONE_CHUNK_TRACK)
     with load(device, ram=roomy.ram_bytes) as pipe:
         assert same(render(pipe), expected)
-        plan, staged = pipe.plan(ONE_CHUNK_TRACK), pipe._studio.placement.staged
+        plan, staged = pipe.plan(ONE_CHUNK_TRACK), loaded_units(pipe)
         mapped = [m for m in psutil.Process().memory_maps(grouped=False) if m.path.endswith(".safetensors")]
         spans = [range(*(int(end, 16) for end in m.addr.split("-"))) for m in mapped]
         hosts = [pair.host for unit in staged.values() for pair in unit.pairs]
@@ -299,7 +293,7 @@ def test_images_footage_and_soundtracks_match_the_cpu(ledger, tmp_path, monkeypa
     song = media_files.write_sound(tmp_path / "song.flac", media_files.tone(440, 1))
     shots = [{"prompt": RED, "frames": 8, "video": clip}, {"prompt": RED, "frames": 16, "image": image, "join": "cut"}]
     track = ltxchain.Track(shots=shots, audio=song, keyframes=[{"at": 0.75, "image": image}], size="64x64", overlap=9)
-    peaks = watch_visits(monkeypatch, ledger)
+    peaks = watch_phases(monkeypatch, ledger)
     with load(residency="cycled") as pipe, load("cpu") as on_cpu:
         video = pipe.render(track, tmp_path / "device.mkv", progress=False)
         forecast = {phase["name"]: phase["vram_bytes"] for phase in pipe.plan(track).phases}

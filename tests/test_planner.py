@@ -14,85 +14,101 @@ from ltxchain.cli.tables import plan_summary
 from ltxchain.memory import budget
 from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
 from ltxchain.memory.device import Device
+from ltxchain.memory.precision import INT8, NF4
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.options import Options
-from ltxchain.pipeline.studio import open_catalogue
+from ltxchain.pipeline.model import describe_model
 from ltxchain.placement import machine
-from ltxchain.placement.machine import Machine
-from ltxchain.placement.planner import TEXT_VISITS, Choices, Job, Planner
-from ltxchain.placement.refusal import refusal
+from ltxchain.placement.demand import Demand
+from ltxchain.placement.machine import CARD_ROOM, Machine
+from ltxchain.placement.memory_plan import TEXT_PHASES, PieceSizes
+from ltxchain.placement.planner import Planner
+from ltxchain.placement.shortfall import refusal
 from ltxchain.track.windows import Geometry
 
 
 @pytest.fixture(scope="module")
 def planner(real_files):
     """For a card and RAM of so many GiB."""
-    catalogue = open_catalogue(Options.parse(**real_files))
+    host = describe_model(Options.parse(**real_files)).placement.host
 
     def planner(card, ram, **options):
         described = Machine(int(card * GIB), int(ram * GIB), int(ram * GIB), "cuda")
-        return Planner(catalogue, described, Options(**options))
+        return Planner(host, described, Options(**options))
 
     return planner
 
 
-def job(width=960, height=960, **more):
-    return Job(
+def demand(width=960, height=960, **more):
+    return Demand(
         **{"geometry": Geometry((width, height), 2), "window_frames": 16, "window_audio": 126, "prompts": 1} | more
     )
 
 
 @pytest.mark.parametrize(
-    ("ram", "precision", "in_ram"), [(64, "bf16", True), (32, "int8", True), (18, "nf4", True), (12, "int8", False)]
+    ("card", "ram", "precision", "on_disk"),
+    [
+        (16, 64, "bf16", "none"),
+        (16, 32, "int8", "none"),
+        (24, 32, "int8", "none"),
+        (15, 22, "int8", "resident blocks"),
+        (8, 17, "nf4", "none"),
+        (8, 10, "int8", "streamed blocks"),
+    ],
 )
-def test_auto_takes_the_first_precision_that_fits_in_ram_and_then_maps_int8(planner, ram, precision, in_ram):
-    plan = planner(16, ram).plan(job())
-    assert (plan.shortfall, plan.choices.precision) == (None, precision)
-    assert ("mapped" not in plan.tiers["transformer"]) == in_ram
+def test_auto_takes_the_first_precision_that_no_step_reads_from_disk(planner, card, ram, precision, on_disk):
+    plan = planner(card, ram).plan(demand())
+    assert (plan.shortfall, plan.precision.name) == (None, precision)
+    tiers = plan.tiers["transformer"]
+    streamed = streaming_order(tiers[1:])[: plan.phases["denoise"].streamed]
+    assert on_disk == (
+        "streamed blocks" if "mapped" in streamed else "resident blocks" if "mapped" in tiers else "none"
+    )
 
 
 def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
-    long = job(768, 512, window_frames=120, prompts=0)
+    long = demand(768, 512, window_frames=120, prompts=0)
     assert planner(7, 64, precision="bf16").plan(long).shortfall
     plan = planner(7, 64).plan(long)
-    assert (plan.shortfall, plan.choices.precision) == (None, "nf4")
+    assert (plan.shortfall, plan.precision.name) == (None, "nf4")
 
 
 def test_auto_keeps_a_loaded_or_an_earlier_precision_and_a_named_one_wins(planner):
-    earlier = Choices("nf4", 4096, 32 * MIB)
-    assert planner(16, 64).plan(job(), None, "int8").choices.precision == "int8"
-    assert planner(16, 64).plan(job(), earlier, "int8").choices == earlier
-    assert planner(16, 64, precision="fp8").plan(job(), earlier).choices == replace(earlier, precision="fp8")
+    earlier = PieceSizes(4096, 32 * MIB)
+    assert planner(16, 64).plan(demand(), INT8).precision == INT8
+    kept = planner(16, 64).plan(demand(), NF4, earlier)
+    named = planner(16, 64, precision="fp8").plan(demand(), NF4, earlier)
+    assert (kept.precision, kept.pieces, named.precision.name, named.pieces) == (NF4, earlier, "fp8", earlier)
 
 
 def test_pieces_shrink_only_when_the_card_asks_and_earlier_ones_give_way(planner):
-    roomy = planner(24, 32).plan(job(1920, 1080)).choices
-    tight = planner(6.5, 32).plan(job(1920, 1080), roomy)
-    assert roomy == Choices("int8", None, 128 * MIB)
-    assert (tight.shortfall, tight.choices) == (None, Choices("int8", 4096, 32 * MIB))
+    roomy = planner(24, 32).plan(demand(1920, 1080))
+    tight = planner(6.5, 32).plan(demand(1920, 1080), roomy.precision, roomy.pieces)
+    assert (roomy.precision, roomy.pieces) == (INT8, PieceSizes(None, 128 * MIB))
+    assert (tight.shortfall, tight.precision, tight.pieces) == (None, INT8, PieceSizes(4096, 32 * MIB))
 
 
 def test_residency_follows_the_card(planner):
-    plans = [planner(card, 32).plan(job()) for card in (32, 23, 16, 8)]
+    plans = [planner(card, 32).plan(demand()) for card in (32, 23, 16, 8)]
     assert [plan.resident for plan in plans] == [True, False, False, False]
-    streamed = [plan.visits["denoise"].streamed for plan in plans]
+    streamed = [plan.phases["denoise"].streamed for plan in plans]
     assert 0 == streamed[0] == streamed[1] < streamed[2] < streamed[3]
 
 
 def test_gemma_streams_through_a_small_card_and_swaps_whole_when_quantised(planner):
-    assert planner(8, 16).plan(job()).visits["gemma"].streamed > 0
+    assert planner(8, 16).plan(demand()).phases["gemma"].streamed > 0
     for text_precision in ("int8", "nf4"):
-        plan = planner(16, 48, precision="int8", text_precision=text_precision).plan(job(prompts=20))
-        assert (plan.visits["gemma"].streamed, set(plan.tiers["gemma"])) == (0, {"pinned"})
+        plan = planner(16, 48, precision="int8", text_precision=text_precision).plan(demand(prompts=20))
+        assert (plan.phases["gemma"].streamed, set(plan.tiers["gemma"])) == (0, {"pinned"})
 
 
 def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
     roomy = planner(16, 32)
-    plan = replace(roomy, machine=replace(roomy.machine, pinnable=4 * GIB)).plan(job())
+    plan = replace(roomy, machine=replace(roomy.machine, pinnable=4 * GIB)).plan(demand())
     blocks = streaming_order(plan.tiers["transformer"][1:])
     assert blocks[:10] == ["pinned"] * 10
     assert {plan.tiers["transformer"][0], *blocks[11:]} == {"pageable"}
-    assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_VISITS, "projections"}
+    assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_PHASES, "projections"}
     assert plan.host_bytes["pinned"] <= 4 * GIB
 
 
@@ -106,34 +122,44 @@ def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
 )
 def test_a_plan_that_fits_keeps_to_both_budgets(planner, card, ram, side, precision, residency):
     chooser = planner(card, ram, precision=precision, residency=residency)
-    plan = chooser.plan(job(side, side))
-    assert (plan.shortfall is None) == (plan.vram_bytes <= card * GIB and plan.ram_bytes <= ram * GIB)
-    if any(set(plan.tiers[part]) != {"mapped"} for part in ("transformer", *TEXT_VISITS)):
+    plan = chooser.plan(demand(side, side))
+    if plan.shortfall is None:  # counted again from the weights themselves
+        units = {part: chooser.host.units(part, plan.precisions) for part in plan.tiers}
+        held = [
+            unit for part in units for unit, tier in zip(units[part], plan.tiers[part], strict=True) if tier != "mapped"
+        ]
+        assert sum(unit.nbytes for unit in held) + chooser.machine.process_bytes <= ram * GIB
+        for phase in plan.phases.values():
+            streamed = streaming_order(units[phase.parts[0]][1:])[: phase.streamed]
+            weights = sum(unit.nbytes for part in phase.parts for unit in units[part])
+            weights -= sum(unit.nbytes for unit in streamed[2:])
+            assert weights + phase.working_bytes + CARD_ROOM <= card * GIB
+    if any(set(plan.tiers[part]) != {"mapped"} for part in ("transformer", *TEXT_PHASES)):
         assert plan.ram_bytes <= 0.95 * ram * GIB + 1
-    automatic = planner(card, ram, precision=plan.choices.precision).plan(job(side, side))
-    assert automatic.choices == plan.choices, "residency must not change the arithmetic"
+    automatic = planner(card, ram, precision=plan.precision.name).plan(demand(side, side))
+    assert automatic.pieces == plan.pieces, "residency must not change the arithmetic"
     assert plan.shortfall or not automatic.shortfall
 
 
 def test_a_refusal_gives_the_numbers_and_the_nearest_size_that_fits(planner):
-    chooser, large = planner(8, 32, precision="int8"), job(3840, 2160)
+    chooser, large = planner(8, 32, precision="int8"), demand(3840, 2160)
     message = refusal(chooser, large, chooser.plan(large))
     assert re.match(r"3840x2160 in int8 needs [\d.]+ GiB of device memory to \w+, [\d.]+ GiB over the 8.0 GiB", message)
     width, height = map(int, re.search(r"at (\d+)x(\d+)", message).groups())
     assert width / height == pytest.approx(16 / 9, rel=0.05)
-    assert not chooser.plan(job(width, height)).shortfall
-    assert chooser.plan(job(width + 128, height + 64)).shortfall
+    assert not chooser.plan(demand(width, height)).shortfall
+    assert chooser.plan(demand(width + 128, height + 64)).shortfall
 
 
 @pytest.mark.parametrize(
     ("card", "ram", "options", "asked", "advice"),
     [
-        (16, 32, {"residency": "resident"}, job(), "It would fit with residency 'auto'"),
-        (8, 32, {}, job(768, 512, window_frames=200), r"or with a window of \d+ frames\."),
-        (7, 64, {"precision": "bf16"}, job(768, 512, window_frames=120), "It would fit in nf4 or at "),
-        (5, 16, {}, job(768, 512), "to encode the prompt.*It would fit with text precision"),
-        (4, 32, {}, job(), "to encode the prompt.*No smaller job fits"),
-        (16, 4, {}, job(), "of RAM, .* over the 4.0 GiB budget. No smaller job fits"),
+        (16, 32, {"residency": "resident"}, demand(), "It would fit with residency 'auto'"),
+        (8, 32, {}, demand(768, 512, window_frames=200), r"or with a window of \d+ frames\."),
+        (7, 64, {"precision": "bf16"}, demand(768, 512, window_frames=120), "It would fit in nf4 or at "),
+        (5, 16, {}, demand(768, 512), "to encode the prompt.*It would fit with text precision"),
+        (4, 32, {}, demand(), "to encode the prompt.*No smaller job fits"),
+        (16, 4, {}, demand(), "of RAM, .* over the 4.0 GiB budget. No smaller job fits"),
     ],
 )
 def test_a_refusal_names_what_would_help(planner, card, ram, options, asked, advice):
@@ -199,3 +225,21 @@ def test_found_ram_is_the_least_of_the_host_the_container_and_the_flag(monkeypat
 
     assert [found([]), found([50 * GIB, 6 * GIB]), found([], sharers=2)] == [20.75, 6.75, 10.75]
     assert [found([], ram=8 * GIB), found([], ram=64 * GIB)] == [8, 20.75]
+
+
+@pytest.mark.parametrize(
+    ("system", "release", "pinnable"),
+    [("win32", "11", 0.4), ("linux", "6.6-microsoft-WSL2", 0.4), ("linux", "6.6", 0.75)],
+)
+def test_windows_and_wsl_pin_no_more_than_two_fifths_of_the_ram(monkeypatch, system, release, pinnable):
+    monkeypatch.setattr(budget.psutil, "virtual_memory", lambda: SimpleNamespace(available=48 * GIB, total=64 * GIB))
+    monkeypatch.setattr(budget, "cgroup_headrooms", list)
+    monkeypatch.setattr(machine, "own_ram", int)
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(machine, "platform", SimpleNamespace(release=lambda: release))
+    card = SimpleNamespace(
+        torch=SimpleNamespace(type="cuda"), is_cuda=True, emulates_bf16=False, free_bytes=lambda: 16 * GIB
+    )
+    found = Machine.found(Options(), card)
+    assert found.pinnable / (64 * GIB) == pytest.approx(pinnable)
+    assert found.vram == 16 * GIB - 256 * MIB

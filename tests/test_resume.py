@@ -16,7 +16,7 @@ from ltxchain.model.denoiser import Denoiser
 from tests import doomed
 from tests.checkpoints import edited_demo
 from tests.media_files import tone, write_image, write_sound
-from tests.outputs import BLUE, GREEN, RED, SMALL, phase_names, reused, same
+from tests.outputs import BLUE, GREEN, RED, SMALL, loaded_units, phase_names, reused, same
 
 SHOTS = [{"prompt": RED, "frames": 41}, {"prompt": GREEN, "frames": 16}, {"prompt": BLUE, "frames": 20, "join": "cut"}]
 
@@ -90,13 +90,13 @@ def test_a_full_disk_loses_nothing(demo, script, uninterrupted, tmp_path):
 
 def test_ctrl_c_keeps_the_finished_chunks_even_of_txt2vid(demo, tmp_path):
     def interrupt(label, done, total):
-        if label == "Denoising" and done > 0.8 * total:
+        if label == "Denoising" and done > 0.85 * total:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         demo.txt2vid(RED, tmp_path / "a.mkv", frames=57, **SMALL, progress=interrupt)
     resumed = demo.txt2vid(RED, tmp_path / "a.mkv", frames=57, **SMALL)
-    assert reused(resumed) == [True, True, False]
+    assert [chunk["reused_stages"] for chunk in resumed.chunks] == [2, 2, 1]
     assert same(resumed, demo.txt2vid(RED, tmp_path / "b.mkv", frames=57, **SMALL))
 
 
@@ -116,7 +116,7 @@ def test_edits_reuse_what_comes_before_them_and_after_a_cut(demo, tmp_path):
 def test_a_finished_track_is_decoded_without_loading_the_transformer(script, uninterrupted):
     with ltxchain.load("demo", device="cpu") as pipe:
         assert all(reused(pipe.render(script, uninterrupted.path)))
-        assert not any(part in ("transformer", "gemma") for part, _ in pipe._studio.placement.staged)
+        assert not any(part in ("transformer", "gemma") for part, _ in loaded_units(pipe))
 
 
 def test_swapped_media_are_rendered_again(demo, tmp_path):
@@ -159,15 +159,15 @@ def test_a_resumed_track_keeps_the_precision_that_auto_chose(script, tmp_path):
 
 
 def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_to(tmp_path, monkeypatch):
-    tried, generate = [], Denoiser.generate
+    tried, denoise = [], Denoiser.denoise
 
     def cramped(denoiser, *arguments):
         tried.append(denoiser.piece_tokens)
         if denoiser.piece_tokens is None:
             raise torch.OutOfMemoryError
-        return generate(denoiser, *arguments)
+        return denoise(denoiser, *arguments)
 
-    monkeypatch.setattr(Denoiser, "generate", cramped)
+    monkeypatch.setattr(Denoiser, "denoise", cramped)
     request = {"output": tmp_path / "a.mkv", **SMALL, "model": "demo", "keep_work": True}
     with pytest.warns(ltxchain.LtxchainWarning, match="ran out of memory"):
         ltxchain.txt2vid(RED, frames=25, **request)
@@ -228,9 +228,9 @@ def test_an_error_from_the_callers_function_stops_a_batch_as_it_is(demo, script,
 
 def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, tmp_path):
     output = demo.render(script, tmp_path / "a.mkv").path
-    (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 2}')
+    (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 3}')
     before = records(output)
-    with pytest.raises(ltxchain.InputError, match=r"has format 2.*Upgrade"):
+    with pytest.raises(ltxchain.InputError, match=r"has format 3.*Upgrade"):
         demo.render(script, output)
     assert records(output) == before
 

@@ -13,7 +13,7 @@ import ltxchain
 from ltxchain.model import text
 from ltxchain.render import decode
 from tests.checkpoints import edited_demo
-from tests.outputs import GREEN, RED, SMALL, frames_of, phase_names, same, sound_of
+from tests.outputs import GREEN, RED, SMALL, frames_of, loaded_units, phase_names, same, sound_of
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,7 @@ def test_saved_embeddings_need_neither_gemma_nor_the_connectors(demo, tmp_path):
         embeds.video = None
     with ltxchain.load("demo", text_encoder=tmp_path / "no-such-folder", device="cpu") as pipe:
         video = pipe.txt2vid(connector_embeds=embeds, output=tmp_path / "a.mkv", frames=41, **SMALL)
-        assert not any(
-            part in ("gemma", "projections") or "connector" in part for part, _ in pipe._studio.placement.staged
-        )
+        assert not any(part in ("gemma", "projections") or "connector" in part for part, _ in loaded_units(pipe))
     assert "text" not in phase_names(video)
     assert same(video, demo.txt2vid(RED, tmp_path / "b.mkv", frames=41, **SMALL))
 
@@ -142,7 +140,7 @@ def test_foreign_or_damaged_embeddings_are_refused(demo, tmp_path):
         ({"seconds": 14_401}, "seconds"),
         ({"secnods": 5}, "secnods"),
         ({"output": "/no/such/folder/a.mp4"}, "output"),
-        ({"output": "a.gif"}, "output"),
+        ({"output": "a.avi"}, "output"),
         ({"precision": "int3"}, "precision"),
         ({"precison": "int8"}, "precison"),
         ({"vram": 16}, "vram"),

@@ -10,15 +10,16 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import pytest
+from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
 
 import ltxchain
 from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
-from ltxchain.model import sampler, transformer
+from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.placement.machine import CARD_ROOM
-from tests import second_device
+from tests import recipes, second_device
 from tests.checkpoints import write_real_headers, write_sparse
 
 LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
@@ -41,15 +42,19 @@ def weightless(files, card, precision, every_block=False, **options):
         patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
         patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
         patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
-        patch.setattr("ltxchain.memory.products.check_products", lambda *_: None)
-        patch.setattr("ltxchain.model.kernels.attention_kernels", lambda *_: ["default"])
-        patch.setattr("ltxchain.render.decode.VideoWriter", lambda *_: _NoFile())
-        patch.setattr("ltxchain.pipeline.film.Health", lambda _: _NoChecks())
+        patch.setattr(Kernels, "check", lambda *_: None)
+        patch.setattr(
+            Kernels, "choose", lambda *_: KernelChoice.from_record({"attention": ["default"], "compile": False})
+        )
+        patch.setattr("ltxchain.render.reel.Reel._store_piece", _dropping_the_frames)
+        patch.setattr("ltxchain.render.reel.Reel.figures", lambda *_: None)
+        patch.setattr("ltxchain.render.reel.Reel.write", lambda *_: None)
+        patch.setattr("ltxchain.pipeline.delivery.Health", lambda _: mock.Mock(report=lambda _: []))
         # A second step holds all that any later one does.
-        patch.setattr(sampler, "SIGMAS", ((1.0, 0.0), (0.9, 0.5, 0.0)))
+        recipes.shorten(patch, ((1.0, 0.0), (0.9, 0.5, 0.0)))
         if not every_block:
-            patch.setattr(transformer, "run_block", _skipping_most_blocks(transformer.run_block))
-        patch.setattr(Denoiser, "generate", _once_for_each_kind_of_window(Denoiser.generate))
+            patch.setattr(Kernels, "block_function", mock.Mock(return_value=_skipping_most_blocks(run_block)))
+        patch.setattr(Denoiser, "denoise", _once_for_each_kind_of_window(Denoiser.denoise))
         with ltxchain.load(**files, device=second_device.NAME, vram=capacity, precision=precision, **options) as pipe:
             yield pipe, ledger
 
@@ -79,35 +84,25 @@ def _skipping_most_blocks(run_block):
     )
 
 
-def _once_for_each_kind_of_window(generate):
+def _once_for_each_kind_of_window(denoise):
     results = {}
 
-    def remembering(self, prompt, stages, *rest):
-        kind = repr([(s.video.shape, s.audio.shape, s.video_mask.unique(), s.audio_mask.unique()) for s in stages])
+    def remembering(self, stage, inputs, *rest):
+        guides = [guide.latents.shape for guide in inputs.guides]
+        masks = inputs.video_mask.unique(), inputs.audio_mask.unique()
+        kind = repr([stage, inputs.video.shape, inputs.audio.shape, guides, masks])
         if kind not in results:
-            results[kind] = generate(self, prompt, stages, *rest)
+            results[kind] = denoise(self, stage, inputs, *rest)
         return results[kind]
 
     return remembering
 
 
-class _NoFile:
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        pass
-
-    def write(self, frames, sound):
-        pass
-
-
-class _NoChecks:
-    def watch(self, frames):
-        pass
-
-    def report(self, chunks):
-        return []
+def _dropping_the_frames(reel, piece, batches):
+    """They are decoded, and not encoded."""
+    left = len(piece.frames)
+    while left:
+        left -= len(next(batches))
 
 
 def _print_table(folder):

@@ -7,11 +7,14 @@ from torch import Tensor
 
 from ltxchain.checkpoint.tensor_file import TensorFile, content_hash, write_tensors
 
-FORMAT_VERSION = 1
+LATENTS = "latents"
+EMBEDDINGS = "embeddings"
+# Each kind is written in this version, and read in any up to it.
+_VERSIONS = {LATENTS: 2, EMBEDDINGS: 1}
 
 
 def write_record(path: Path, kind: str, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
-    metadata = {"format": f"ltxchain-{kind}", "format_version": str(FORMAT_VERSION), **notes}
+    metadata = {"format": f"ltxchain-{kind}", "format_version": str(_VERSIONS[kind]), **notes}
     write_tensors(path, tensors, tensors.items(), metadata | {"checksum": _checksum(tensors, metadata)})
 
 
@@ -21,8 +24,8 @@ def read_record(path: Path, kind: str, argument: str) -> tuple[dict[str, Tensor]
     metadata = dict(file.metadata)
     if metadata.get("format") != f"ltxchain-{kind}":
         raise file.refusal(f"does not hold {kind} saved by ltxchain.")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
-        raise file.refusal(f"has format {version!r:.20}, and this ltxchain reads {FORMAT_VERSION}. Upgrade ltxchain.")
+    if (version := metadata.get("format_version")) not in map(str, range(1, _VERSIONS[kind] + 1)):
+        raise file.refusal(f"has format {version!r:.20}, and this ltxchain reads {_VERSIONS[kind]}. Upgrade ltxchain.")
     try:
         tensors = {name: stored.read() for name, stored in file.tensors.items()}
         whole = metadata.pop("checksum", None) == _checksum(tensors, metadata)

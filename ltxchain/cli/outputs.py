@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ltxchain.errors import InputError
+from ltxchain.media.formats import FORMATS
 from ltxchain.media.quoting import quote
 from ltxchain.paths import expand_home
+from ltxchain.request import folder_of
 
 
 def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str) -> list[Path]:
@@ -14,12 +16,13 @@ def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str)
     path = expand_home(given)
     if len(scripts) == 1 and not given.endswith(("/", os.sep)) and not os.path.isdir(path):  # noqa: PTH112
         return [path]
-    if path.suffix.lower() in (".mp4", ".mkv", ".png") and not path.is_dir():
+    if path.suffix.lower() in (*FORMATS, ".png") and not path.is_dir():
         raise InputError(f"with several scripts, {argument} is a folder, not a file like {quote(path)}", argument)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{argument} {quote(path)} cannot be a folder ({error.strerror}); name another", argument
-        ) from error
-    return [path / (Path(script).stem + suffix) for script in scripts]
+    return [folder_of(path, argument) / (Path(script).stem + suffix) for script in scripts]
+
+
+def folder_for(script: str, scripts: Sequence[str], given: str | None) -> Path | None:
+    """`given` itself for one script. For several, a folder in it for each."""
+    if given is None:
+        return None
+    return Path(given) if len(scripts) == 1 else Path(given, Path(script).stem)

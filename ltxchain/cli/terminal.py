@@ -5,27 +5,53 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from ltxchain.errors import InputError, LtxchainError, LtxchainWarning
 from ltxchain.media.quoting import printable
 
 
 def say(text: str) -> None:
-    print(printable(text))
-
-
-def complain(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    """What the command was asked for, so it fails if that cannot be written."""
+    with _writing_the_result():
+        print(printable(text), flush=True)
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    say(json.dumps(value, indent=2))
+
+
+def print_utf8(text: str) -> None:
+    """For text that is to be saved as a file, whatever the terminal's encoding."""
+    with _writing_the_result():
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
+
+def tell(text: str) -> None:
+    """News of work that is done whether or not anyone is still there to read it."""
+    with suppress(OSError):
+        print(printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def is_first_process() -> bool:
     """Under a launcher, one process speaks for the job."""
     return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        complain("Stopped. Finished chunks are kept: run the same command to go on.")
+        sys.exit(130)
 
 
 @contextmanager
@@ -40,3 +66,24 @@ def plain_failures() -> Iterator[None]:
         except LtxchainError as error:
             complain(f"error: {error}")
             sys.exit(2 if isinstance(error, InputError) else 1)
+        finally:
+            _drop_unwritten(sys.stdout)
+            _drop_unwritten(sys.stderr)
+
+
+@contextmanager
+def _writing_the_result() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # its reader wanted no more, as `head` does
+        pass
+    except OSError as error:
+        raise LtxchainError(f"The result could not be printed: {error.strerror}. Send it somewhere else.") from error
+
+
+def _drop_unwritten(stream: TextIO) -> None:
+    """Or Python would try again as it exits, and change the exit status."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ltxchain.checkpoint.records import read_record, write_record
+from ltxchain.checkpoint.records import EMBEDDINGS, read_record, write_record
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError
 from ltxchain.paths import expand_home
@@ -54,16 +54,16 @@ class ConnectorEmbeds:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
         """Read a file that `save` wrote."""
-        tensors, notes = read_record(expand_home(path), "embeddings", "connector_embeds")
+        tensors, notes = read_record(expand_home(path), EMBEDDINGS, "connector_embeds")
         return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"])
 
     def __repr__(self) -> str:
         return f"ConnectorEmbeds(prompt={self._prompt!r}, model={self._model[:8]!r})"
 
 
-def write_embeds(path: Path, embeds: ConnectorEmbeds) -> None:
+def write_embeds(path: Path, embeds: ConnectorEmbeds, **notes: str) -> None:
     tensors = {"video": embeds._video, "audio": embeds._audio}
-    write_record(path, "embeddings", tensors, {"prompt": embeds.prompt, "model": embeds.model})
+    write_record(path, EMBEDDINGS, tensors, {"prompt": embeds.prompt, "model": embeds.model, **notes})
 
 
 def digest(embeds: ConnectorEmbeds) -> str:

@@ -1,54 +1,33 @@
-"""What a track will take: its chunks, arithmetic, memory and time."""
+"""What a track will take: its chunks, arithmetic, memory, disk and time."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
-from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint import downloads
 from ltxchain.memory.budget import format_bytes
-from ltxchain.memory.device import Device
+from ltxchain.memory.precision import BF16, PRECISIONS
 from ltxchain.memory.streaming import streaming_order
-from ltxchain.model import costs
-from ltxchain.model.sampler import SIGMAS
-from ltxchain.options import Options
+from ltxchain.model.costs import Arithmetic
+from ltxchain.pipeline.checks import demand_of, keys_of, refuse_long_prompts
+from ltxchain.pipeline.choices import recorded_choices, subject_of
+from ltxchain.pipeline.delivery import frames_to_decode
+from ltxchain.pipeline.kernel_choice import int8_speedup
+from ltxchain.pipeline.model import Model
+from ltxchain.pipeline.phases import files_of
+from ltxchain.pipeline.price import PlannedShot, Price, price_of
 from ltxchain.pipeline.rates import load_rates
-from ltxchain.placement.catalogue import Catalogue
 from ltxchain.placement.machine import Machine
-from ltxchain.placement.planner import TEXT_VISITS, Job, MemoryPlan, Planner, Visit
-from ltxchain.placement.refusal import refusal
-from ltxchain.track.track import Track
-from ltxchain.track.windows import Geometry, Run, Window, plan_runs
+from ltxchain.placement.memory_plan import TEXT_PHASES, MemoryPlan, PhasePlan
+from ltxchain.placement.shortfall import refusal
+from ltxchain.render.chain import Chain
+from ltxchain.render.film_record import read_film_record
+from ltxchain.render.store import Store
+from ltxchain.render.workload import Workload
+from ltxchain.request import Question
+from ltxchain.track.advice import advice
 
-
-class Workload:
-    """A track's windows, and the arithmetic in them."""
-
-    def __init__(self, track: Track, checkpoint: Checkpoint) -> None:
-        self.track, self.runs = track, plan_runs(track)
-        self.geometry = Geometry(track.size or checkpoint.default_size, track.stages)
-        self.windows = [window for run in self.runs for window in run.windows]
-        self.prompts = list(dict.fromkeys(window.prompt for window in self.windows))
-        self._transformer, self._vae = checkpoint["transformer"].skeleton, checkpoint["vae"].skeleton
-
-    def steps(self, window: Window) -> list[costs.Arithmetic]:
-        """One step of each stage."""
-        frames, audio = len(window.video.seen) + len(window.keyframes), len(window.audio.seen)
-        return [
-            costs.step_arithmetic(self._transformer, frames * rows * columns, audio)
-            for rows, columns in self.geometry.grids
-        ]
-
-    def all_steps(self, window: Window) -> list[costs.Arithmetic]:
-        return [step for step, sigmas in zip(self.steps(window), SIGMAS, strict=False) for _ in sigmas[1:]]
-
-    def window_cost(self, window: Window) -> int:
-        return sum(map(sum, self.all_steps(window)))
-
-    def run_cost(self, run: Run) -> int:
-        return sum(map(self.window_cost, run.windows))
-
-    def decode_cost(self) -> int:
-        return sum(costs.decode_arithmetic(self._vae, run.latents, self.geometry.grids[-1]) for run in self.runs)
+_WORTH_SAYING = 1.3  # times as fast
 
 
 class PlannedChunk(TypedDict):
@@ -69,7 +48,10 @@ class PlannedPhase(TypedDict):
 
 @dataclass(frozen=True)
 class Plan:
-    """`vram_bytes` and `ram_bytes` are the forecast peaks. `problem` says why a job does not fit."""
+    """`vram_bytes` and `ram_bytes` are the forecast peaks. `problem` says why a job does not fit.
+
+    Given a work folder, the arithmetic and the time cover only what that does not hold yet.
+    """
 
     fits: bool
     problem: str | None
@@ -88,25 +70,57 @@ class Plan:
     expected_seconds: float | None  # None until `doctor` has measured this device
     chunks: list[PlannedChunk]
     phases: list[PlannedPhase]
+    shots: list[PlannedShot] = field(default_factory=list)
+    recipe: str = "distilled"
+    decoded_frames: int = 0
+    download_bytes: int = 0
+    cache_bytes: int = 0  # of disk, for converted weights that are not there yet
+    notices: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return asdict(self)
 
 
-def forecast(track: Track, catalogue: Catalogue, machine: Machine, options: Options, device: Device) -> Plan:
-    workload, planner = Workload(track, catalogue.checkpoint), Planner(catalogue, machine, options)
-    job = Job.of(track, workload.geometry, workload.runs, len(workload.prompts))
-    plan = planner.plan(job)
-    visits = {"text": max((plan.visits[name] for name in TEXT_VISITS), key=lambda visit: visit.peak_bytes)}
-    visits |= {name: visit for name, visit in plan.visits.items() if name not in TEXT_VISITS}
-    operations = {"denoise": sum(map(workload.run_cost, workload.runs)), "decode": workload.decode_cost()}
+def forecast(model: Model, question: Question) -> Plan:
+    checkpoint = model.checkpoint
+    planner = model.placement.planner
+    machine = planner.machine
+    workload = Workload(question.track, checkpoint, question.draft, question.shots)
+    store = Store(question.work) if question.work else None
+    earlier = store and recorded_choices(store, subject_of(checkpoint, workload.geometry))
+    demand = demand_of(workload, checkpoint, len(workload.prompts()))
+    plan = planner.plan(demand, earlier and PRECISIONS[earlier.precision], earlier and earlier.pieces)
+    if checkpoint.can_tokenize_offline:
+        refuse_long_prompts(workload, checkpoint, workload.prompts())
+
+    stage_loras = [stage.loras for stage in workload.recipe.stages]
+    to_download = downloads.missing(files_of(model, [plan], stage_loras))
+    chain = None
+    if store and not to_download:  # only a file that is here has a fingerprint
+        chain = Chain(workload, store, keys_of(model, workload, plan, model.options.attention == "int8"))
+    price = price_of(workload, chain, question.work and read_film_record(question.work))
+    decoded_frames = frames_to_decode(workload, chain, store, question.output.suffix if question.output else ".mp4")
+    operations = {
+        "denoise": sum(price.operations_by_run.values()),
+        "decode": workload.decode_operations(decoded_frames, workload.stages[-1]),
+    }
+
+    is_here = machine.kind == model.device.torch.type
+    notices = [*checkpoint.notices, *advice(question.track, workload.runs)]
+    if price.moved and question.work:
+        notices.append(price.pin_advice(question.script, question.work))
+    if is_here:
+        notices += filter(None, [_card_problem(model, plan), _int8_advice(model, plan, price)])
+
+    phases = {"text": max((plan.phases[name] for name in TEXT_PHASES), key=lambda phase: phase.peak_bytes)}
+    phases |= {name: phase for name, phase in plan.phases.items() if name not in TEXT_PHASES}
     return Plan(
         fits=plan.shortfall is None,
-        problem=plan.shortfall and refusal(planner, job, plan),
-        precision=plan.choices.precision,
-        frames=track.frames,
-        fps=float(track.fps),
+        problem=plan.shortfall and refusal(planner, demand, plan),
+        precision=plan.precision.name,
+        frames=sum(len(piece.frames) for piece in workload.pieces),
+        fps=float(question.track.fps),
         width=workload.geometry.size[0],
         height=workload.geometry.size[1],
         vram_bytes=plan.vram_bytes,
@@ -116,59 +130,88 @@ def forecast(track: Track, catalogue: Catalogue, machine: Machine, options: Opti
         pinned_bytes=plan.host_bytes["pinned"],
         pageable_bytes=plan.host_bytes["pageable"],
         mapped_bytes=plan.host_bytes["mapped"],
-        expected_seconds=_expected_seconds(workload, plan, catalogue, device)
-        if machine.kind == device.torch.type
-        else None,
+        expected_seconds=_expected_seconds(model, plan, price, operations["decode"]) if is_here else None,
         chunks=[
-            PlannedChunk(start=w.frames.start, end=w.frames.stop, shot=w.shot + 1, retake=w.retake)
-            for w in workload.windows
+            PlannedChunk(start=window.frames.start, end=window.frames.stop, shot=window.shot + 1, retake=window.retake)
+            for _, window in workload.wanted_windows()
         ],
         phases=[
             PlannedPhase(
                 name=name,
-                residency=_residency(visit, plan.resident and name != "text"),
-                blocks=visit.blocks,
-                streamed_blocks=visit.streamed,
-                vram_bytes=visit.peak_bytes + machine.room,
+                residency=_residency(phase, plan.resident and name != "text"),
+                blocks=phase.blocks,
+                streamed_blocks=phase.streamed,
+                vram_bytes=phase.peak_bytes + machine.room,
                 teraflops=operations[name] / 1e12 if name in operations else None,
             )
-            for name, visit in visits.items()
+            for name, phase in phases.items()
         ],
+        shots=price.shots,
+        recipe=workload.recipe.name,
+        decoded_frames=decoded_frames,
+        download_bytes=sum(file.nbytes for file in to_download),
+        cache_bytes=model.placement.host.cache_bytes(plan, stage_loras),
+        notices=notices,
     )
 
 
-def summary(workload: Workload, plan: MemoryPlan, machine: Machine) -> str:
-    """What was chosen, in a line."""
-    (width, height), visit = workload.geometry.size, plan.visits["denoise"]
-    line = f"{workload.track.frames} frames at {width}x{height} in {len(workload.windows)} chunk(s)"
-    line += f", {plan.choices.precision} on {machine.kind}"
+def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
+    """What was chosen, in a few words."""
+    denoise = plan.phases["denoise"]
+    line = f"{plan.precision.name} on {machine.kind}"
     if machine.vram is not None:
-        placed = (
-            f"{visit.streamed} of {visit.blocks} blocks streamed"
-            if visit.streamed
-            else _residency(visit, plan.resident)
-        )
+        placed = f"{denoise.streamed} of {denoise.blocks} blocks streamed"
+        placed = placed if denoise.streamed else _residency(denoise, plan.resident)
         line += f", {placed}, up to {format_bytes(plan.vram_bytes)} of {format_bytes(machine.vram)}"
     held = ", ".join(f"{format_bytes(size)} {tier}" for tier, size in plan.host_bytes.items() if size)
     return f"{line}. Weights: {held}."
 
 
-def _residency(visit: Visit, resident: bool) -> str:
-    return "streamed" if visit.streamed else "resident" if resident else "cycled"
+def _residency(phase: PhasePlan, resident: bool) -> str:
+    return "streamed" if phase.streamed else "resident" if resident else "cycled"
 
 
-def _expected_seconds(workload: Workload, plan: MemoryPlan, catalogue: Catalogue, device: Device) -> float | None:
+def _new_steps(price: Price) -> list[Arithmetic]:
+    workload = price.workload
+    return [
+        step
+        for place, stages in price.new.items()
+        for stage in stages
+        for step in [workload.step_arithmetic(workload.window(place), stage)] * workload.recipe.stages[stage].steps
+    ]
+
+
+def _expected_seconds(model: Model, plan: MemoryPlan, price: Price, decode_operations: int) -> float | None:
     """Each step's arithmetic or its uploads, whichever is slower, and the decode. Loading is left out."""
-    rates = load_rates(device.name)
-    if not {plan.choices.precision, plan.precisions.plain} <= rates.keys():
+    rates = load_rates(model.device.name)
+    if not {plan.precision.name, plan.precision.unquantised.name} <= rates.keys():
         return None
-    linear, plain = rates[plan.choices.precision], rates[plan.precisions.plain]
-    units = list(zip(catalogue.units("transformer", plan.precisions), plan.tiers["transformer"], strict=True))
+    linear = rates[plan.precision.name]
+    plain = rates[plan.precision.unquantised.name]
+    units = model.placement.host.units("transformer", plan.precisions)
+    blocks = list(zip(units, plan.tiers["transformer"], strict=True))[1:]
     upload = sum(
         unit.nbytes / rates.get(tier, rates.get("pageable", math.inf))
-        for unit, tier in streaming_order(units[1:])[: plan.visits["denoise"].streamed]
+        for unit, tier in streaming_order(blocks)[: plan.phases["denoise"].streamed]
     )
-    steps = (step for window in workload.windows for step in workload.all_steps(window))
-    return float(
-        sum(max(step.linear / linear + step.other / plain, upload) for step in steps) + workload.decode_cost() / plain
+    denoise = sum(max(step.linear / linear + step.other / plain, upload) for step in _new_steps(price))
+    return float(denoise + decode_operations / plain)
+
+
+def _card_problem(model: Model, plan: MemoryPlan) -> str | None:
+    return model.device.bf16_problem if plan.precision.unquantised == BF16 else None
+
+
+def _int8_advice(model: Model, plan: MemoryPlan, price: Price) -> str | None:
+    """Only for a film that has not been begun, as another precision renders every chunk again."""
+    is_begun = any(shot["reused"] for shot in price.shots)
+    if model.options.precision != "auto" or plan.precision != BF16 or is_begun:
+        return None
+    steps = _new_steps(price)
+    speedup = int8_speedup(model.device.name, sum(step.linear for step in steps), sum(step.other for step in steps))
+    if speedup is None or speedup < _WORTH_SAYING:
+        return None
+    return (
+        f"`--precision int8` would denoise about {speedup:.1f} times as fast as bf16 on this device, by the rates that "
+        "`ltxchain doctor` measured, at a small cost in quality."
     )

@@ -6,7 +6,7 @@ They exchange only keys and results, over gloo; latents go through the work fold
 import atexit
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -24,12 +24,13 @@ T = TypeVar("T")
 
 PATIENCE = timedelta(days=30)  # a slower process may be hours behind, and a dead one is noticed at once
 JOINING = timedelta(minutes=10)  # one that stopped before it joined cannot be told from one that is late
+_MOST_TOGETHER = 64  # each holds a lock, and so an open file
 _POLL_SECONDS = 0.02
 _TALLY_UNITS = 10**9
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     """By default, a process that works alone."""
 
     rank: int = 0
@@ -38,15 +39,20 @@ class Team:
     local_size: int = 1
 
     @classmethod
-    def launched(cls) -> "Team":
+    def launched(cls) -> "Processes":
         """This process's place, if a launcher started it. It then takes its share of the cores."""
         if "MASTER_ADDR" not in os.environ or "RANK" not in os.environ:
             return cls()
         defaults = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
-        team = cls(*(int(os.environ.get(name, default)) for name, default in defaults.items()))
-        if team.local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(max(1, (psutil.cpu_count(logical=False) or 1) // team.local_size))
-        return team
+        launched = cls(*(int(os.environ.get(name, default)) for name, default in defaults.items()))
+        if launched.local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, (psutil.cpu_count(logical=False) or 1) // launched.local_size))
+        return launched
+
+    def batches(self, jobs: Sequence[T]) -> list[Sequence[T]]:
+        """Jobs to work on together. Alone, there is nothing to balance."""
+        size = _MOST_TOGETHER if self.size > 1 else 1
+        return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
     def share(self, costs: dict[T, int]) -> list[T]:
         """This process's jobs, in their order. The costliest left goes to whoever has least so far."""
@@ -66,17 +72,21 @@ class Team:
             distributed.all_gather_object(values, value, _group())
         return values
 
-    def together(self, work: Callable[[], T]) -> T:
+    def each(self, work: Callable[[], T]) -> T:
         """Each does `work`. An error in one is raised in all."""
-        outcome = attempt(work)
+        outcome = _attempt(work)
         for error in self.gather(outcome if isinstance(outcome, LtxchainError) else None):
             if error:
                 raise error
         return outcome  # type: ignore[return-value]
 
+    def first_alone(self, work: Callable[[], T]) -> T | None:
+        """The first process does `work`, and keeps its result. Its error is raised in all."""
+        return self.each(lambda: work() if self.rank == 0 else None)
+
     def from_first(self, work: Callable[[], T]) -> T:
         """The first process does `work`, and all get its result or its error."""
-        outcome = self.gather(attempt(work) if self.rank == 0 else None)[0]
+        outcome = self.gather(_attempt(work) if self.rank == 0 else None)[0]
         if isinstance(outcome, LtxchainError):
             raise outcome
         return outcome  # type: ignore[return-value]
@@ -95,7 +105,7 @@ class Team:
                 _wait(lambda: tally.advance(0))
 
 
-def attempt(work: Callable[[], T]) -> T | LtxchainError:
+def _attempt(work: Callable[[], T]) -> T | LtxchainError:
     try:
         return work()
     except LtxchainError as error:
@@ -106,20 +116,17 @@ class _Tally(Task):
     """Counts in the launcher's store."""
 
     def __init__(self, shown: Task, key: str) -> None:
-        self._shown, self._key, self._total, self.failed = shown, key, shown.total, False
+        self._shown = shown
+        self._key = key
+        self.failed = False
+
+    def describe(self, detail: str) -> None:
+        self._shown.describe(detail)
 
     def advance(self, amount: float) -> None:
-        done, skipped = self._add("done", amount), self._add("skipped", 0)
-        self._shown.skip(skipped - (self._total - self._shown.total))
-        self._shown.advance(done - self._shown.done)
-
-    def skip(self, amount: float) -> None:
-        self._add("skipped", amount)
-
-    def _add(self, counter: str, amount: float) -> float:
         with _noticing_deaths():
-            units = _group().get_group_store().add(self._key + counter, int(amount / self._total * _TALLY_UNITS))
-        return float(units / _TALLY_UNITS * self._total)
+            units = _group().get_group_store().add(self._key, int(amount / self._shown.total * _TALLY_UNITS))
+        self._shown.advance(units / _TALLY_UNITS * self._shown.total - self._shown.done)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Carries out a memory plan: boards each visit's parts, and takes them off again."""
+"""Carries out a memory plan: puts each phase's parts on the device, and takes them off again."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -8,115 +8,141 @@ from typing import TypeVar
 import torch
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import warn
-from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.errors import NotEnoughMemoryError, warn
+from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phases import Phases
+from ltxchain.memory.precision import Precision
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
-from ltxchain.placement.catalogue import Catalogue
-from ltxchain.placement.loading import Key, Loader
-from ltxchain.placement.machine import Machine
-from ltxchain.placement.planner import TEXT_VISITS, MemoryPlan
-from ltxchain.placement.recovery import give_way
-from ltxchain.progress import Progress
+from ltxchain.placement.demand import Demand
+from ltxchain.placement.host import Loras, UnitKey
+from ltxchain.placement.machine import CONTEXT_BYTES
+from ltxchain.placement.memory_plan import TEXT_PHASES, MemoryPlan, PieceSizes
+from ltxchain.placement.planner import Planner
+from ltxchain.placement.shortfall import give_way, refusal
+from ltxchain.progress import SILENT, Progress
 
 T = TypeVar("T")
 
 
 class Placement:
-    def __init__(self, catalogue: Catalogue, device: Device, machine: Machine) -> None:
-        self._catalogue, self._device = catalogue, device
-        self._loader = Loader(catalogue, device, machine)
+    def __init__(self, planner: Planner, device: Device) -> None:
+        self.planner = planner
+        self.host = planner.host
+        self._device = device
+        self._given: MemoryPlan | None = None
         self._plan: MemoryPlan | None = None
-        self._boarded: tuple[str, BlockStream] | None = None
+        self._loras: Loras = ()
+        self._onloaded: tuple[str, BlockStream] | None = None  # the phase that is on the device, and its blocks
 
     @property
     def plan(self) -> MemoryPlan:
+        """The one being followed, with whatever running out of memory has changed."""
         assert self._plan is not None
         return self._plan
 
-    @property
-    def staged(self) -> dict[Key, Staged]:
-        return {key: held.staged for key, held in self._loader.loaded.items()}
-
-    @property
-    def precision(self) -> str | None:
-        """The transformer's, once it is loaded."""
-        held = self._loader.loaded.get(("transformer", 0))
-        return held.weights.precision.name if held else None
+    def plan_for(
+        self, demand: Demand, precision: Precision | None = None, pieces: PieceSizes | None = None
+    ) -> MemoryPlan:
+        """Keeps to a precision that is already loaded, and refuses a demand that does not fit."""
+        plan = self.planner.plan(demand, precision or self.host.precision, pieces)
+        if plan.shortfall:
+            raise NotEnoughMemoryError(refusal(self.planner, demand, plan))
+        return plan
 
     def network(self, component: str) -> Network:
-        return self._catalogue.weights(component, self.plan.precisions).network
+        return self.host.weights(component, self.plan.precisions, self._loras).network
 
     @contextmanager
-    def following(self, plan: MemoryPlan, phases: Phases, progress: Progress) -> Iterator[None]:
+    def following(self, plan: MemoryPlan, phases: Phases | None = None, progress: Progress = SILENT) -> Iterator[None]:
         """Whatever happens inside, only resident parts are on the device afterwards."""
-        self._loader.make_way(plan)
-        self._plan, self._phases, self._progress = plan, phases, progress
-        try:
-            with torch.inference_mode(False), torch.no_grad(), self._device.current():
-                yield
-        finally:
-            self.leave()
+        if plan is not self._given:
+            self.host.make_way(plan, self.planner.machine.fillable_ram)
+            self._given = self._plan = plan
+        self._phases = phases or Phases(self._device)
+        self._progress = progress
+        vram = self.planner.options.vram
+        with self._device.capped(vram and vram - CONTEXT_BYTES), self._device.arithmetic(plan.precision):
+            try:
+                with torch.inference_mode(False), torch.no_grad(), self._device.current():
+                    yield
+            finally:
+                self.leave()
 
-    def run(self, visit: str, work: Callable[[BlockStream], T]) -> T:
-        """Do `work` with the visit's parts on the device, where they stay until another visit or `leave`.
+    @contextmanager
+    def on_device(self, phase: str, demand: Demand, loras: Loras = ()) -> Iterator[BlockStream]:
+        """One phase's parts, placed as they would be for that demand. Yields its blocks."""
+        with self.following(self.plan_for(demand)):
+            yield self._onload(phase, loras)
+
+    def run(self, phase: str, work: Callable[[BlockStream], T], loras: Loras = ()) -> T:
+        """Do `work` with the phase's parts on the device, where they stay until another phase or `leave`.
 
         If memory runs out, more is left on the host and `work` starts again.
         """
         while True:
             try:
-                return work(self._board(visit))
+                return work(self._onload(phase, loras))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
+                is_drivers = is_drivers_refusal(error)
             # Out here, since the error's traceback holds the work's tensors. So may a cycle of frames.
             gc.collect()
-            crowded = self._crowded(visit)
+            crowded = self._is_crowded(phase)
             self._offload(keeping=set())
             self._device.empty_cache()
-            self._plan, notice = give_way(self.plan, visit, crowded)
+            if is_drivers and self.host.stop_pinning():
+                continue
+            self._plan, notice = give_way(self.plan, phase, crowded)
             warn(notice)
 
     def leave(self) -> None:
         self._offload(keeping=self._staying())
 
     def close(self) -> None:
-        self._loader.unload(list(self._loader.loaded))
+        self.host.unload(list(self.host.loaded))
 
-    def _board(self, name: str) -> BlockStream:
-        if self._boarded is not None and self._boarded[0] == name:
-            return self._boarded[1]
-        visit, loaded = self.plan.visits[name], self._loader.loaded
-        if missing := [key for part in visit.parts for key in self._loader.missing(part, self.plan)]:
+    def _onload(self, name: str, loras: Loras) -> BlockStream:
+        if name == "denoise" and loras != self._loras:
+            self.leave()
+            self.host.unload(self.host.with_other_loras(self.plan.precisions, loras))
+            self._loras = loras
+        if self._onloaded is not None and self._onloaded[0] == name:
+            return self._onloaded[1]
+
+        phase = self.plan.phases[name]
+        loaded = self.host.loaded
+        if missing := [key for part in phase.parts for key in self.host.missing(part, self.plan)]:
+            self._offload(keeping=set() if name in TEXT_PHASES else self._staying())  # converting uses the device
             with self._phases("load"):
-                self._loader.load(missing, self.plan, self._progress)
+                self.host.load(missing, self.plan, self._loras, self._progress)
 
-        blocks = [(visit.parts[0], n + 1) for n in range(visit.blocks)]
-        passing = streaming_order(blocks)[: visit.streamed]
-        boarding = [key for key in loaded if key[0] in visit.parts and key not in passing]
+        blocks = [(phase.parts[0], n + 1) for n in range(phase.blocks)]
+        passing = streaming_order(blocks)[: phase.streamed]
+        arriving = [key for key in loaded if key[0] in phase.parts and key not in passing]
         # Gemma's hidden states are too large to share the device with anything else.
-        self._offload(keeping={*boarding, *(() if name in TEXT_VISITS else self._staying())})
-        Staged(pair for key in boarding for pair in loaded[key].staged.pairs).onload(self._device)
-        self._boarded = name, BlockStream(list(map(self._block, blocks)), visit.streamed, self._device)
-        return self._boarded[1]
+        self._offload(keeping={*arriving, *(() if name in TEXT_PHASES else self._staying())})
+        Staged(pair for key in arriving for pair in loaded[key].staged.pairs).onload(self._device)
+        self._onloaded = name, BlockStream(list(map(self._block, blocks)), phase.streamed, self._device)
+        return self._onloaded[1]
 
-    def _block(self, key: Key) -> Block:
-        held = self._loader.loaded[key]
+    def _block(self, key: UnitKey) -> Block:
+        held = self.host.loaded[key]
         return Block(held.weights.network.get_submodule(held.unit.path), held.staged)
 
-    def _staying(self) -> set[Key]:
-        parts = {part for name, visit in self.plan.visits.items() if name not in TEXT_VISITS for part in visit.parts}
-        return {key for key in self._loader.loaded if key[0] in parts} if self.plan.resident else set()
+    def _staying(self) -> set[UnitKey]:
+        parts = {part for name, phase in self.plan.phases.items() if name not in TEXT_PHASES for part in phase.parts}
+        return {key for key in self.host.loaded if key[0] in parts} if self.plan.resident else set()
 
-    def _crowded(self, name: str) -> bool:
-        others = (key for key in self._staying() if key[0] not in self.plan.visits[name].parts)
-        return any(self._loader.loaded[key].staged.is_on(self._device) for key in others)
+    def _is_crowded(self, name: str) -> bool:
+        others = (key for key in self._staying() if key[0] not in self.plan.phases[name].parts)
+        return any(self.host.loaded[key].staged.is_on(self._device) for key in others)
 
-    def _offload(self, keeping: set[Key]) -> None:
-        if self._boarded is not None:
-            stream, self._boarded = self._boarded[1], None
+    def _offload(self, keeping: set[UnitKey]) -> None:
+        if self._onloaded is not None:
+            (_, stream), self._onloaded = self._onloaded, None
             stream.close()
-        for key, held in self._loader.loaded.items():
+        for key, held in self.host.loaded.items():
             if key not in keeping:
                 held.staged.offload()

@@ -1,131 +1,181 @@
-"""The chain: each window is given what the timeline holds around it, and extends or overlays it."""
+"""The chain: each window is given what its stage's timeline holds around it, and extends or overlays that.
 
-from collections.abc import Callable, Iterator, Sequence
+A stage sees only its own timeline, and a window's later stage starts from its earlier one. So the stages can be
+rendered one after another, each over the whole film.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import LtxchainError
-from ltxchain.model import embeds
-from ltxchain.model.denoiser import Noise, Stage
-from ltxchain.model.sampler import SIGMAS, Pair
-from ltxchain.render.inputs import Inputs
-from ltxchain.render.store import Record, Store
+from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.model.window import Guide, Latents, WindowInputs
+from ltxchain.render.inputs import Encode, Inputs
+from ltxchain.render.keys import Keys
+from ltxchain.render.prompt_store import PromptStore
+from ltxchain.render.references import References
+from ltxchain.render.store import Store
 from ltxchain.render.timeline import Timeline
-from ltxchain.track.track import Track
-from ltxchain.track.windows import Geometry, Run, Window
+from ltxchain.render.window_task import WindowTask
+from ltxchain.render.workload import WindowId, Workload
+from ltxchain.track.windows import Window
 
-Generate = Callable[[Window, embeds.ConnectorEmbeds, Sequence[Stage], Noise], list[Pair]]
+# Why the store cannot hold a window.
+NEW_PROMPT = "new prompt"
+NEW_MEDIA = "new picture or sound"
+FOLLOWS_NEW = "follows a new chunk"
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """A window that is in the store."""
+    """A window of a finished render."""
 
     window: Window
-    key: str
-    reused: bool
+    reused_stages: int
+    reused: bool  # in every stage
 
 
-def seeded_noise(window: Window, stage: int, modality: str, shape: torch.Size) -> Tensor:
-    """Drawn on the CPU, from nothing but its place in the track."""
-    place = window.shot, window.index, window.retake, stage, modality == "audio"
-    generator = np.random.default_rng(np.random.SeedSequence(window.seed, spawn_key=tuple(map(int, place))))
-    return torch.from_numpy(generator.standard_normal(shape, dtype=np.float32))
-
-
-@dataclass(frozen=True)
 class Chain:
-    track: Track
-    geometry: Geometry
-    store: Store
-    inputs: Inputs
-    model: str  # identifies the weights, with their LoRAs and precision
-    channels: tuple[int, int]  # of a video and an audio latent
-    prompt: Callable[[str], embeds.ConnectorEmbeds]
-    generate: Generate
+    def __init__(self, workload: Workload, store: Store, keys: Keys, embeds: ConnectorEmbeds | None = None) -> None:
+        self.keys = keys
+        self.inputs = Inputs(workload.track, workload.runs, store, keys)
+        self.prompts = PromptStore(store, keys, embeds)
+        self._references = None
+        if factor := keys.checkpoint.reference_factor:
+            self._references = References(workload.track, workload.geometry, factor, keys.video_codec, store)
+        self.obstacles: dict[WindowId, str] = {}  # what kept a window's key from being worked out
+        self._workload = workload
+        self._store = store
+        self._found: list[dict[WindowId, str]] = [{} for _ in workload.recipe.stages]  # keys in the store, by stage
 
-    def render(self, run: Run) -> Iterator[Chunk]:
-        timeline = Timeline(run, self.store, self.inputs.opening(run))
-        soundtrack = None if self._soundtrack is None else self.inputs.along(run, self._soundtrack)
-        first_of_shot: dict[int, Chunk] = {}
-        for window in run.windows:
-            stages = [self._stage(window, number, timeline, soundtrack) for number in range(self.track.stages)]
-            anchor = first_of_shot.get(window.shot) if self.track.drift and not window.retake else None
-            prompt = self.prompt(window.prompt)
-            key = self._key(window, prompt, stages, anchor)
-            chunk = Chunk(window, key, reused=self.store.has(key))
-            if not chunk.reused:
-                record = self._record(window, self.generate(window, prompt, stages, partial(seeded_noise, window)))
-                self.store.put(key, self._pulled(record, window, anchor) if anchor else record)
-            timeline.place(key, window)
-            first_of_shot.setdefault(window.shot, chunk)
-            yield chunk
+    def missing_media(self, runs: Iterable[int]) -> list[Encode]:
+        windows = [(self._workload.runs[place.run], window) for place, window in self._workload.wanted_windows(runs)]
+        return self.inputs.missing(windows) + (self._references.missing(windows) if self._references else [])
 
-    @cached_property
-    def _soundtrack(self) -> Tensor | None:
-        return self.inputs.soundtrack(self.store)
+    def missing(self, runs: Iterable[int], stage: int) -> Iterator[WindowTask]:
+        """The windows that the store lacks, in order. Those that depend on one follow only if it is then stored."""
+        for run in runs:
+            opening = self.inputs.opening(self._workload.runs[run])
+            if opening and not self._store.has(opening):
+                self.obstacles |= dict.fromkeys(self._workload.wanted[run], NEW_MEDIA)
+                continue
+            if stage == 0 and self.keys.could_be_format_1:
+                self._find_format_1(run)
+            timeline = Timeline(self._workload.runs[run], stage, self._store, opening)
+            for place, window in self._workload.windows_of(run):
+                is_needed = place in self._workload.wanted[run] and place not in self._found[stage]
+                if is_needed and (task := self._task(place, stage, timeline)):
+                    if not self._store.has(task.key):
+                        yield task
+                    if self._store.has(task.key):
+                        self._found[stage][place] = task.key
+                timeline.place(self._found[stage].get(place), window)
 
-    def _stage(self, window: Window, number: int, timeline: Timeline, soundtrack: Tensor | None) -> Stage:
-        video, video_mask = timeline.video.given(window.video, number, (*self.geometry.grids[number], self.channels[0]))
-        guides = [self.store.get(self.inputs.image(keyframe.image))[f"video.{number}"] for keyframe in window.keyframes]
-        guide_mask = torch.tensor([1 - keyframe.strength for keyframe in window.keyframes])
-        if soundtrack is not None:
-            audio = soundtrack[window.audio.seen.start : window.audio.seen.stop]
-            audio_mask = torch.zeros(len(audio))
-        else:
-            audio, audio_mask = timeline.audio.given(window.audio, number, (self.channels[1],))
-        return Stage(
-            torch.cat([video, *guides]),
-            torch.cat([video_mask, guide_mask]),
-            audio,
-            audio_mask,
-            float(self.track.fps),
-            keyframes=tuple(keyframe.frame for keyframe in window.keyframes),
-            frozen_audio=soundtrack is not None,
+    def find_stored(self) -> None:
+        """Look up all that the store holds of the film, and render nothing."""
+        for stage in self._workload.stages:
+            for _ in self.missing(self._workload.wanted, stage):
+                pass
+
+    def stored_stages(self, place: WindowId) -> int:
+        """Of those that are to be rendered, and as far as has been looked."""
+        return sum(place in self._found[stage] for stage in self._workload.stages)
+
+    def timeline(self, run: int, stage: int) -> Timeline:
+        """With what has been found so far."""
+        opening = self.inputs.opening(self._workload.runs[run])
+        stored = opening if opening and self._store.has(opening) else None
+        timeline = Timeline(self._workload.runs[run], stage, self._store, stored)
+        for place, window in self._workload.windows_of(run):
+            timeline.place(self._found[stage].get(place), window)
+        return timeline
+
+    def _task(self, place: WindowId, stage: int, timeline: Timeline) -> WindowTask | None:
+        """None while something that the window depends on is not in the store."""
+        if stage and place not in self._found[stage - 1]:
+            return None
+        workload = self._workload
+        window = workload.window(place)
+        negative = workload.negative_prompt(window, stage)
+        prompts = [window.prompt, *[negative] * (negative is not None)]
+        anchor = workload.anchor(place)
+        if not all(map(self.prompts.has, prompts)):
+            self.obstacles[place] = NEW_PROMPT
+            return None
+        if (inputs := self._inputs(place, stage, timeline)) is None:
+            return None
+        if anchor and anchor not in self._found[stage]:
+            self.obstacles.setdefault(place, FOLLOWS_NEW)
+            return None
+
+        earlier = self._start_of(place, stage) if stage else None
+        pull = (self._store.get(self._found[stage][anchor])[f"video.{stage}"], workload.track.drift) if anchor else None
+        key = self.keys.window(window, stage, list(map(self.prompts.digest, prompts)), inputs, earlier, pull)
+        is_last_stage = stage == len(workload.recipe.stages) - 1
+        return WindowTask(key, *place, window, stage, negative, inputs, earlier, pull, is_last_stage)
+
+    def _inputs(self, place: WindowId, stage: int, timeline: Timeline) -> WindowInputs | None:
+        workload = self._workload
+        window = workload.window(place)
+        images = [self.inputs.image(keyframe.image) for keyframe in window.keyframes]
+        sounds = [self.inputs.sound(sound) for sound in window.sounds]
+        references: tuple[Guide, ...] | None = ()
+        if self._references and workload.recipe.stages[stage].references:
+            references = self._references.guides(workload.runs[place.run], window)
+        if not all(map(self._store.has, images)) or any(latents is None for latents in sounds) or references is None:
+            self.obstacles[place] = NEW_MEDIA
+            return None
+        if not timeline.video.can_give(window.video) or not timeline.audio.can_give(window.audio):
+            self.obstacles.setdefault(place, FOLLOWS_NEW)
+            return None
+
+        video, video_mask = timeline.video.given(window.video, (*workload.geometry.grids[stage], workload.channels[0]))
+        audio, audio_mask = timeline.audio.given(window.audio, (workload.channels[1],))
+        for sound, latents in zip(window.sounds, sounds, strict=True):
+            assert latents is not None
+            start = sound.latents.start - window.audio.seen.start
+            audio[start : start + len(latents)] = latents
+            audio_mask[start : start + len(latents)] = 0
+        keyframes = tuple(
+            Guide.keyframe(self._store.get(image)[f"video.{stage}"], keyframe.frame, keyframe.strength)
+            for image, keyframe in zip(images, window.keyframes, strict=True)
         )
+        fps = float(workload.track.fps)
+        return WindowInputs(video, video_mask, audio, audio_mask, fps, keyframes + references, window.driven)
 
-    def _key(self, window: Window, prompt: embeds.ConnectorEmbeds, stages: list[Stage], anchor: Chunk | None) -> str:
-        """Work folders outlive releases: changing what goes in here discards users' finished chunks."""
-        noise = window.seed, window.shot, window.index, window.retake
-        drift = anchor and (anchor.key, self.track.drift)
-        given = [
-            part
-            for s in stages
-            for part in (s.video, s.video_mask, s.audio, s.audio_mask, s.fps, s.keyframes, s.frozen_audio)
-        ]
-        return content_hash("window", self.model, SIGMAS[: len(stages)], embeds.digest(prompt), noise, drift, *given)
+    def _start_of(self, place: WindowId, stage: int) -> Latents:
+        """The result of the window's stage before, as it was before any pull against drift."""
+        record = self._store.get(self._found[stage - 1][place])
+        return Latents(record.get(f"unpulled.{stage - 1}", record[f"video.{stage - 1}"]), record[f"audio.{stage - 1}"])
 
-    def _record(self, window: Window, results: list[Pair]) -> Record:
-        record = {
-            f"{modality}.{stage}": latents
-            for stage, pair in enumerate(results)
-            for modality, latents in zip(("video", "audio"), pair, strict=True)
-        }
-        if not all(latents.isfinite().all() for latents in record.values()):
-            start, end = (float(frame / self.track.fps) for frame in (window.frames.start, window.frames.stop))
-            name = "A retake" if window.retake else f"Chunk {window.index + 1}"
-            raise LtxchainError(
-                f"{name} of shot {window.shot + 1} ({start:.2f} s to {end:.2f} s) has non-finite latents. The chunks "
-                f"before it are kept in {self.store.folder}. Try another prompt there, a lower LoRA strength, or "
-                "another precision."
-            )
-        return record
+    def _find_format_1(self, run: int) -> None:
+        """Such a record holds all stages of a window, under a key of what all of them were given."""
+        workload = self._workload
+        opening = self.inputs.opening(workload.runs[run])
+        timelines = [Timeline(workload.runs[run], stage, self._store, opening) for stage in range(len(self._found))]
+        keys: dict[WindowId, str] = {}
+        for place, window in workload.windows_of(run):
+            anchor = workload.anchor(place)
+            stages = [self._inputs(place, stage, timeline) for stage, timeline in enumerate(timelines)]
+            if all(stages) and self.prompts.has(window.prompt) and (anchor is None or anchor in keys):
+                given = [part for inputs in stages if inputs for part in _as_format_1(window, inputs)]
+                pull = (keys[anchor], workload.track.drift) if anchor else None
+                key = self.keys.format_1_window(window, self.prompts.digest(window.prompt), given, pull)
+                if self._store.has(key):
+                    keys[place] = key
+            self.obstacles.pop(place, None)
+            if not keys:  # every other window depends on the first
+                return
+            for timeline in timelines:
+                timeline.place(keys.get(place), window)
+        for found in self._found:
+            found |= keys
 
-    def _pulled(self, record: Record, window: Window, anchor: Chunk) -> Record:
-        """With each channel's mean and spread in the new video latents moved towards the anchor's."""
-        pulled = dict(record)
-        for name in (f"video.{stage}" for stage in range(self.track.stages)):
-            given = window.video.generated.start - window.video.seen.start
-            new = record[name][given:]
-            spread, mean = torch.std_mean(new, dim=(0, 1, 2), correction=0)
-            # A window's first latent may stand for a single frame, whose statistics differ.
-            reference = self.store.get(anchor.key)[name]
-            target_spread, target_mean = torch.std_mean(reference[len(reference) > 1 :], dim=(0, 1, 2), correction=0)
-            matched = (new - mean) * torch.where(spread > 0, target_spread / spread, 1.0) + target_mean
-            pulled[name] = torch.cat([record[name][:given], new.lerp(matched, self.track.drift)])
-        return pulled
+
+def _as_format_1(window: Window, inputs: WindowInputs) -> tuple[object, ...]:
+    """Keyframes were further frames of the video."""
+    video = torch.cat([inputs.video, *(guide.latents for guide in inputs.guides)])
+    mask = torch.cat([inputs.video_mask, torch.tensor([1 - keyframe.strength for keyframe in window.keyframes])])
+    frames = tuple(keyframe.frame for keyframe in window.keyframes)
+    return video, mask, inputs.audio, inputs.audio_mask, inputs.fps, frames, inputs.frozen_audio

@@ -10,87 +10,112 @@ import numpy as np
 
 from ltxchain.errors import warn
 from ltxchain.render.chain import Chunk
-from ltxchain.render.decode import Frames
+from ltxchain.render.figures import Figures, change_between
 from ltxchain.track.track import Track
+from ltxchain.track.windows import Window
 
-_SAMPLED_SIDE = 64  # pixels along the shorter side, at least
-_FLAT, _FROZEN, _JUMP, _DRIFT = 1.0, 0.05, 3.0, 32.0
+_FLAT = 1.0
+_FROZEN = 0.05
+_JUMP = 3.0
+_DRIFT = 32.0
 _STILL = 1.0  # added to both sides of `jump`, so that noise in a still scene is no jump
 _LISTED = 8  # ranges named in one warning
 
 
 class ChunkRow(TypedDict):
+    """The figures are None for a chunk that was rendered only because the delivered shots depend on it."""
+
     start: int
     end: int
     reused: bool
     shot: int
     retake: bool
-    contrast: float
-    motion: float
-    jump: float
-    drift: float
+    contrast: float | None
+    motion: float | None
+    jump: float | None
+    drift: float | None
+    reused_stages: int
 
 
 class Health:
     def __init__(self, track: Track) -> None:
-        self._track, self._seen = track, 0
-        self._colour = np.zeros((track.frames, 3), np.float32)
-        self._contrast, self._change = np.zeros((2, track.frames), np.float32)
-        self._previous: np.ndarray | None = None
+        """What is not delivered stays NaN."""
+        self._track = track
+        self._colour = np.full((track.frames, 3), np.nan, np.float32)
+        self._contrast = np.full(track.frames, np.nan, np.float32)
+        self._change = np.full(track.frames, np.nan, np.float32)
+        self._previous: tuple[int, Figures] | None = None  # the latest figures, and where they stop
 
-    def watch(self, frames: Frames) -> None:
-        step = max(1, min(frames.shape[1:3]) // _SAMPLED_SIDE)
-        sampled = frames[:, ::step, ::step].reshape(len(frames), -1, 3).transpose(0, 2, 1).astype(np.float32, order="C")
-        here = slice(self._seen, self._seen + len(frames))
-        self._colour[here], self._contrast[here] = sampled.mean(axis=2), sampled.std(axis=2).max(axis=1)
-        before = sampled[:1] if self._previous is None else self._previous
-        self._change[here] = np.abs(np.diff(sampled, axis=0, prepend=before)).mean(axis=(1, 2))
-        self._previous, self._seen = sampled[-1:], here.stop
+    def add(self, start: int, figures: Figures) -> None:
+        """The figures of the film's frames from `start` on. They come in order."""
+        stop = start + len(figures.contrast)
+        self._colour[start:stop] = figures.colour
+        self._contrast[start:stop] = figures.contrast
+        self._change[start + 1 : stop] = figures.change[1:]
+        if self._previous and self._previous[0] == start:
+            self._change[start] = change_between(self._previous[1], figures)
+        self._previous = stop, figures
 
     def report(self, chunks: Sequence[Chunk]) -> list[ChunkRow]:
         first_colours: dict[int, np.ndarray] = {}
-        rows, cuts = [], {shot.start for shot in self._track.shots if shot.join == "cut"}
         suspects: dict[str, list[range]] = {}
+        rows = []
         for chunk in chunks:
-            window, shot = chunk.window, self._track.shots[chunk.window.shot]
-            start, end = window.frames.start, window.frames.stop
-            colour = self._colour[start:end].mean(axis=0)
-            # A retake that holds its tail has a join there too.
-            joins = [start] * (start not in cuts)
-            joins += [end] * (window.video.seen.stop > window.video.generated.stop)
+            window = chunk.window
             row = ChunkRow(
-                start=start,
-                end=end,
+                start=window.frames.start,
+                end=window.frames.stop,
                 reused=chunk.reused,
                 shot=window.shot + 1,
                 retake=window.retake,
-                contrast=_rounded(np.median(self._contrast[start:end])),
-                motion=_rounded(self._change[start + 1 : end].sum() / max(1, end - start - 1)),
-                jump=max(map(self._jump, joins), default=1.0),
-                drift=_rounded(np.abs(colour - first_colours.setdefault(window.shot, colour)).max()),
+                contrast=None,
+                motion=None,
+                jump=None,
+                drift=None,
+                reused_stages=chunk.reused_stages,
             )
             rows.append(row)
+            frames = np.arange(window.frames.start, window.frames.stop)
+            frames = frames[~np.isnan(self._contrast[frames])]
+            if not len(frames):
+                continue
+
+            colour = self._colour[frames].mean(axis=0)
+            worst_join = max(self._joins(window), key=self._jump, default=None)
+            row["contrast"] = contrast = _rounded(np.median(self._contrast[frames]))
+            row["motion"] = motion = _rounded(np.nansum(self._change[frames[1:]]) / max(1, len(frames) - 1))
+            row["jump"] = jump = 1.0 if worst_join is None else self._jump(worst_join)
+            row["drift"] = drift = _rounded(np.abs(colour - first_colours.setdefault(window.shot, colour)).max())
+
             # A new prompt may well change the picture at once.
-            same_prompt = window.prompt == shot.prompt
-            faults = {
-                "is flat": row["contrast"] < _FLAT,
-                "is frozen": row["contrast"] >= _FLAT and row["motion"] < _FROZEN and end - start > 8,
-                "jumps at a join": row["jump"] > _JUMP and window.index > 0 and same_prompt,
-                "has drifted in colour": row["drift"] > _DRIFT and same_prompt,
-            }
-            for fault in (fault for fault, found in faults.items() if found):
-                frames = window.frames
-                if fault == "jumps at a join":
-                    worst = max(joins, key=self._jump)
-                    frames = range(max(worst - 8, 0), min(worst + 8, self._track.frames))
-                suspects.setdefault(fault, []).append(frames)
+            same_prompt = window.prompt == self._track.shots[window.shot].prompt
+            if contrast < _FLAT:
+                suspects.setdefault("is flat", []).append(window.frames)
+            elif motion < _FROZEN and len(frames) > 8:
+                suspects.setdefault("is frozen", []).append(window.frames)
+            if worst_join is not None and jump > _JUMP and window.index > 0 and same_prompt:
+                around = range(max(worst_join - 8, 0), min(worst_join + 8, self._track.frames))
+                suspects.setdefault("jumps at a join", []).append(around)
+            if drift > _DRIFT and same_prompt:
+                suspects.setdefault("has drifted in colour", []).append(window.frames)
         for fault, ranges in suspects.items():
             warn(f"The picture {fault} {self._times(ranges)}. A retake of that range renders it again.")
         return rows
 
+    def _joins(self, window: Window) -> list[int]:
+        """Those that were delivered. A retake that holds its tail has a join there too."""
+        shot = self._track.shots[window.shot]
+        joins = [] if shot.join == "cut" and shot.start == window.frames.start else [window.frames.start]
+        if window.retake and window.video.seen.stop > window.video.generated.stop:
+            joins.append(window.frames.stop)
+        return [frame for frame in joins if self._has_change(frame)]
+
+    def _has_change(self, frame: int) -> bool:
+        return 0 < frame < self._track.frames and not np.isnan(self._change[frame])
+
     def _jump(self, frame: int) -> float:
         """The change into this frame, over the usual change at the latent boundaries around it."""
-        others = [at for at in range(frame - 32, frame + 33, 8) if at != frame and 0 < at < self._track.frames]
+        others = [at for at in range(frame - 32, frame + 33, 8) if at != frame and self._has_change(at)]
         usual = np.median(self._change[others]) if others else self._change[frame]
         return _rounded((self._change[frame] + _STILL) / (usual + _STILL))
 

@@ -1,9 +1,10 @@
-"""A track's images, footage and soundtrack as latents, each stored under the hash of its content."""
+"""A track's images, footage and sounds as latents, each stored under the hash of its content."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from fractions import Fraction
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import InputError
 from ltxchain.media.footage import read_footage
 from ltxchain.media.images import fill, read_image
 from ltxchain.media.sound import SampleQueue, read_sound
 from ltxchain.model import audio_codec, video_codec
-from ltxchain.model.audio_codec import ENCODER_RATE
+from ltxchain.model.audio_codec import ENCODE_PIECE_LATENTS, ENCODER_RATE
+from ltxchain.render.keys import Content, Keys
+from ltxchain.render.media_files import MediaFiles
 from ltxchain.render.store import Record, Store
 from ltxchain.track.track import Track
-from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Geometry, Run, sample_of
+from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Run, Sound, Window, sample_of
 
 _SAMPLES_PER_LATENT = ENCODER_RATE // AUDIO_LATENTS_PER_SECOND
 
@@ -33,61 +34,87 @@ class Encoders:
     piece_bytes: int
 
 
-Encode = Callable[[Encoders], Record]
+Encode = Callable[[Encoders], dict[str, Record]]  # gives records by their keys
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """How much of a sound the track uses, in latents."""
+
+    silence: int  # before the file starts: footage that opens a track is heard before its soundtrack
+    latents: int  # with that silence
 
 
 class Inputs:
-    """`codec` identifies the encoders: their weights and their dtype."""
+    def __init__(self, track: Track, runs: Sequence[Run], store: Store, keys: Keys) -> None:
+        self.files = MediaFiles()
+        self._track = track
+        self._store = store
+        self._keys = keys
+        self._geometry = keys.geometry
+        uses: dict[Path, list[Sound]] = {}
+        for sound in (sound for run in runs for sound in run.sounds):
+            uses.setdefault(sound.file, []).append(sound)
+        self._extents = {file: _extent(sounds) for file, sounds in uses.items()}
 
-    def __init__(self, track: Track, geometry: Geometry, runs: Sequence[Run], codec: str) -> None:
-        self._track, self._geometry, self._codec = track, geometry, codec
-        self._content = cache(_file_hash)
-        # Footage that opens the track is heard before the soundtrack begins.
-        self._silence = max(0, -min(run.soundtrack_start for run in runs))
-        self._soundtrack_latents = self._silence + max(run.soundtrack_start + run.audio_latents for run in runs)
-
-    def needed(self, runs: Sequence[Run]) -> dict[str, Encode]:
-        """By key, how to make each record that these runs use."""
-        images = [keyframe.image for run in runs for window in run.windows for keyframe in window.keyframes]
-        images += [run.opening.image for run in runs if run.opening.image]
-        clips = [run.opening.video for run in runs if run.opening.video]
-        needed: dict[str, Encode] = {self.image(path): partial(self._encode_image, path) for path in images}
-        needed |= {self._footage(path): partial(self._encode_footage, path) for path in clips}
-        if runs and (soundtrack := self._soundtrack()):
-            needed[soundtrack] = self._encode_soundtrack
-        return needed
+    def missing(self, windows: Sequence[tuple[Run, Window]]) -> list[Encode]:
+        """How to make each record that these windows use, and that the store lacks."""
+        images = [keyframe.image for _, window in windows for keyframe in window.keyframes]
+        images += [run.opening.image for run, _ in windows if run.opening.image]
+        clips = [run.opening.video for run, _ in windows if run.opening.video]
+        pictures: dict[str, Encode] = {self.image(path): partial(self._encode_image, path) for path in images}
+        pictures |= {self._footage(path): partial(self._encode_footage, path) for path in clips}
+        sounds = [sound.file for _, window in windows for sound in window.sounds if self.sound(sound) is None]
+        return [
+            *(encode for key, encode in pictures.items() if not self._store.has(key)),
+            *(partial(self._encode_sound, path) for path in dict.fromkeys(sounds)),
+        ]
 
     def opening(self, run: Run) -> str | None:
-        image, video = run.opening.image, run.opening.video
-        return self.image(image) if image else self._footage(video) if video else None
+        """The key of the image or the footage that the run starts from."""
+        if run.opening.image:
+            return self.image(run.opening.image)
+        return self._footage(run.opening.video) if run.opening.video else None
 
     def image(self, path: Path) -> str:
-        return content_hash("image", self._codec, self._content(path), self._geometry)
+        return self._keys.image(self.files.content(path, "image"))
 
-    def _soundtrack(self) -> str | None:
-        if self._track.audio is None:
+    def sound(self, sound: Sound) -> Tensor | None:
+        """Its latents, if they are in the store."""
+        extent = self._extents[sound.file]
+        content = self._sound_content(sound.file)
+        start = extent.silence + sound.offset
+        stop = start + len(sound.latents)
+        if self._store.has(whole := self._keys.format_1_soundtrack(content, extent.silence, extent.latents)):
+            return self._store.get(whole)["audio"][start:stop]
+        pieces = range(start // ENCODE_PIECE_LATENTS, (stop - 1) // ENCODE_PIECE_LATENTS + 1)
+        keys = [self._keys.sound(content, extent.silence, piece) for piece in pieces]
+        if not all(map(self._store.has, keys)):
             return None
-        extent = self._silence, self._soundtrack_latents
-        return content_hash("soundtrack", self._codec, self._content(self._track.audio), extent)
+        latents = torch.cat([self._store.get(key)["audio"] for key in keys])
+        return latents[start % ENCODE_PIECE_LATENTS :][: stop - start]
 
-    def soundtrack(self, store: Store) -> Tensor | None:
-        key = self._soundtrack()
-        return store.get(key)["audio"] if key else None
-
-    def along(self, run: Run, soundtrack: Tensor) -> Tensor:
-        """The soundtrack's latents that lie along the run's timeline."""
-        return soundtrack[self._silence + run.soundtrack_start :][: run.audio_latents]
+    def check_sounds(self) -> None:
+        """Raise if a sound that drove the picture is no longer the file that was read."""
+        for path in self._extents:
+            with self.files.unchanged(path):
+                pass
 
     def _footage(self, path: Path) -> str:
-        timing = self._track.overlap, self._track.fps
-        return content_hash("footage", self._codec, self._content(path), self._geometry, timing)
+        return self._keys.footage(self.files.content(path, "footage"), self._track.overlap, self._track.fps)
 
-    def _encode_image(self, path: Path, encoders: Encoders) -> Record:
-        return self._encode_frames(read_image(path, self._geometry.size)[None], encoders)
+    def _sound_content(self, path: Path) -> Content:
+        return self.files.content(path, "sound", Fraction(self._extents[path].latents, AUDIO_LATENTS_PER_SECOND))
 
-    def _encode_footage(self, path: Path, encoders: Encoders) -> Record:
+    def _encode_image(self, path: Path, encoders: Encoders) -> dict[str, Record]:
+        with self.files.unchanged(path):
+            image = read_image(path, self._geometry.size, self._keys.checkpoint.family.image_crf)
+        return {self.image(path): self._encode_frames(image[None], encoders)}
+
+    def _encode_footage(self, path: Path, encoders: Encoders) -> dict[str, Record]:
         track = self._track
-        footage = read_footage(path, track.overlap, track.fps, self._geometry.size, ENCODER_RATE)
+        with self.files.unchanged(path):
+            footage = read_footage(path, track.overlap, track.fps, self._geometry.size, ENCODER_RATE)
         record = self._encode_frames(footage.frames, encoders)
         if footage.sound is not None:
             # Silence follows, since an overlap of one frame is shorter than the analysis window.
@@ -95,11 +122,12 @@ class Inputs:
             count = max(1, sample_of(track.overlap, track.fps, AUDIO_LATENTS_PER_SECOND))
             latents = audio_codec.encode(encoders.audio_vae, sound)[:count].cpu()
             record |= {f"audio.{stage}": latents for stage in range(track.stages)}
-        return record
+        return {self._footage(path): record}
 
     def _encode_frames(self, frames: NDArray[np.uint8], encoders: Encoders) -> Record:
         """The picture sits where it will be cropped from, and its edges run on to the canvas's."""
-        (rows, columns), (width, height) = self._geometry.crop, self._geometry.canvas
+        rows, columns = self._geometry.crop
+        width, height = self._geometry.canvas
         margins = (rows.start, height - rows.stop), (columns.start, width - columns.stop), (0, 0)
 
         def pieces(size: tuple[int, int]) -> Iterator[Tensor]:
@@ -111,23 +139,20 @@ class Inputs:
         latents = (video_codec.encode(encoders.vae, pieces(size), encoders.piece_bytes).cpu() for size in sizes)
         return {f"video.{stage}": x for stage, x in enumerate(latents)}
 
-    def _encode_soundtrack(self, encoders: Encoders) -> Record:
-        def sound() -> Iterator[NDArray[np.float32]]:
-            assert self._track.audio is not None
-            yield np.zeros((2, self._silence * _SAMPLES_PER_LATENT), np.float32)
-            yield from read_sound(self._track.audio, ENCODER_RATE)
+    def _encode_sound(self, path: Path, encoders: Encoders) -> dict[str, Record]:
+        """In whole pieces, so that those of a track stay as they are when it gets longer."""
+        extent = self._extents[path]
+        content = self._sound_content(path)
+        silence = np.zeros((2, extent.silence * _SAMPLES_PER_LATENT), np.float32)
+        with self.files.unchanged(path):
+            queue = SampleQueue(chain([silence], read_sound(path, ENCODER_RATE)))
+            stream = audio_codec.encode_stream(
+                encoders.audio_vae, lambda count: torch.from_numpy(queue.take(count)), extent.latents
+            )
+            pieces = [piece.to("cpu", copy=True) for piece in stream]
+        return {self._keys.sound(content, extent.silence, n): {"audio": piece} for n, piece in enumerate(pieces)}
 
-        queue, vae = SampleQueue(sound()), encoders.audio_vae
-        latents, done = torch.empty(self._soundtrack_latents, len(vae.latents_mean)), 0
-        for piece in audio_codec.encode_stream(vae, lambda count: torch.from_numpy(queue.take(count)), len(latents)):
-            latents[done : done + len(piece)] = piece[: len(latents) - done].cpu()
-            done += len(piece)
-        return {"audio": latents}
 
-
-def _file_hash(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{str(path)!r} can no longer be read: {error.strerror}. Put it back.") from error
+def _extent(sounds: Sequence[Sound]) -> _Extent:
+    silence = max(0, -min(sound.offset for sound in sounds))
+    return _Extent(silence, silence + max(sound.offset + len(sound.latents) for sound in sounds))

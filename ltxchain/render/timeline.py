@@ -1,6 +1,6 @@
-"""A run's latents, as a map from each position to the stored record that holds it.
+"""One stage of a run's latents, as a map from each position to the stored record that holds it.
 
-A record has `video.S` and `audio.S` for each stage S, counted from 0.
+A record names its latents `video.S` and `audio.S`, for the stage S counted from 0.
 """
 
 from itertools import groupby
@@ -12,20 +12,23 @@ from torch import Tensor
 from ltxchain.render.store import Store
 from ltxchain.track.windows import Run, Span, Window
 
-_EMPTY = -1
+_EMPTY = -1  # no window has reached it
+_UNKNOWN = -2  # its window is not rendered
 
 
 class Timeline:
-    def __init__(self, run: Run, store: Store, opening: str | None) -> None:
+    def __init__(self, run: Run, stage: int, store: Store, opening: str | None) -> None:
         """`opening` is the key of the image or footage that the run starts from."""
-        self.video, self.audio = Lane("video", run.latents, store), Lane("audio", run.audio_latents, store)
+        self.video = Lane(f"video.{stage}", run.latents, store)
+        self.audio = Lane(f"audio.{stage}", run.audio_latents, store)
         if opening is not None:
             record = store.get(opening)
             for lane in (self.video, self.audio):
-                if (latents := record.get(f"{lane.name}.0")) is not None:
+                if (latents := record.get(lane.name)) is not None:
                     lane.place(opening, Span(range(len(latents)), range(len(latents))))
 
-    def place(self, key: str, window: Window) -> None:
+    def place(self, key: str | None, window: Window) -> None:
+        """With no key, the window's latents are marked as not known."""
         self.video.place(key, window.video)
         self.audio.place(key, window.audio)
 
@@ -34,36 +37,48 @@ class Lane:
     """One modality's timeline."""
 
     def __init__(self, name: str, length: int, store: Store) -> None:
-        self.name, self._store = name, store
+        self.name = name
+        self._store = store
         self._owners = np.full(length, _EMPTY)
         self._records: list[tuple[str, int]] = []  # the key, and where on the timeline the record starts
 
-    def to_generate(self, span: Span) -> Tensor:
-        """For each latent that the window sees: whether it is the window's own, or nobody's yet."""
-        positions = np.arange(span.seen.start, span.seen.stop)
-        own = (span.generated.start <= positions) & (positions < span.generated.stop)
-        return torch.from_numpy(own | (self._owners[positions] == _EMPTY))
+    def place(self, key: str | None, span: Span) -> None:
+        """A window that looks ahead generates latents past its own, and those are thrown away."""
+        claimed = self._to_generate(span) & (np.arange(span.seen.start, span.seen.stop) < span.generated.stop)
+        self._owners[span.seen.start : span.seen.stop][claimed] = _UNKNOWN if key is None else len(self._records)
+        if key is not None:
+            self._records.append((key, span.seen.start))
 
-    def place(self, key: str, span: Span) -> None:
-        self._owners[span.seen.start : span.seen.stop][self.to_generate(span).numpy()] = len(self._records)
-        self._records.append((key, span.seen.start))
+    def knows(self, positions: range) -> bool:
+        return bool((self._owners[positions.start : positions.stop] >= 0).all())
 
-    def given(self, span: Span, stage: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    def can_give(self, span: Span) -> bool:
+        return _UNKNOWN not in self._owners[span.seen.start : span.seen.stop][~self._to_generate(span)]
+
+    def given(self, span: Span, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         """The window's latents, each of that shape and zero where it generates them, and its mask."""
-        generated = self.to_generate(span)
-        clean, start = torch.zeros(len(span.seen), *shape), 0
+        generated = torch.from_numpy(self._to_generate(span))
+        clean = torch.zeros(len(span.seen), *shape)
+        start = 0
         for is_generated, group in groupby(generated.tolist()):
             stop = start + len(list(group))
             if not is_generated:
-                clean[start:stop] = self.read(span.seen.start + start, span.seen.start + stop, stage)
+                clean[start:stop] = self.read(span.seen.start + start, span.seen.start + stop)
             start = stop
         return clean, generated.float()
 
-    def read(self, start: int, stop: int, stage: int) -> Tensor:
+    def read(self, start: int, stop: int) -> Tensor:
         pieces = []
         for owner, group in groupby(self._owners[start:stop].tolist()):
-            assert owner != _EMPTY
-            (key, origin), count = self._records[owner], len(list(group))
-            pieces.append(self._store.get(key)[f"{self.name}.{stage}"][start - origin : start - origin + count])
+            assert owner >= 0
+            key, origin = self._records[owner]
+            count = len(list(group))
+            pieces.append(self._store.get(key)[self.name][start - origin : start - origin + count])
             start += count
         return torch.cat(pieces)
+
+    def _to_generate(self, span: Span) -> np.ndarray:
+        """For each latent that the window sees: whether it is the window's own, or nobody's yet."""
+        positions = np.arange(span.seen.start, span.seen.stop)
+        own = (span.generated.start <= positions) & (positions < span.generated.stop)
+        return np.asarray(own | (self._owners[positions] == _EMPTY))

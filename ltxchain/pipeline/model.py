@@ -1,0 +1,71 @@
+"""A model on a device: the parts that outlive a single render."""
+
+from dataclasses import dataclass
+
+from ltxchain.checkpoint import locations
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.errors import InputError, LtxchainError
+from ltxchain.memory.device import Device, no_gpu_message
+from ltxchain.options import Options
+from ltxchain.pipeline.kernel_choice import Kernels
+from ltxchain.pipeline.processes import Processes
+from ltxchain.placement.host import Host
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.placement import Placement
+from ltxchain.placement.planner import Planner
+
+
+@dataclass(frozen=True)
+class Model:
+    options: Options
+    checkpoint: Checkpoint
+    device: Device
+    placement: Placement
+    kernels: Kernels
+
+
+def open_model(options: Options, processes: Processes) -> Model:
+    """Reads headers only. Weights are downloaded and loaded when a render first needs them."""
+    device = Device(options.device, processes.local_rank)
+    if locations.is_published(options.model):
+        _refuse_unfit_device(options, device)
+    return _model(options, device, Machine.found(options, device, processes.local_size), planning=False)
+
+
+def describe_model(options: Options) -> Model:
+    """For planning only. The budgets are taken as given, and neither the card nor the weights need be here."""
+    device = Device(None if options.vram and str(options.device).startswith("cuda") else options.device)
+    return _model(options, device, Machine.described(options, device), planning=True)
+
+
+def _model(options: Options, device: Device, machine: Machine, planning: bool) -> Model:
+    checkpoint = Checkpoint(
+        options.model,
+        options.text_encoder,
+        options.upsampler,
+        options.lora,
+        video_vae=options.video_vae,
+        audio_vae=options.audio_vae,
+        text_projection=options.text_projection,
+        recipe=options.recipe,
+        distilled_lora=options.distilled_lora,
+        ic_lora=options.ic_lora,
+        planning=planning,
+    )
+    placement = Placement(Planner(Host(checkpoint, device), machine, options), device)
+    return Model(options, checkpoint, device, placement, Kernels(device, options))
+
+
+def _refuse_unfit_device(options: Options, device: Device) -> None:
+    if options.device is None and device.is_cpu:
+        raise LtxchainError(
+            f"The model {options.model!r} needs a CUDA GPU, so nothing was downloaded. {no_gpu_message()} "
+            'Try the bundled miniature with `--model demo` (model="demo"), or insist with `--device cpu`, '
+            "at hours for each clip."
+        )
+    if device.torch.type == "mps":
+        raise InputError(
+            f"The model {options.model!r} cannot run on Apple's GPU, for which PyTorch has no int8 product. "
+            'Use a CUDA GPU, or `--model demo` (model="demo").',
+            "device",
+        )

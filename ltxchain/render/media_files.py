@@ -1,0 +1,72 @@
+"""The content of a track's media files, which must not change between being hashed and being used."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+from ltxchain.errors import InputError
+from ltxchain.media.corrections import corrections
+from ltxchain.media.quoting import quote
+from ltxchain.render.keys import Content
+
+Kind = Literal["image", "footage", "sound"]
+_Stamp = tuple[int, ...]  # differs whenever the file has been written or replaced
+
+
+class MediaFiles:
+    def __init__(self) -> None:
+        self._hashes: dict[Path, tuple[str, _Stamp]] = {}
+        self._contents: dict[tuple[Path, Kind], Content] = {}
+
+    def content(self, path: Path, kind: Kind, seconds: Fraction | None = None) -> Content:
+        """As it was when first asked for. `seconds` is how much of a sound is used."""
+        if (path, kind) not in self._contents:
+            with self.unchanged(path):
+                self._contents[path, kind] = Content(self._hashes[path][0], corrections(path, kind, seconds))
+        return self._contents[path, kind]
+
+    @contextmanager
+    def unchanged(self, path: Path) -> Iterator[None]:
+        """Whatever is read inside is the content that was hashed, or else this raises."""
+        before = _stamp(path)
+        if path not in self._hashes or self._hashes[path][1] != before:
+            sha256 = _hash(path)
+            if self._hashes.get(path, (sha256,))[0] != sha256:
+                raise _changed(path)
+            self._hashes[path] = sha256, before
+        try:
+            yield
+        except InputError:  # half a file cannot be read
+            if _stamp(path) == before:
+                raise
+        if _stamp(path) != before:
+            raise _changed(path)
+
+
+def _stamp(path: Path) -> _Stamp:
+    with _reading(path):
+        status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _hash(path: Path) -> str:
+    with _reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{quote(path)} can no longer be read: {error.strerror}. Put it back.") from error
+
+
+def _changed(path: Path) -> InputError:
+    return InputError(
+        f"{quote(path)} changed during the render. Finished chunks are kept: run the same command again to use the new "
+        "file, or first put the old one back."
+    )

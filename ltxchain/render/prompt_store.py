@@ -1,0 +1,29 @@
+"""The embeddings of a track's prompts: those that the caller gave, and those in the work folder."""
+
+from ltxchain.checkpoint.records import EMBEDDINGS
+from ltxchain.model import embeds
+from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.render.keys import Keys
+from ltxchain.render.store import Store
+
+
+class PromptStore:
+    def __init__(self, store: Store, keys: Keys, given: ConnectorEmbeds | None) -> None:
+        self._store = store
+        self._keys = keys
+        self._given = {given.prompt: given} if given else {}
+        self._digests: dict[str, str] = {}
+
+    def has(self, prompt: str) -> bool:
+        return prompt in self._given or self._store.has(self._keys.prompt(prompt), EMBEDDINGS)
+
+    def get(self, prompt: str) -> ConnectorEmbeds:
+        return self._given.get(prompt) or self._store.embeds(self._keys.prompt(prompt))
+
+    def put(self, encoded: ConnectorEmbeds) -> None:
+        self._store.put_embeds(self._keys.prompt(encoded.prompt), encoded)
+
+    def digest(self, prompt: str) -> str:
+        if prompt not in self._digests:
+            self._digests[prompt] = embeds.digest(self.get(prompt))
+        return self._digests[prompt]

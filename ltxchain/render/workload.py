@@ -1,0 +1,119 @@
+"""A track's windows under a model's recipe: which of them a render needs, and the arithmetic in them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.model import costs
+from ltxchain.render.pieces import Piece, Reach, plan_pieces
+from ltxchain.render.recipe_choice import recipe_for
+from ltxchain.track.track import Track
+from ltxchain.track.windows import Geometry, Span, Window, plan_runs
+
+
+class WindowId(NamedTuple):
+    run: int
+    number: int  # in its run
+
+
+class Workload:
+    """`shots` are those to deliver, counted from 0; None is all of them. A draft has only the first stage."""
+
+    def __init__(
+        self, track: Track, checkpoint: Checkpoint, draft: bool = False, shots: Sequence[int] | None = None
+    ) -> None:
+        self.track = track
+        self.recipe = recipe_for(track, checkpoint)
+        self.geometry = Geometry(track.size or checkpoint.default_size, track.stages, checkpoint.reference_factor or 1)
+        self.runs = plan_runs(track)
+        self.stages = range(1 if draft else track.stages)
+        self.pieces = plan_pieces(track, self.runs, shots)
+        self.reach = Reach.of(*(checkpoint[name].skeleton for name in ("vae", "audio_vae", "vocoder")))
+        self._checkpoint = checkpoint
+        self._transformer = checkpoint["transformer"].skeleton
+        self.channels = self._transformer.config.in_channels, self._transformer.config.audio_in_channels
+        # By run, the windows to render.
+        self.wanted = {run: {place for place, _ in self.windows_of(run)} for run in range(len(self.runs))}
+        if shots is not None:
+            self.wanted = {}
+            for piece in self.pieces:
+                self.wanted.setdefault(piece.run, set()).update(self.windows_behind(piece))
+
+    def window(self, place: WindowId) -> Window:
+        return self.runs[place.run].windows[place.number]
+
+    def windows_of(self, run: int) -> Iterator[tuple[WindowId, Window]]:
+        return ((WindowId(run, number), window) for number, window in enumerate(self.runs[run].windows))
+
+    def wanted_windows(self, runs: Iterable[int] | None = None) -> list[tuple[WindowId, Window]]:
+        """In order."""
+        runs = self.wanted if runs is None else runs
+        return [(place, window) for run in runs for place, window in self.windows_of(run) if place in self.wanted[run]]
+
+    def windows_behind(self, piece: Piece) -> set[WindowId]:
+        """Those that a piece of the output depends on: through the decoder, and then through the chain."""
+        video, audio = self.reach.latents_needed(self.runs[piece.run], piece.frames, self.track.fps)
+        found = set()
+        for place, window in reversed(list(self.windows_of(piece.run))):
+            if place.number == 0 or _meet(window.video.generated, video) or _meet(window.audio.generated, audio):
+                found.add(place)
+                video = _spanning(video, _reached(window.video, window.retake))
+                audio = _spanning(audio, _reached(window.audio, window.retake))
+        return found
+
+    def anchor(self, place: WindowId) -> WindowId | None:
+        """The window whose look this one is pulled towards, if it is pulled: its shot's first."""
+        window = self.window(place)
+        is_pulled = self.track.drift and not window.retake and window.index
+        return WindowId(place.run, place.number - window.index) if is_pulled else None
+
+    def negative_prompt(self, window: Window, stage: int) -> str | None:
+        if not self.recipe.stages[stage].needs_negative:
+            return None
+        return window.negative_prompt or self._checkpoint.default_negative_prompt
+
+    def prompts(self, runs: Iterable[int] | None = None) -> dict[str, int]:
+        """Each distinct one, negative ones too, with the first shot that has it."""
+        found: dict[str, int] = {}
+        for _, window in self.wanted_windows(runs):
+            for prompt in filter(None, (window.prompt, self.negative_prompt(window, 0))):
+                found.setdefault(prompt, window.shot)
+        return found
+
+    def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:
+        recipe = self.recipe.stages[stage]
+        per_frame = math.prod(self.geometry.grids[stage])
+        tokens = (len(window.video.seen) + len(window.keyframes)) * per_frame
+        if recipe.references and self.track.shots[window.shot].reference:
+            tokens += len(window.video.generated) * per_frame // (self._checkpoint.reference_factor or 1) ** 2
+        return costs.stage_arithmetic(self._transformer, recipe, tokens, len(window.audio.seen), window.driven)
+
+    def operations(self, window: Window, stage: int) -> int:
+        return sum(self.step_arithmetic(window, stage)) * self.recipe.stages[stage].steps
+
+    @cached_property
+    def film_operations(self) -> int:
+        """To denoise all of the track in every stage, whatever is wanted of it."""
+        windows = (window for run in self.runs for window in run.windows)
+        return sum(self.operations(window, stage) for window in windows for stage in range(self.track.stages))
+
+    def decode_operations(self, frames: int, stage: int) -> int:
+        """For that many frames of streams that are under way."""
+        vae = self._checkpoint["vae"].skeleton
+        one, two = (costs.decode_arithmetic(vae, latents, self.geometry.grids[stage]) for latents in (1, 2))
+        return (two - one) * frames // 8
+
+
+def _reached(span: Span, retake: bool) -> range:
+    """A retake is given what follows it. Any other window that sees past its own latents only looks ahead."""
+    return span.seen if retake else range(span.seen.start, span.generated.stop)
+
+
+def _meet(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def _spanning(first: range, second: range) -> range:
+    return range(min(first.start, second.start), max(first.stop, second.stop))
