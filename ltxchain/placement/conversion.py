@@ -44,7 +44,7 @@ def _conversions(
         read = component.row_reader(name, device)
         shape = component.tensors[name].shape
         if isinstance(target, QuantisedLinear) and target.weight_scale.dim() == 0:
-            yield Work(partial(_with_one_scale, name, read, target, device), math.prod(shape))
+            yield Work(partial(_with_one_scale, name, read, target), math.prod(shape) // 4)  # its result is bytes
             continue
         for start, stop in slabs(shape):
             yield Work(partial(_slab, name, read, start, stop, target), (stop - start) * math.prod(shape[1:]))
@@ -52,17 +52,19 @@ def _conversions(
 
 def _slab(name: str, read: _Reader, start: int, stop: int, target: Target) -> dict[str, Tensor]:
     rows = read(start, stop)
-    return _quantised(name, rows, target) if isinstance(target, QuantisedLinear) else {name: rows.to(target).cpu()}
-
-
-def _with_one_scale(name: str, read: _Reader, layer: QuantisedLinear, device: torch.device) -> dict[str, Tensor]:
-    """That scale depends on every row."""
-    whole = torch.empty(layer.out_features, layer.in_features, device=device)
-    for start, stop in slabs(whole.shape):
-        whole[start:stop] = read(start, stop)
-    return _quantised(name, whole, layer)
-
-
-def _quantised(name: str, rows: Tensor, layer: QuantisedLinear) -> dict[str, Tensor]:
-    values, scales = layer.quantise(rows)
+    if not isinstance(target, QuantisedLinear):
+        return {name: rows.to(target).cpu()}
+    values, scales = target.quantise(rows)
     return {name: values.cpu(), f"{name}_scale": scales.cpu()}
+
+
+def _with_one_scale(name: str, read: _Reader, layer: QuantisedLinear) -> dict[str, Tensor]:
+    """That scale depends on the largest value of all. The rows are read twice, so as never to hold them in float32."""
+    values = torch.empty_like(layer.weight, device="cpu")
+    spans = slabs(values.shape)
+    largest = torch.stack([read(*span).abs_().amax() for span in spans]).amax()
+    for start, stop in spans:
+        # One more row, of the largest value, gives every slab the same scale.
+        rows, scale = layer.quantise(torch.cat([read(start, stop), largest.expand(1, layer.in_features)]))
+        values[start:stop] = rows[:-1].cpu()
+    return {name: values, f"{name}_scale": scale.cpu()}

@@ -16,13 +16,13 @@ _Result = TypeVar("_Result")
 
 SLAB_VALUES = 2**21
 _ROW_MULTIPLE = 16  # so that a slab of any layer holds whole groups of nf4's 64 values
-_VALUES_UNDER_WAY = 12 * SLAB_VALUES
+_VALUES_UNDER_WAY = 8 * SLAB_VALUES
 _THREADS = min(8, os.cpu_count() or 1)
 
 
 class Work(NamedTuple, Generic[_Result]):
     run: Callable[[], _Result]
-    values: int = 0  # how many it holds in memory of its own
+    values: int = 0  # how many float32 values it holds in memory of its own
 
 
 def slabs(shape: tuple[int, ...]) -> list[tuple[int, int]]:
