@@ -61,7 +61,7 @@ def test_slabs_give_what_the_whole_tensor_does(transformer, monkeypatch, precisi
     got = loaded(weights)
     layer = weights.network.get_submodule(A_WEIGHT.removesuffix(".weight"))
     values, scales = layer.quantise(transformer.tensors[A_WEIGHT].read().float())
-    assert len(slabs.slabs(transformer.tensors[A_WEIGHT].shape)) == 3
+    assert len(slabs.slabs(transformer.tensors[A_WEIGHT].shape, CPU)) == 3
     assert torch.equal(got[A_WEIGHT], values.float()) and torch.equal(got[f"{A_WEIGHT}_scale"], scales.float())
 
 

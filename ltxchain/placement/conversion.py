@@ -1,6 +1,5 @@
 """From a component's stored weights to those that a precision uses: decode, add LoRAs, then cast or quantise."""
 
-import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -33,8 +32,7 @@ def filling(host: Tensor, component: Component, name: str, device: torch.device)
     def fill(start: int, stop: int) -> None:
         torch.atleast_1d(host)[start:stop].copy_(read(start, stop).to(host.dtype))
 
-    width = math.prod(host.shape[1:])
-    return [Work(partial(fill, start, stop), (stop - start) * width) for start, stop in slabs(host.shape)]
+    return [Work(partial(fill, start, stop), slabs=1) for start, stop in slabs(host.shape, device)]
 
 
 def _conversions(
@@ -42,12 +40,12 @@ def _conversions(
 ) -> Iterator[Work[dict[str, Tensor]]]:
     for name, target in targets.items():
         read = component.row_reader(name, device)
-        shape = component.tensors[name].shape
+        spans = slabs(component.tensors[name].shape, device)
         if isinstance(target, QuantisedLinear) and target.weight_scale.dim() == 0:
-            yield Work(partial(_with_one_scale, name, read, target), math.prod(shape) // 4)  # its result is bytes
-            continue
-        for start, stop in slabs(shape):
-            yield Work(partial(_slab, name, read, start, stop, target), (stop - start) * math.prod(shape[1:]))
+            # It also holds its whole result, at a byte a value.
+            yield Work(partial(_with_one_scale, name, read, spans, target), slabs=1 + len(spans) // 16)
+        else:
+            yield from (Work(partial(_slab, name, read, *span, target), slabs=1) for span in spans)
 
 
 def _slab(name: str, read: _Reader, start: int, stop: int, target: Target) -> dict[str, Tensor]:
@@ -58,10 +56,11 @@ def _slab(name: str, read: _Reader, start: int, stop: int, target: Target) -> di
     return {name: values.cpu(), f"{name}_scale": scales.cpu()}
 
 
-def _with_one_scale(name: str, read: _Reader, layer: QuantisedLinear) -> dict[str, Tensor]:
+def _with_one_scale(
+    name: str, read: _Reader, spans: list[tuple[int, int]], layer: QuantisedLinear
+) -> dict[str, Tensor]:
     """That scale depends on the largest value of all. The rows are read twice, so as never to hold them in float32."""
     values = torch.empty_like(layer.weight, device="cpu")
-    spans = slabs(values.shape)
     largest = torch.stack([read(*span).abs_().amax() for span in spans]).amax()
     for start, stop in spans:
         # One more row, of the largest value, gives every slab the same scale.

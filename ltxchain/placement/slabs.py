@@ -14,21 +14,23 @@ import torch
 
 _Result = TypeVar("_Result")
 
-SLAB_VALUES = 2**21
+SLAB_VALUES = 2**20
+_LARGER_ON_A_DEVICE = 2  # there, starting the operators takes longer than running them
 _ROW_MULTIPLE = 16  # so that a slab of any layer holds whole groups of nf4's 64 values
-_VALUES_UNDER_WAY = 8 * SLAB_VALUES
+_SLABS_UNDER_WAY = 8
 _THREADS = min(8, os.cpu_count() or 1)
 
 
 class Work(NamedTuple, Generic[_Result]):
     run: Callable[[], _Result]
-    values: int = 0  # how many float32 values it holds in memory of its own
+    slabs: int = 0  # the memory of its own that it holds, in slabs
 
 
-def slabs(shape: tuple[int, ...]) -> list[tuple[int, int]]:
+def slabs(shape: tuple[int, ...], device: torch.device) -> list[tuple[int, int]]:
     """The first row of each slab, and the row after its last. A scalar is one row."""
     rows = shape[0] if shape else 1
-    step = max(1, SLAB_VALUES // max(1, math.prod(shape[1:])) // _ROW_MULTIPLE) * _ROW_MULTIPLE
+    values = SLAB_VALUES * (1 if device.type == "cpu" else _LARGER_ON_A_DEVICE)
+    step = max(1, values // max(1, math.prod(shape[1:])) // _ROW_MULTIPLE) * _ROW_MULTIPLE
     return [(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
@@ -39,11 +41,11 @@ def in_threads(works: Iterable[Work[_Result]]) -> Generator[_Result, None, None]
     held = 0
     try:
         for work in works:
-            while under_way and held + work.values > _VALUES_UNDER_WAY:
+            while under_way and held + work.slabs > _SLABS_UNDER_WAY:
                 held -= under_way[0][1]
                 yield under_way.popleft()[0].result()
-            under_way.append((pool.submit(_without_gradients, work.run), work.values))
-            held += work.values
+            under_way.append((pool.submit(_without_gradients, work.run), work.slabs))
+            held += work.slabs
         while under_way:
             yield under_way.popleft()[0].result()
     finally:
