@@ -105,6 +105,22 @@ def test_with_no_compiler_it_warns_once_and_renders(tmp_path, monkeypatch, recwa
     assert "No working C++ compiler" in message
 
 
+@pytest.mark.filterwarnings("always:The transformer runs uncompiled")
+def test_a_compiled_block_that_is_wrong_is_passed_over(demo, tmp_path, monkeypatch, recwarn):
+    def wrong(function, **_):
+        def run(*arguments):
+            assert torch._inductor.config.deterministic
+            return [-x for x in function(*arguments)]
+
+        return run
+
+    monkeypatch.setattr(torch, "compile", wrong)
+    with ltxchain.load("demo", device="cpu", compile=True) as pipe:
+        assert (render(pipe, tmp_path) == render(demo, tmp_path)).all()
+    (message,) = [str(warning.message) for warning in recwarn if "uncompiled" in str(warning.message)]
+    assert "off by 200%" in message
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", [INT8, FP8], ids=["int8", "fp8"])
 def test_a_shared_input_gives_each_layer_its_own_result(device, precision, monkeypatch):

@@ -1,5 +1,7 @@
 """What a device makes of CUDA's answers, which are stood in for here."""
 
+import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +9,16 @@ import torch
 
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.budget import GIB
-from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.device import (
+    Device,
+    _try_expandable_segments,
+    is_drivers_refusal,
+    is_out_of_memory,
+    no_gpu_message,
+)
+from ltxchain.memory.precision import BF16, FP32
+from ltxchain.memory.staging import HostMemory, Staged, StagingPair
+from ltxchain.model import audio_codec
 
 
 @pytest.fixture
@@ -59,3 +70,79 @@ def test_frames_still_arrive_when_no_more_can_be_pinned(card):
     with pytest.warns(LtxchainWarning, match="pin no more") as caught:
         assert list(card.download(map(frame, range(4)))) == [(0,), (1,), (2,), (3,)]
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "cuda", "words"),
+    [
+        (None, "13.0", "No NVIDIA driver answers"),
+        ("RTX 4090, 581.15", None, r"for the CPU alone.*RTX 4090.*pip install.*/cu130`"),
+        ("RTX 4090, 560.35.03", None, r"for the CPU alone.*/cu126`"),
+        ("RTX 4090, 560.35.03", "13.0", r"needs NVIDIA driver 580.*has driver 560\. Update the driver, or.*/cu126`"),
+        ("RTX 4090, 470.1", "13.0", r"has driver 470\. Update the driver\.$"),
+        ("RTX 4090, 581.15\nRTX 3060, 581.15", "13.0", "CUDA_VISIBLE_DEVICES hides the RTX 4090"),
+    ],
+)
+def test_each_reason_for_having_no_gpu_gets_its_own_remedy(monkeypatch, answer, cuda, words):
+    def run(*_, **__):
+        if answer is None:
+            raise FileNotFoundError
+        return SimpleNamespace(stdout=f"{answer}\n")
+
+    monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert re.search(words, no_gpu_message())
+
+
+def test_a_gpu_without_expandable_segments_goes_without(monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("CUDA driver error: operation not supported")
+
+    settings = []
+    monkeypatch.setattr(torch._C, "_accelerator_setAllocatorSettings", settings.append)
+    _try_expandable_segments(torch.device("cpu"))
+    assert settings[-1] == "expandable_segments:True"
+    monkeypatch.setattr(torch, "empty", refuse)
+    with pytest.warns(LtxchainWarning, match="no expandable segments"):
+        _try_expandable_segments(torch.device("cpu"))
+    assert settings[-1] == "expandable_segments:False"
+
+
+def test_only_fp32_goes_without_tf32(card):
+    for precision, allowed in (BF16, True), (FP32, False):
+        with card.arithmetic(precision):
+            assert torch.backends.cudnn.allow_tf32 == allowed
+        assert torch.backends.cudnn.allow_tf32
+
+
+def test_the_vocoder_convolves_repeatably_and_the_callers_flags_come_back(monkeypatch):
+    def vocoder(mel):
+        seen.append((cudnn.enabled, cudnn.deterministic, cudnn.benchmark))
+        return mel.flatten(2)
+
+    cudnn = torch.backends.cudnn
+    seen = []
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    monkeypatch.setattr(audio_codec, "_vocoder_reach", lambda _: 1)
+    monkeypatch.setattr(audio_codec, "_vae_reach", lambda _: 1)
+    monkeypatch.setattr(audio_codec, "decode_mel", lambda *_: torch.zeros(1, 2, 1, 8))
+    audio_codec.decode_piece(SimpleNamespace(latents_mean=torch.zeros(1)), vocoder, torch.zeros, 1, 0)
+    assert (seen, cudnn.deterministic, cudnn.benchmark) == ([(True, True, False)], False, True)
+
+
+def test_after_the_drivers_refusal_pinned_weights_become_pageable(monkeypatch):
+    assert is_drivers_refusal(RuntimeError("CUDA error: out of memory"))
+    assert not is_drivers_refusal(torch.OutOfMemoryError("CUDA out of memory"))
+    table = {"pinned": torch.arange(6.0).view(2, 3).T, "mapped": torch.ones(2)}
+    pinned, mapped = table.values()
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda tensor: tensor is pinned)
+    staged = Staged(StagingPair(host, [(table, key)]) for key, host in table.items())
+    memory = HostMemory()
+    with pytest.warns(LtxchainWarning, match="pageable from now on"):
+        assert memory.stop_pinning([staged], Device("cpu"))
+    staged.offload()
+    moved = table["pinned"]
+    assert moved is not pinned and torch.equal(moved, pinned) and moved.stride() == pinned.stride()
+    assert table["mapped"] is mapped and memory.refused
+    assert not memory.stop_pinning([staged], Device("cpu"))

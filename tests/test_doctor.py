@@ -48,6 +48,9 @@ def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
     assert all(list(row) == ["name", "value", "unit", "ok", "detail"] for row in report["checks"])
     assert all(rows[f"{p}_error"]["ok"] and rows[f"{p}_rate"]["value"] > 0 for p in ("bf16", "int8", "fp8", "nf4"))
     assert rows["libx264"]["ok"]
+    assert rows[f"int8_layer_{report['kernels']['int8_layer']}"]["detail"].endswith("chosen")
+    assert all(rows[name]["value"] > 0 for name in ("int8_layer_plain", "attention_default", "norm_plain"))
+    assert re.fullmatch("Verdict: .*needs a CUDA GPU.", report["summary"])
 
     plan = ltxchain.plan(model="demo", device="cpu", precision="bf16")
     teraflops = sum(phase["teraflops"] or 0 for phase in plan.phases)
@@ -66,6 +69,20 @@ def test_a_wrong_kernel_and_a_broken_r_fail_their_checks(monkeypatch, tmp_path):
     assert (diagnosis.ok, rows["int8_rate"]["value"]) == (False, None)
     assert "int8" not in load_rates(diagnosis.device_name)
     assert repr(diagnosis).count("FAILED") == 4
+
+
+@pytest.mark.parametrize(
+    ("capability", "ok", "words"), [((7, 5), False, "compute capability 8.0"), ((8, 9), True, "2.0 times as fast")]
+)
+def test_the_summary_judges_the_card(monkeypatch, capability, ok, words):
+    card = Device("cpu")
+    card.is_cuda = True
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A card")
+    save_rates("A card", {"bf16": 1, "int8": 4})
+    rows = list(checks._card(card))
+    assert rows[0]["ok"] is ok
+    assert words in checks._summary(card, rows, {"int8_layer": "library"}, chosen=False)
 
 
 def test_slow_uploads_set_the_time_of_a_streamed_plan():

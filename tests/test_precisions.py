@@ -68,6 +68,16 @@ def test_rows_of_zeros_give_the_bias(precision):
     assert torch.equal(result[5], bias.bfloat16()) and (result[:, 3] == bias[3].bfloat16()).all()
 
 
+def test_no_activation_rounds_past_the_range_of_its_format(monkeypatch):
+    """At every mantissa of a token's largest value, since neither format is clamped."""
+    monkeypatch.setattr(quantised, "_multiplies_fp8", lambda _: True)
+    peaks = torch.arange(128, 256.0)[:, None]
+    x = (peaks * torch.eye(16)[0]).bfloat16()
+    for precision, least in ("int8", 126), ("fp8", 448):
+        values = filled(precision, randn(16, 16)).prepare(x).values.float()
+        assert (values[:, 0] >= least).all()
+
+
 def test_int8_keeps_small_channels_beside_an_outlier():
     weight, x = randn(64, 1024), randn(32, 1024)
     weight[:, 7], x[:, 7] = 0, 100  # plain scaling by token would round the others in steps of 0.8
@@ -109,7 +119,7 @@ def test_each_precision_quantises_the_blocks_and_still_shows_the_prompt(tmp_path
 def test_a_second_start_quantises_nothing(render, cache_folder, monkeypatch):
     first = render(precision="int8", text_precision="nf4")
     assert sorted(path.name.split("-")[0] for path in cache_folder.glob("*.safetensors")) == ["gemma", "transformer"]
-    monkeypatch.setattr(Weights, "_true_weight", None)
+    monkeypatch.setattr("ltxchain.checkpoint.component.Component.row_reader", None)
     monkeypatch.setattr(cache, "FileLock", None)  # so the folder may be read-only
     assert same(render(precision="int8", text_precision="nf4"), first)
 

@@ -231,14 +231,6 @@ class Nf4Linear(QuantisedLinear):
         return functional.linear(x, weight.view(self.out_features, -1), self.bias)
 
 
-LAYERS: dict[str, type[QuantisedLinear]] = {
-    "int8": Int8Linear,
-    "int8-weights": Int8WeightLinear,
-    "fp8": Fp8Linear,
-    "nf4": Nf4Linear,
-}
-
-
 def shared_input(x: Tensor, first: nn.Module, *others: nn.Module) -> Tensor | QuantisedInput:
     """What to give these layers in place of `x`, so that it is quantised once for all of them."""
     if isinstance(first, QuantisedLinear) and all(type(layer) is type(first) for layer in others):

@@ -3,6 +3,9 @@
 Each reads its input once and writes its output once. Importing this file needs Triton.
 """
 
+# Triton reads the annotations of a kernel, so only its constants have one.
+# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+
 from typing import NamedTuple
 
 import torch

@@ -3,6 +3,11 @@
 Tokens are [batch, frames, tokens a frame, width], and every table broadcasts to them. Importing this file needs Triton.
 """
 
+# Triton reads the annotations of a kernel, so only its constants have one.
+# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -92,7 +97,9 @@ def _strides(x: Tensor, table: Tensor, *twins: Tensor) -> tuple[int, ...]:
     return table.expand(*x.shape[:-1], -1).stride()[:-1]
 
 
-def _launch(kernel, x: Tensor, tensors: tuple[Tensor, ...], strides: tuple[int, ...], *rest: float, **sizes: int):
+def _launch(
+    kernel: Any, x: Tensor, tensors: tuple[Tensor, ...], strides: tuple[int, ...], *rest: float, **sizes: int
+) -> None:
     """One program for each token."""
     batch, frames, tokens, width = x.shape
     padded = 1 << (width - 1).bit_length()

@@ -1,0 +1,183 @@
+"""The races, and what a render makes of their results."""
+
+import json
+import pickle
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import ltxchain
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.memory import in_use, library, quantised
+from ltxchain.memory.device import Device
+from ltxchain.memory.precision import BF16, INT8
+from ltxchain.model import kernels, transformer
+from ltxchain.model.race import Entry, Race, measured_once
+from ltxchain.options import Options
+from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels, int8_speedup
+from ltxchain.pipeline.rates import save_rates
+from ltxchain.placement.weights import Weights
+from tests.outputs import RED, frames_of
+
+pytestmark = pytest.mark.filterwarnings("error::ltxchain.errors.LtxchainWarning")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LTXCHAIN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("LTXCHAIN_KERNELS", raising=False)
+
+
+@pytest.fixture(scope="module")
+def weights():
+    component = Checkpoint("demo")["transformer"]
+    return {precision.name: Weights(component, precision) for precision in (BF16, INT8)}
+
+
+@pytest.fixture
+def kitchen():
+    return pytest.importorskip("comfy_kitchen")
+
+
+def on_cpu(**options):
+    return Kernels(Device("cpu"), Options(**options))
+
+
+def ranking(card, **seconds):
+    race = Race("layer", SimpleNamespace(name=card, is_cuda=True), list(seconds), (), 0.1, lambda _: 0, seconds.get)
+    return race.ranked([Entry(name) for name in seconds])
+
+
+def test_the_first_race_on_a_card_settles_the_order(tmp_path):
+    assert ranking("one", library=1.01, plain=1.0) == ["plain", "library"]
+    assert ranking("one", library=1.0, plain=1.01) == ["plain", "library"]
+    assert ranking("another", library=1.0, plain=1.01) == ["library", "plain"]
+    assert ranking("one", library=1.0, triton=0.5, plain=1.01) == ["triton", "library", "plain"]
+    for path in (tmp_path / "cache").glob("*.json"):
+        path.write_text('{"library": ')
+    assert ranking("one", library=1.0, plain=1.01) == ["library", "plain"]
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_render(tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.warns(LtxchainWarning, match="Set LTXCHAIN_CACHE"):
+        assert ranking("one", library=1.01, plain=1.0) == ["plain", "library"]
+
+
+def test_our_weights_are_the_librarys_and_so_is_the_result(kitchen):
+    weight, x = (torch.randn(rows, 512, generator=torch.Generator().manual_seed(rows)) for rows in (48, 1100))
+    layer = quantised.Int8Linear(512, 48, False, torch.bfloat16)
+    layer.weight, layer.weight_scale = layer.quantise(weight)
+    theirs, their_scale = torch.ops.comfy_kitchen.quantize_int8_convrot_weight(weight, 256)
+    assert (layer.weight != theirs).float().mean() < 1e-3  # a tie may round the other way
+    torch.testing.assert_close(layer.weight_scale, their_scale)
+    with in_use.using(layers="library"):
+        got = layer(x.bfloat16())  # in two pieces
+    assert (got - x @ weight.T).norm() / (x @ weight.T).norm() < 0.02
+
+
+def test_int8_takes_the_library_and_bf16_does_not_import_it(weights, kitchen, monkeypatch):
+    choice = on_cpu().choose(weights["int8"])
+    assert choice == KernelChoice(("default",), False, "library", "library", "int8")
+    monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
+    assert on_cpu().choose(weights["bf16"], choice) == KernelChoice(("default",), False, "plain", "plain", "bf16")
+
+
+def test_a_missing_library_is_passed_over_with_one_notice(weights, monkeypatch):
+    monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
+    chooser = on_cpu()
+    recorded = KernelChoice(("default",), False, "library", "library", "int8")
+    with pytest.warns(LtxchainWarning, match="needs comfy-kitchen, which is not installed") as caught:
+        choices = {chooser.choose(weights["int8"], earlier) for earlier in (recorded, None)}
+    assert (len(caught), choices) == (1, {replace(recorded, layers="plain", norms="plain")})
+
+
+def crash(*_):
+    raise OSError("driver too old")
+
+
+@pytest.mark.parametrize(
+    ("function", "broken", "words", "expected"),
+    [
+        ("int8_linear", lambda real: lambda *a: -real(*a), "int8 layer kernel gives wrong", ("plain", "plain")),
+        ("int8_linear", lambda real: lambda *a: real(*a) * torch.nan, "not finite", ("plain", "plain")),
+        ("int8_linear", lambda real: lambda *a: real(*a[:3], None, *a[4:]), "wrong", ("plain", "plain")),  # no bias
+        ("int8_linear", lambda real: lambda *a: real(*a[:-1], False), "wrong", ("plain", "plain")),  # no GELU
+        ("int8_linear", lambda _: crash, r"fails on cpu.*\(driver too old\)", ("plain", "plain")),
+        ("modulated_norm", lambda real: lambda x, a, b, e: real(x, b, a, e), "norm kernel", ("library", "plain")),
+    ],
+)
+def test_a_wrong_kernel_is_passed_over_with_one_notice(
+    weights, kitchen, monkeypatch, function, broken, words, expected
+):
+    monkeypatch.setattr(library, function, broken(getattr(library, function)))
+    with pytest.warns(LtxchainWarning, match=words) as caught:
+        choice = on_cpu().choose(weights["int8"])
+    assert (len(caught), (choice.layers, choice.norms)) == (1, expected)
+
+
+def test_a_recorded_choice_is_kept_and_the_variable_overrules_it(weights, kitchen, monkeypatch):
+    plain = KernelChoice(("default",), False, "plain", "plain", "int8")
+    assert KernelChoice.from_record(json.loads(json.dumps(plain.to_record()))) == pickle.loads(pickle.dumps(plain))
+    assert on_cpu().choose(weights["int8"], plain) == plain
+    monkeypatch.setenv("LTXCHAIN_KERNELS", "library")
+    assert on_cpu().choose(weights["int8"], plain).layers == "library"
+    monkeypatch.setenv("LTXCHAIN_KERNELS", "fast")
+    with pytest.raises(InputError, match="must be one of library, triton, compiled, plain"):
+        on_cpu().choose(weights["int8"])
+
+
+def test_a_record_from_another_card_or_the_first_release_is_completed(weights, kitchen):
+    recorded = KernelChoice.from_record({"precision": "int8", "attention": ["cudnn", "flash"], "compile": True})
+    assert recorded == KernelChoice(("cudnn", "flash"), True)
+    assert on_cpu().choose(weights["int8"], recorded) == on_cpu().choose(weights["int8"])
+    assert KernelChoice.from_record({"attention": "flash", "compile": True}) is None
+
+
+def test_int8_attention_that_cannot_run_is_passed_over(weights, kitchen):
+    with pytest.warns(LtxchainWarning, match="The int8 attention kernel fails on cpu"):
+        assert not on_cpu(attention="int8").choose(weights["bf16"]).int8_attention
+
+
+@pytest.mark.parametrize(
+    ("layers", "norms", "chunks", "compiles"),
+    [("plain", "plain", 30, True), ("plain", "plain", 2, False), ("triton", "triton", 3000, False)],
+)
+def test_compiling_is_chosen_by_what_it_saves(weights, monkeypatch, layers, norms, chunks, compiles):
+    chooser = on_cpu()
+    work = chunks * (8 * 112e12 + 3 * 553e12)
+    assert not chooser.choose(weights["bf16"], operations=1e30).compile  # with no Triton, never
+    measured_once(Device("cpu"), "memory", ["rate"], lambda: {"rate": 400e9})
+    monkeypatch.setattr(kernels, "has_triton", lambda _: True)
+    monkeypatch.setattr(Kernels, "_winner", lambda _, race, *__: norms if race.kind == "norm" else layers)
+    choice = chooser.choose(weights["int8"], operations=work)
+    assert choice.compile == compiles
+    assert chooser.block_function(choice, recurring_shape=False) is transformer.run_block
+    assert (chooser.block_function(choice, recurring_shape=True) is not transformer.run_block) == compiles
+
+
+def test_the_speedup_of_int8_leaves_attention_at_the_plain_rate():
+    assert int8_speedup("card", 3, 1) is None
+    save_rates("card", {"bf16": 100, "int8": 300})
+    assert int8_speedup("card", 3, 1) == pytest.approx(2)
+
+
+@pytest.mark.slow
+def test_the_demo_in_int8_is_close_to_bf16_with_the_library_and_without(tmp_path, kitchen, monkeypatch):
+    def render(precision):
+        clip = {"size": "64x64", "frames": 9, "progress": False}
+        video = ltxchain.txt2vid(RED, tmp_path / "a.mkv", model="demo", device="cpu", precision=precision, **clip)
+        return frames_of(video).astype(float)
+
+    reference, by_library = render("bf16"), render("int8")
+    monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
+    with pytest.warns(LtxchainWarning, match="comfy-kitchen"):
+        plain = render("int8")
+    assert (plain != by_library).any()
+    for frames in by_library, plain:
+        assert 10 * np.log10(255**2 / np.mean((frames - reference) ** 2)) >= 35
