@@ -330,6 +330,15 @@ def test_mistakes_carry_their_places_as_data():
     assert caught.value.problem.startswith("frames must be")
 
 
+def test_only_a_relative_path_needs_the_working_directory(media, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    assert one_shot("a", image=media / "é.png").frames == 120
+    for attempt in (lambda: one_shot("a", image="é.png"), lambda: Track.read("a.toml")):
+        with pytest.raises(InputError, match="working directory has been removed"):
+            attempt()
+
+
 def test_fields_can_be_checked_without_their_media():
     fields = {"audio": "gone.wav", "shots": [shot(image="gone.png"), shot(seconds=None)]}
     check_fields(fields)

@@ -79,7 +79,7 @@ class Track:
     ) -> None:
         # Before any other name is bound, the locals are the arguments.
         named = {name: value for name, value in locals().items() if name not in ("self", "unknown")}
-        vars(self).update(resolve(named | unknown, Path.cwd()))
+        vars(self).update(resolve(named | unknown, Path()))
 
     @staticmethod
     def read(path: File, **overrides: object) -> "Track":
@@ -113,7 +113,7 @@ class Track:
         fields = dict(self._fields)
         if new_rate:
             fields["shots"] = [in_seconds(shot, self.fps) for shot in fields["shots"]]
-        return _track(resolve(overridden(fields, changes), Path.cwd()))
+        return _track(resolve(overridden(fields, changes), Path()))
 
     def to_dict(self) -> dict[str, Any]:
         """The track's script as plain data, with every seed and with absolute paths. `Track(**that)` equals this."""
@@ -139,7 +139,7 @@ class Track:
 
 def one_shot(prompt: object, **fields: object) -> Track:
     """A track of one shot, whose keys are given beside the track's. Mistakes name the plain argument."""
-    return _track(resolve({"prompt": prompt, **fields}, Path.cwd(), flat=True))
+    return _track(resolve({"prompt": prompt, **fields}, Path(), flat=True))
 
 
 def with_shot_seed(track: Track, index: int, seed: int) -> Track:
@@ -160,7 +160,7 @@ def media_of(track: Track) -> set[Path]:
 
 def script_path(path: File) -> Path:
     try:
-        return values.path(path, Path.cwd())
+        return values.path(path, Path())
     except InputError as error:
         raise InputError(f"script {error}", "script") from None
 
@@ -168,7 +168,7 @@ def script_path(path: File) -> Path:
 def _checked_overrides(changes: Fields) -> Fields:
     """Settings are checked here, so that the script is not blamed for them and their paths are the caller's."""
     mistakes = Mistakes()
-    table = Table(changes, TABLES["track"], mistakes, Files(Path.cwd()), nested=("scales",))
+    table = Table(changes, TABLES["track"], mistakes, Files(Path()), nested=("scales",))
     checked = {name: table.get(name) for name in TABLES["track"] if name in table}
     mistakes.raise_any(None)
     return overridden(changes, checked)

@@ -13,7 +13,7 @@ from typing import Literal
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
-from ltxchain.paths import expand_home
+from ltxchain.paths import expand_home, working_folder
 from ltxchain.track.parts import Join
 
 MOST_PIXELS = 4096  # a side
@@ -181,6 +181,13 @@ def file_name(value: object) -> Path:
 def path(value: object, folder: Path) -> Path:
     """Absolute, and with no "..", so that a file has one path from whichever folder it is named."""
     joined = folder / file_name(value)
+    if not joined.is_absolute():
+        try:
+            joined = working_folder() / joined
+        except InputError:
+            raise InputError(
+                f"{quote(joined)} is relative, and the working directory has been removed; change to another"
+            ) from None
     return Path(os.path.realpath(joined.parent), joined.name) if ".." in joined.parts else joined
 
 
