@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ltxchain.errors import InputError, LtxchainError, LtxchainWarning
-from ltxchain.storyboard import storyboard
-from ltxchain.storyboard.cuts import chunks, full_frames
+from ltxchain.storyboarding import storyboard
+from ltxchain.storyboarding.cuts import chunks, full_frames
 from ltxchain.track.track import Track
 from ltxchain.track.windows import plan_runs
 from tests.media_files import tone, write_sound

@@ -92,7 +92,7 @@ def _light(transfer: int, top: int) -> NDArray[np.float32]:
 
 def _signal(light: NDArray[Any], transfer: int) -> NDArray[Any]:
     if transfer == _SRGB:
-        return np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+        return np.asarray(np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055))
     return np.asarray(light ** (1 / _GAMMA))
 
 

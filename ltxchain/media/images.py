@@ -52,8 +52,9 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
         frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24").reformat(format="yuv420p")
         del pixels
         frame = _through_h264(frame, crf).reformat(format="rgb24")
-        image = Image.frombytes("RGB", (width, height), frame.planes[0], "raw", "RGB", frame.planes[0].line_size)
-        del frame
+        [plane] = frame.planes
+        image = Image.frombytes("RGB", (width, height), np.frombuffer(plane, np.uint8), "raw", "RGB", plane.line_size)
+        del frame, plane
     except (av.FFmpegError, MemoryError) as error:
         raise InputError(
             f"{quote(path)} is {own[0]}x{own[1]} and cannot be prepared ({reason(error) or 'out of memory'}); "
@@ -136,7 +137,7 @@ def _with_even_sides(image: Image.Image) -> Pixels:
     width, height = image.size
     pixels = np.empty((height + height % 2, width + width % 2, 3), np.uint8)
     for top in range(0, height, _STRIP_ROWS):
-        pixels[top : min(top + _STRIP_ROWS, height), :width] = _strip(image, top)
+        pixels[top : min(top + _STRIP_ROWS, height), :width] = np.asarray(_strip(image, top))
     pixels[height:] = pixels[height - 1 : height]
     pixels[:, width:] = pixels[:, width - 1 : width]
     return pixels

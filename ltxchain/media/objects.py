@@ -58,8 +58,9 @@ def image_file(value: object) -> Path:
     data = io.BytesIO()
     try:
         image.load()
-        tags = {"exif": Image.Exif(), "icc_profile": image.info.get("icc_profile")}
-        tags["exif"][ExifTags.Base.Orientation] = orientation(image)
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation(image)
+        tags = {"exif": exif, "icc_profile": image.info.get("icc_profile")}
         if image.mode in _TIFF_MODES:
             # A copy leaves behind the tags of the file that the image came from.
             image.copy().save(data, "TIFF", compression="raw", **tags)

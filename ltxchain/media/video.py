@@ -129,7 +129,8 @@ def _animation(path: Path) -> Iterator[TimedFrame]:
         for picture in ImageSequence.Iterator(image) if image.format == "WEBP" else [image]:
             picture.load()
             seconds = Fraction(picture.info.get("duration") or 100, 1_000)  # Browsers too take 0 ms for 100.
-            yield TimedFrame(av.VideoFrame.from_image(as_shown(picture, colours, path)), start, seconds)
+            pixels = np.asarray(as_shown(picture, colours, path))
+            yield TimedFrame(av.VideoFrame.from_ndarray(pixels, "rgb24"), start, seconds)
             start += seconds
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ltxchain.errors import InputError, warn
 from ltxchain.media.quoting import quote
-from ltxchain.storyboard.beats import BEATS_PER_BAR, Beats
-from ltxchain.storyboard.lyrics import Line
-from ltxchain.storyboard.pauses import Stretch
+from ltxchain.storyboarding.beats import BEATS_PER_BAR, Beats
+from ltxchain.storyboarding.lyrics import Line
+from ltxchain.storyboarding.pauses import Stretch
 from ltxchain.track.keys import TABLES
 from ltxchain.track.values import nearest_frame, shown_time
 from ltxchain.track.windows import latent_of

@@ -11,11 +11,11 @@ from ltxchain.errors import InputError, warn
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
-from ltxchain.storyboard import cuts as cutting
-from ltxchain.storyboard.beats import find_beats
-from ltxchain.storyboard.lyrics import read_lyrics
-from ltxchain.storyboard.pauses import find_pauses, is_speech
-from ltxchain.storyboard.text import script_text
+from ltxchain.storyboarding import cuts as cutting
+from ltxchain.storyboarding.beats import find_beats
+from ltxchain.storyboarding.lyrics import read_lyrics
+from ltxchain.storyboarding.pauses import find_pauses, is_speech
+from ltxchain.storyboarding.text import script_text
 from ltxchain.track import values
 from ltxchain.track.keys import TABLES
 from ltxchain.track.script import MOST_BYTES

@@ -9,7 +9,7 @@ import tomlkit
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
-from ltxchain.storyboard.cuts import Plan, chunks, full_frames
+from ltxchain.storyboarding.cuts import Plan, chunks, full_frames
 
 _DEMO_PROMPTS = (
     "a red ball on a black background",

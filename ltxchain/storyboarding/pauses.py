@@ -44,7 +44,7 @@ def find_pauses(path: Path) -> Pauses:
 def is_speech(pauses: Pauses) -> bool:
     """Speech comes in phrases with frequent pauses. Music seldom pauses, or else does between every two beats."""
     lengths = [end - start for start, end in pauses.phrases]
-    return bool(pauses.gaps) and np.median(lengths) > _SHORTEST_PHRASE and bool(np.mean(lengths) < _LONGEST_BREATH)
+    return bool(pauses.gaps and np.median(lengths) > _SHORTEST_PHRASE and np.mean(lengths) < _LONGEST_BREATH)
 
 
 def _levels(path: Path) -> NDArray[np.float64]:
