@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import zlib
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.locations import MODELS
-from ltxchain.checkpoint.modules import build
+from ltxchain.checkpoint.modules import build, build_skeleton
 from ltxchain.checkpoint.names import official_name
 from ltxchain.checkpoint.tensor_file import DTYPES, encode_header
 
@@ -106,6 +107,41 @@ def write_real_headers_25(folder):
         write_sparse(path, layouts[argument], metadata[argument])
     # The file's own tokenizer reads as zeros, and one beside it wins.
     character_tokenizer().save(str(paths["text_encoder"].with_name("tokenizer.json")))
+    return paths
+
+
+def write_demo_as_25(folder):
+    """The demo model in LTX-2.5's five files, with a random Gemma 4. Returns their paths, by argument."""
+    with safe_open(DEMO, "pt") as file:
+        config = json.loads(file.metadata()["config"])
+    config["transformer"] |= {"ff_bias": False, "use_keyframes_abs_pos_embedding": True}
+    video_bias = re.compile(r"\.transformer_blocks\.\d+\.ff\..*bias")
+    tensors = {name: tensor for name, tensor in load_file(DEMO).items() if not video_bias.search(name)}
+    tensors["model.diffusion_model.keyframes_abs_pos_embedding"] = formula("marker", (1, 128), std=0.01)
+
+    gemma_config = json.loads((REAL_25 / "gemma-config.json").read_text())
+    text_config = gemma_config["text_config"]
+    text_config |= {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 64, "head_dim": 16, "global_head_dim": 32}
+    text_config |= {"num_hidden_layers": 6, "layer_types": text_config["layer_types"][:6]}
+    text_config |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    gemma = {
+        f"model.{name}": formula(name, like.shape, mean=like.ndim == 1, std=0.1)
+        for name, like in build_skeleton("gemma", text_config).state_dict().items()
+    }
+    tokenizer = (DEMO.parent / "gemma" / "tokenizer.json").read_bytes()
+    gemma["tokenizer_json"] = torch.tensor(list(tokenizer), dtype=torch.uint8)
+
+    paths = {"upsampler": DEMO.with_name("upsampler.safetensors")}
+    for argument, prefixes, more, metadata in [
+        ("model", "model.", {}, {"config": {"transformer": config["transformer"]}}),
+        ("video_vae", "vae.", {}, {"config": {"vae": config["vae"]}}),
+        ("audio_vae", ("audio_vae.", "vocoder."), {}, {"config": {k: config[k] for k in ("audio_vae", "vocoder")}}),
+        ("text_encoder", "text_embedding_projection.", gemma, {"gemma_config": gemma_config}),
+    ]:
+        part = {name.removeprefix("vae."): tensor for name, tensor in tensors.items() if name.startswith(prefixes)}
+        paths[argument] = folder / f"{argument}.safetensors"
+        metadata = {key: json.dumps(value) for key, value in metadata.items()} | {"model_version": "2.5.0"}
+        save_file(part | more, paths[argument], metadata)
     return paths
 
 

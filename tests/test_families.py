@@ -157,3 +157,8 @@ def test_each_stage_has_its_own_loras_on_one_skeleton(tmp_path):
         "style",
         "control",
     ]
+
+
+@pytest.mark.slow
+def test_three_minutes_of_2_5_fit_a_16_gib_card_by_an_offline_plan():
+    assert ltxchain.plan(model="ltx-2.5", seconds=180, size="960x960", vram="16GiB", ram="32GiB").fits

@@ -16,9 +16,10 @@ from huggingface_hub import constants, hf_api
 import ltxchain
 from ltxchain.checkpoint import downloads, hub_errors, locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
-from tests.checkpoints import DEMO
+from tests.checkpoints import DEMO, write_demo_as_25
 from tests.hub_server import serving
 from tests.outputs import RED, SMALL, same
 
@@ -83,13 +84,27 @@ def test_the_default_model_is_announced_downloaded_and_then_works_offline(hub, d
     assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "c.mkv", frames=9, **SMALL, device="cpu"))
 
 
+@pytest.mark.slow
+def test_2_5_is_five_downloads_and_its_tokenizer_is_read_before_them(hub, tmp_path):
+    files = write_demo_as_25(tmp_path)
+    hub.files = {f"/Lightricks/LTX-2.5/resolve/main/{getattr(LTX_2_5, part).name}": files[part] for part in files}
+    with ltxchain.load("ltx-2.5", device="cpu") as pipe:
+        with pytest.raises(ltxchain.InputError, match="2,001 tokens"):
+            pipe.txt2vid("red " * 2000, tmp_path / "a.mkv", frames=9, **SMALL)
+        assert not hub.downloaded
+        with pytest.warns(ltxchain.LtxchainWarning, match="LTX-2.x Community License"):
+            fetched = pipe.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, progress=False)
+    assert sorted(hub.downloaded) == sorted(hub.files)
+    assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "b.mkv", frames=9, **SMALL, **files, device="cpu"))
+
+
 def test_the_notice_is_given_even_when_progress_is_off(hub):
     with ltxchain.load(device="cpu") as pipe, pytest.warns(ltxchain.LtxchainWarning, match="Community License"):
         pipe.encode(RED, progress=False)
 
 
 def test_planning_and_refusals_download_no_weights(hub, tmp_path, monkeypatch):
-    assert ltxchain.plan(seconds=60, vram="16GiB", ram="32GiB").fits
+    assert ltxchain.plan(seconds=60, vram="16GiB", ram="32GiB").fits and not hub.requests
     with pytest.raises(ltxchain.NotEnoughMemoryError):
         ltxchain.txt2vid(RED, tmp_path / "a.mp4", device="cpu", ram="10MiB")
     with pytest.raises(ltxchain.InputError, match="2,001 tokens"):
@@ -148,7 +163,8 @@ def test_a_later_run_goes_on_from_the_bytes_that_are_there(hub, monkeypatch, ser
 def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path):
     hub.outage = (SIZE // 2, 60, None)
     settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
-    code = f"from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
+    code = f"from ltxchain.checkpoint.families import LTX_2_5
+from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
     with subprocess.Popen([sys.executable, "-c", code], env=os.environ | settings, stderr=subprocess.PIPE) as first:
         assert b"Trying again" in first.stderr.readline()
         first.kill()
