@@ -71,7 +71,7 @@ def test_the_default_model_is_announced_downloaded_and_then_works_offline(hub, d
         notices.append((label, len(hub.downloaded))) if not total else None
 
     fetched = ltxchain.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, device="cpu", progress=note)
-    notice, downloads_before = notices[-1]
+    ((notice, downloads_before),) = [item for item in notices if item[0].startswith("Downloading")]
     assert downloads_before == 0 and len(hub.downloaded) == 3
     assert " GB to " in notice and "LTX-2 Community License" in notice and "Gemma Terms of Use" in notice
     assert capfd.readouterr().err == ""
@@ -163,8 +163,7 @@ def test_a_later_run_goes_on_from_the_bytes_that_are_there(hub, monkeypatch, ser
 def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path):
     hub.outage = (SIZE // 2, 60, None)
     settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
-    code = f"from ltxchain.checkpoint.families import LTX_2_5
-from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
+    code = f"from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
     with subprocess.Popen([sys.executable, "-c", code], env=os.environ | settings, stderr=subprocess.PIPE) as first:
         assert b"Trying again" in first.stderr.readline()
         first.kill()

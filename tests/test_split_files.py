@@ -193,3 +193,10 @@ def test_the_vocabulary_of_a_gguf_file_tokenizes_as_its_source_did(tmp_path, pie
     tokenizer = Tokenizer.from_gguf(tmp_path / "g.gguf")
     for prompt in (RED, "the  white   floor\nbounces", "caf\u00e9 \U0001f600 \uff21"):
         assert tokenizer.tokenize(prompt) == [2, *pieces.encode(prompt)]
+
+
+def test_embeddings_are_tied_to_the_models_own_file(models):
+    whole, mixed = Checkpoint("demo"), Checkpoint("demo", text_projection=str(models / PATHS["text_projection"]))
+    assert whole["connectors"].fingerprint != mixed["connectors"].fingerprint
+    assert whole["connectors"].fingerprint == whole.embeddings_fingerprint == mixed.embeddings_fingerprint
+    assert opened(models).embeddings_fingerprint != whole.embeddings_fingerprint

@@ -7,6 +7,7 @@ only when they are first asked for.
 import re
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from diffusers.pipelines.ltx2.utils import DEFAULT_NEGATIVE_PROMPT
@@ -100,6 +101,11 @@ class Checkpoint:
         with self._opening:
             role_files = [lora.file for lora in self._role_loras(roles)]
         return list(dict.fromkeys([*files, *self.lora_files, *role_files]))
+
+    @property
+    def embeddings_fingerprint(self) -> str:
+        """Of the model's own file and LoRAs, so that saved embeddings are checked without the text encoder's file."""
+        return replace(self["connectors"], files=[self.file]).fingerprint
 
     @property
     def default_size(self) -> tuple[int, int]:

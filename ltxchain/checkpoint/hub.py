@@ -192,12 +192,3 @@ def _stream(address: str, span: range, size: int | None = None) -> Iterator[byte
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def download_notice(files: list[tuple[HubFile, int]]) -> str:
-    from ltxchain.checkpoint.downloads import _check_disk, _licence
-
-    total = sum(size for _, size in files)
-    _check_disk(total, 0)
-    terms = "; ".join(f"{repo} ({_licence(repo)})" for repo in dict.fromkeys(file.repo for file, _ in files))
-    return f"Downloading {total / 1e9:.1f} GB to {constants.HF_HUB_CACHE}, under the weights' own licences: {terms}."
