@@ -10,6 +10,7 @@ from ltxchain.memory import quantised
 from ltxchain.memory.precision import BF16, FP8, INT8
 from ltxchain.memory.products import random_layer
 from ltxchain.memory.quantised import QuantisedInput, shared_input
+from ltxchain.model.compiled import CompiledBlock
 from tests.outputs import RED, frames_of
 from tests.test_conformance import CASES, check_chain, check_velocity
 
@@ -21,11 +22,12 @@ CLIP = {"size": "64x64", "frames": 9, "stages": 1, "progress": False}
 
 @pytest.fixture
 def graphs(monkeypatch):
-    """The graphs that are compiled. A CPU runs them as they were traced, and a GPU through Inductor."""
+    """The blocks' graphs that are compiled. A CPU runs them as they were traced, and a GPU through Inductor."""
     found = []
 
     def backend(graph, inputs):
-        found.append(graph)
+        if len(inputs) > 10:  # a block's, and not the one layer of a card's race
+            found.append(graph)
         return torch._inductor.compile(graph, inputs) if inputs[0].is_cuda else graph.forward
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
@@ -48,7 +50,7 @@ def conformance(request, conformance_files):
 
 def test_generated_code_conforms(conformance):
     before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    check_velocity(conformance, "velocity_carry", conformance._studio.compiled_block())
+    check_velocity(conformance, "velocity_carry", CompiledBlock())
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
 
 
@@ -64,7 +66,7 @@ def test_every_case_conforms(conformance, case, tmp_path, monkeypatch):
     if case.startswith("chain"):
         check_chain(conformance, case, tmp_path, monkeypatch)
     else:
-        check_velocity(conformance, case, conformance._studio.compiled_block(), piece_tokens=1)
+        check_velocity(conformance, case, CompiledBlock(), piece_tokens=1)
 
 
 @pytest.mark.parametrize("device", DEVICES)

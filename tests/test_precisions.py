@@ -105,7 +105,7 @@ def test_the_fp8_product_of_newer_cards_agrees_with_the_unpacked_one(monkeypatch
 def test_each_precision_quantises_the_blocks_and_still_shows_the_prompt(tmp_path, option, precision, component, kind):
     with ltxchain.load("demo", device="cpu", **{option: precision}) as pipe:
         video = pipe.txt2vid(RED, tmp_path / "out.mkv", **SHOT)
-        network = pipe._studio.placement.network(component)
+        network = pipe._model.placement.network(component)
         blocks = network.layers if component == "gemma" else network.transformer_blocks
         kinds = [
             type(layer)
@@ -216,7 +216,7 @@ def test_a_pipeline_changes_precision_to_resume_a_work_folder(tmp_path):
     with ltxchain.load("demo", device="cpu") as pipe:
         other = pipe.txt2vid(RED, tmp_path / "other.mkv", frames=9, **short)
         resumed = pipe.txt2vid(RED, tmp_path / "begun.mkv", frames=33, **short)
-        held = {loaded.weights.precision.name for loaded in pipe._studio.placement._loader.loaded.values()}
+        held = {loaded.weights.precision.name for loaded in pipe._model.placement.host.loaded.values()}
     assert (other.precision != "nf4", resumed.precision, reused(resumed)[0]) == (True, "nf4", True)
     assert same(resumed, expected)
     assert held == {"nf4", "bf16"}

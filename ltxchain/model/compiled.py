@@ -51,7 +51,7 @@ class CompiledBlock:
         arguments = block, video, audio, v, a, piece_frames
         if self._failed:
             return run_block(*arguments)
-        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, in_use.kernels.layers
+        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, type(block.attn1.to_q)
         # On the host, so that the check needs no more of the device than a block does.
         expected = None if case in self._checked else [_sample(x) for x in run_block(*arguments)]
         try:

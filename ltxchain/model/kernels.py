@@ -19,7 +19,6 @@ from ltxchain.memory.precision import FP8, FP32, INT8, Precision
 from ltxchain.memory.quantised import Fp8Linear
 from ltxchain.model.attention import EPS, Rotation, rotated_norm
 from ltxchain.model.block import gated_sum, modulated_norm
-from ltxchain.model.compiled import CompiledBlock as CompiledBlock
 from ltxchain.model.compiled import compile_repeatably
 from ltxchain.model.race import Race
 

@@ -104,7 +104,7 @@ class Kernels:
             attention = tuple(self._attention[precision.dtype])
             if recorded and recorded.attention and set(recorded.attention) <= set(attention):
                 attention = recorded.attention
-            int8_attention = getattr(self._options, "attention", "exact") == "int8" and self._passes(
+            int8_attention = self._options.attention == "int8" and self._passes(
                 kernels.int8_attention_race(device, heads, head_width, precision.dtype), "int8"
             )
         return KernelChoice(attention, compile, layers, norms, precision.name, int8_attention)
