@@ -42,10 +42,6 @@ class Component:
         return {name: form for name, stored in self.tensors.items() if (form := stored.form)}
 
     @property
-    def scales(self) -> bool:
-        return self.suited_precisions[0] == "fp8"
-
-    @property
     def suited_precisions(self) -> tuple[str, ...]:
         """The candidates for `auto`, best first. The last is for when the others do not fit.
 
