@@ -1,13 +1,39 @@
 """What both sets of conformance cases need: their layouts, their pass rule, and a case as a window's inputs."""
 
+import json
+import zlib
+from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
+import pytest
 import torch
+from safetensors.torch import load_file
 
 from ltxchain import recipe
 from ltxchain.model import sampler
-from ltxchain.model.denoiser import Tokens
+from ltxchain.model.block import run_block
+from ltxchain.model.denoiser import Denoiser, Tokens
 from ltxchain.model.window import Guide, Latents, WindowInputs
+from ltxchain.placement.demand import Demand
+from ltxchain.track.windows import Geometry
+from tests.media_files import write_clip
+
+
+@contextmanager
+def on_device(pipe, phase, loras=()):
+    """Yields the placement and the blocks, with that phase's weights on the device."""
+    demand = Demand(Geometry((128, 128), 2), 1, 1, prompts=0, picture_frames=1, encodes_sound=True)
+    with pipe._model.placement.on_device(phase, demand, loras) as blocks:
+        yield pipe._model.placement, blocks
+
+
+@contextmanager
+def denoiser_of(pipe, run_block=run_block, piece_tokens=None, loras=()):
+    with on_device(pipe, "denoise", loras) as (placement, blocks):
+        yield Denoiser(placement.network("transformer"), blocks, None, pipe._model.device, run_block, piece_tokens)
 
 
 # The cases have channels before time; ltxchain has them last.
@@ -27,7 +53,14 @@ def audio_in(x):
 class Cases:
     manifest: dict
     stored: dict
-    formula: object
+
+    @classmethod
+    def read(cls, folder):
+        return cls(json.loads((folder / "manifest.json").read_text()), load_file(folder / "cases.safetensors"))
+
+    def formula(self, name, shape, mean=0, std=1):
+        state = np.random.RandomState((zlib.crc32(name.encode()) + self.manifest["seed"]) % 2**32)
+        return torch.from_numpy(mean + std * state.standard_normal(shape)).float()
 
     def __getitem__(self, case):
         return self.manifest["cases"][case]
@@ -117,3 +150,61 @@ class Cases:
                 outputs[f"{part}_{name}"] = video_out(piece.view(latents.shape))
             outputs[f"audio_{name}"] = self.audio_out(state.audio[0, :, 0])
         self.check(case, outputs)
+
+    def check_chain(self, case, pipe, prompt, folder, monkeypatch):
+        """A real render, with the case's noise. It has one window more, since the last gets extra audio."""
+        spec, denoise, done, outputs = self[case], Denoiser.denoise, Counter(), {}
+
+        def with_the_cases_noise(denoiser, stage, inputs, prompt, negative, earlier, noise, stepped):
+            number = 1 if earlier is None else 2
+            window = f"w{done[number]}"
+            assert stage.sigmas == pytest.approx(spec["sigmas"][number - 1], abs=1e-6)
+            assert bool(stage.loras) == (number in spec.get("lora_stages", ()))
+            if done[number] < spec["windows"]:
+                noise = partial(self.noise, case, f"{window}.s{number}.")
+            result = denoise(denoiser, stage, inputs, prompt, negative, earlier, noise, stepped)
+            for name in (f"{window}.s{number}", window):
+                outputs[f"{name}.video"] = video_out(result.video)
+                outputs[f"{name}.audio"] = self.audio_out(result.audio)
+            outputs.update({f"{window}.reference": video_out(guide.latents) for guide in inputs.references})
+            done[number] += 1
+            return result
+
+        monkeypatch.setattr(Denoiser, "denoise", with_the_cases_noise)
+        frames = spec["frames"] + spec["windows"] * (spec["frames"] - spec["overlap"])
+        pipe.txt2vid(
+            prompt,
+            folder / "chain.mkv",
+            frames=frames,
+            size=(spec["width"], spec["height"]),
+            fps=spec["fps"],
+            window=spec["frames"],
+            overlap=spec["overlap"],
+            stages=len(spec["sigmas"]),
+            progress=False,
+            **self._guidance_keys(case),
+            **self._reference_keys(case, frames, folder),
+        )
+        self.check(case, outputs)
+
+    def _guidance_keys(self, case):
+        spec = self[case]
+        if "guidance" not in spec:
+            return {}
+        video, audio = (dict(spec["guidance"][modality]) for modality in ("video", "audio"))
+        keys = {"steps": spec["steps"], "guidance": video.pop("cfg"), "negative_prompt": spec["negative_prompt"]}
+        audio["guidance"] = audio.pop("cfg")
+        scales = video | {f"audio_{name}": value for name, value in audio.items()}
+        return keys | {"scales": scales | {"stg_blocks": spec["guidance"]["stg_blocks"]}}
+
+    def _reference_keys(self, case, frames, folder):
+        if not self.has(case, "reference_frames"):
+            return {}
+        pixels = self.input(case, "reference_frames").round().clamp(0, 255).byte().numpy()
+        pixels = np.pad(pixels, [(0, frames - len(pixels)), *[(0, 0)] * 3], mode="edge")
+        path = write_lossless(folder / "reference.mkv", pixels, self[case]["fps"])
+        return {"reference": path, "reference_strength": self[case]["reference_strength"]}
+
+
+def write_lossless(path, pixels, fps=24):
+    return write_clip(path, pixels, fps, codec="ffv1", pixel_format="bgr0")

@@ -1,0 +1,141 @@
+"""Lightricks' numbers for LTX-2.5, guidance and reference video, through our loader, sampler, chain and codecs.
+
+LTXCHAIN_CONFORMANCE_2 names another set of the same form.
+"""
+
+import json
+import os
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import ltxchain
+from ltxchain import recipe
+from ltxchain.model import audio_codec, text, video_codec
+from tests.checkpoints import DATA, character_tokenizer, read_table, write_gemma_folder
+from tests.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
+
+FOLDER = Path(os.environ.get("LTXCHAIN_CONFORMANCE_2") or DATA / "conformance-2")
+CASES = Cases.read(FOLDER)
+MANIFEST = CASES.manifest
+CHAINS = [case for case in MANIFEST["cases"] if "windows" in CASES[case]]
+STEPS = [case for case in MANIFEST["cases"] if "sigma" in CASES[case]]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Each file that the listing names, by that name."""
+    folder, tensors = tmp_path_factory.mktemp("conformance-2"), defaultdict(dict)
+    for row in read_table(next(FOLDER.glob("tensors.tsv*"))):
+        shape = [int(side) for side in row["shape"].split(",")]
+        tensors[row["file"]][row["name"]] = CASES.formula(row["name"], shape, float(row["mean"]), float(row["std"]))
+    for name, weights in tensors.items():
+        assert len(weights) == MANIFEST[name]["tensors"]
+        total = sum(tensor.double().abs().sum() for tensor in weights.values())
+        assert total == pytest.approx(MANIFEST[name]["abs_sum"], rel=1e-9)
+
+    tokenizer = list(character_tokenizer().to_str().encode())
+    tensors["text_encoder_25"]["tokenizer_json"] = torch.tensor(tokenizer, dtype=torch.uint8)
+    paths = {"gemma": folder / "gemma"}
+    write_gemma_folder(paths["gemma"], {"text_config": MANIFEST["gemma"]["text_config"]})
+    save_file(tensors.pop("gemma"), paths["gemma"] / "model.safetensors")
+    for name, weights in tensors.items():
+        metadata = {key: v if isinstance(v, str) else json.dumps(v) for key, v in MANIFEST[name]["metadata"].items()}
+        paths[name] = folder / f"{name}.safetensors"
+        save_file(weights, paths[name], metadata)
+    return paths
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def pipe_for(request, files):
+    """Gives the pipeline for a case, with its model and its LoRA."""
+    pipes = {}
+
+    def load(case):
+        spec = CASES[case]
+        if case.startswith("ltx25"):
+            options = {part: files[f"{part}_25"] for part in ("text_encoder", "video_vae", "audio_vae")}
+            options["model"] = files["transformer_25"]
+        else:
+            options = {"model": files["model"], "text_encoder": files["gemma"]}
+        if "lora" in spec:
+            lora = files[spec["lora"]], spec["lora_strength"]
+            options |= {"recipe": "guided", "distilled_lora": lora} if "guidance" in spec else {"ic_lora": lora}
+        if (key := str(options)) not in pipes:
+            pipe = ltxchain.load(**options, upsampler=files["upsampler"], device=request.param, precision="fp32")
+            pipes[key] = opened.enter_context(pipe)
+        return pipes[key]
+
+    with ExitStack() as opened:
+        yield load
+
+
+def prompt_of(case):
+    return CASES[case].get("prompt", CASES["ltx25_text"]["prompt"])
+
+
+def test_every_case_has_a_test():
+    assert set(MANIFEST["cases"]) == {*CHAINS, *STEPS, "ltx25_text", "ltx25_decode", "guided_schedule"}
+
+
+def test_text(pipe_for, monkeypatch):
+    pipe, states, hidden_states = pipe_for("ltx25_text"), [], text.hidden_states
+
+    def recorded(*arguments):
+        found = hidden_states(*arguments)
+        states.extend(found)
+        return found
+
+    monkeypatch.setattr(text, "hidden_states", recorded)
+    prompt = prompt_of("ltx25_text")
+    assert pipe._model.checkpoint.tokenize(prompt) == CASES.stored["ltx25_text.token_ids"].flatten().tolist()
+    encoded = pipe.encode(prompt, progress=False)
+    outputs = {"hidden_states": states[0], "video_context": encoded.video, "audio_context": encoded.audio}
+    CASES.check("ltx25_text", outputs)
+
+
+def test_decode(pipe_for):
+    video, audio = (
+        video_in(CASES.input("ltx25_decode", "video_latent")),
+        audio_in(CASES.input("ltx25_decode", "audio_latent")),
+    )
+    with on_device(pipe_for("ltx25_decode"), "decode") as (placement, _):
+        pixels = torch.cat(list(video_codec.decode_stream(placement.network("vae"), video.split(2), 2**27)))
+        networks = placement.network("audio_vae"), placement.network("vocoder")
+        sound = list(audio_codec.decode_stream(*networks, lambda start, stop: audio[start:stop], len(audio)))
+    CASES.check("ltx25_decode", {"pixels": video_out(pixels), "waveform": torch.cat(sound, dim=1)[None]})
+
+
+def test_schedule():
+    sizes = CASES["guided_schedule"]["steps_and_tokens"]
+    outputs = {f"sigmas_{steps}_{tokens}": torch.tensor(recipe.guided_sigmas(steps, tokens)) for steps, tokens in sizes}
+    CASES.check("guided_schedule", outputs)
+
+
+def test_the_defaults_are_the_official_ones(pipe_for):
+    official, stage = MANIFEST["guided_defaults"], recipe.guided().stages[0]
+    assert stage.sigmas == recipe.guided_sigmas(official["steps"], official["tokens"])
+    scales = (recipe.Scales(**official[modality]) for modality in ("video", "audio"))
+    assert stage.guidance == recipe.Guidance(*scales, tuple(official["stg_blocks"]))
+    assert pipe_for("guided_plain")._model.checkpoint.default_negative_prompt.startswith(official["negative_prefix"])
+
+
+@pytest.mark.parametrize("case", STEPS)
+def test_step(pipe_for, case):
+    pipe, spec = pipe_for(case), CASES[case]
+    prompt = pipe.encode(prompt_of(case), progress=False)
+    negative = pipe.encode(spec["negative_prompt"], progress=False) if "negative_prompt" in spec else None
+    if "lora" in spec:
+        assert pipe._model.checkpoint.reference_factor == spec["reference_downscale_factor"]
+    with denoiser_of(pipe, loras=("reference",) if "lora" in spec else ()) as denoiser:
+        CASES.check_step(case, denoiser, prompt, negative)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CHAINS)
+def test_chain(pipe_for, case, tmp_path, monkeypatch):
+    CASES.check_chain(case, pipe_for(case), prompt_of(case), tmp_path, monkeypatch)
