@@ -1,0 +1,63 @@
+"""Guided sampling through the chain: drafts, resuming, retakes, negative prompts and streaming."""
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import ltxchain
+from ltxchain.demo.configs import VIDEO_WIDTH
+from ltxchain.model.denoiser import Denoiser
+from tests.outputs import BLUE, GREEN, RED, SMALL, reused, same
+
+pytestmark = pytest.mark.slow
+GUIDED = {"steps": 2, "seed": 1, "scales": {"stg_blocks": [2]}, **SMALL}
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    path, generator = tmp_path_factory.mktemp("lora") / "distilled.safetensors", torch.Generator().manual_seed(0)
+    shapes = {"A": (2, VIDEO_WIDTH), "B": (VIDEO_WIDTH, 2)}
+    layer = "diffusion_model.transformer_blocks.1.attn1.to_v"
+    save_file({f"{layer}.lora_{n}.weight": 0.05 * torch.randn(s, generator=generator) for n, s in shapes.items()}, path)
+    return {"model": "demo", "recipe": "guided", "distilled_lora": path, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def guided(options):
+    with ltxchain.load(**options) as pipeline:
+        yield pipeline
+
+
+def two_shots(negative=GREEN, **keys):
+    shots = [{"prompt": RED, "frames": 25}, {"prompt": BLUE, "frames": 16, "negative_prompt": negative}]
+    return ltxchain.Track(shots, **GUIDED, **keys)
+
+
+def test_a_draft_is_finished_and_revised_without_doing_anything_twice(guided, tmp_path):
+    output = tmp_path / "a.mkv"
+    guided.render(two_shots(), output, draft=True)
+    assert [chunk["reused_stages"] for chunk in guided.render(two_shots(), output).chunks] == [1, 1]
+    revised = two_shots(RED, retakes=[{"start": 0.4, "end": 0.6, "seed": 2}])
+    video = guided.render(revised, output)
+    assert reused(video) == [True, False, False]
+    assert same(video, guided.render(revised, tmp_path / "fresh.mkv"))
+    assert reused(guided.render(two_shots(guidance=2), output)) == [False, False]
+
+
+def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, tmp_path, monkeypatch):
+    uploads, denoise = [], Denoiser.denoise
+
+    def counting(denoiser, stage, *arguments):
+        before = denoiser.device.uploaded_bytes
+        result = denoise(denoiser, stage, *arguments)
+        uploads.append((len(stage.guidance_for(4).passes), (denoiser.device.uploaded_bytes - before) / stage.steps))
+        return result
+
+    resident = guided.render(two_shots(), tmp_path / "resident.mkv")
+    monkeypatch.setattr(Denoiser, "denoise", counting)
+    with ltxchain.load(**options, residency="streamed") as pipe:
+        assert same(pipe.render(two_shots(), tmp_path / "streamed.mkv"), resident)
+    # Each stage's second window, since the first also fills the stream.
+    (passes, guided_bytes), (plain_passes, plain_bytes) = uploads[1::2]
+    assert (passes, plain_passes) == (4, 1)
+    assert guided_bytes == plain_bytes > 0
