@@ -49,6 +49,10 @@ def audio_in(x):
     return x[0].transpose(0, 1).flatten(1)
 
 
+class _CaseEndedError(Exception):
+    """Stops a render that has given all of a case's outputs."""
+
+
 @dataclass(frozen=True)
 class Cases:
     manifest: dict
@@ -152,7 +156,7 @@ class Cases:
         self.check(case, outputs)
 
     def check_chain(self, case, pipe, prompt, folder, monkeypatch):
-        """A real render, with the case's noise. It has one window more, since the last gets extra audio."""
+        """A real render, with the case's noise. Its track goes on for a window, since the last gets extra audio."""
         spec, denoise, done, outputs = self[case], Denoiser.denoise, Counter(), {}
 
         def with_the_cases_noise(denoiser, stage, inputs, prompt, negative, earlier, noise, stepped):
@@ -160,8 +164,11 @@ class Cases:
             window = f"w{done[number]}"
             assert stage.sigmas == pytest.approx(spec["sigmas"][number - 1], abs=1e-6)
             assert bool(stage.loras) == (number in spec.get("lora_stages", ()))
-            if done[number] < spec["windows"]:
-                noise = partial(self.noise, case, f"{window}.s{number}.")
+            if done[number] == spec["windows"]:
+                if number == len(spec["sigmas"]):
+                    raise _CaseEndedError
+                return Latents(inputs.video, inputs.audio)
+            noise = partial(self.noise, case, f"{window}.s{number}.")
             result = denoise(denoiser, stage, inputs, prompt, negative, earlier, noise, stepped)
             for name in (f"{window}.s{number}", window):
                 outputs[f"{name}.video"] = video_out(result.video)
@@ -172,19 +179,20 @@ class Cases:
 
         monkeypatch.setattr(Denoiser, "denoise", with_the_cases_noise)
         frames = spec["frames"] + spec["windows"] * (spec["frames"] - spec["overlap"])
-        pipe.txt2vid(
-            prompt,
-            folder / "chain.mkv",
-            frames=frames,
-            size=(spec["width"], spec["height"]),
-            fps=spec["fps"],
-            window=spec["frames"],
-            overlap=spec["overlap"],
-            stages=len(spec["sigmas"]),
-            progress=False,
-            **self._guidance_keys(case),
-            **self._reference_keys(case, frames, folder),
-        )
+        with pytest.raises(_CaseEndedError):
+            pipe.txt2vid(
+                prompt,
+                folder / "chain.mkv",
+                frames=frames,
+                size=(spec["width"], spec["height"]),
+                fps=spec["fps"],
+                window=spec["frames"],
+                overlap=spec["overlap"],
+                stages=len(spec["sigmas"]),
+                progress=False,
+                **self._guidance_keys(case),
+                **self._reference_keys(case, frames, folder),
+            )
         self.check(case, outputs)
 
     def _guidance_keys(self, case):

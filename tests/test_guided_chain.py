@@ -30,7 +30,7 @@ def guided(options):
 
 def two_shots(negative=GREEN, **keys):
     shots = [{"prompt": RED, "frames": 25}, {"prompt": BLUE, "frames": 16, "negative_prompt": negative}]
-    return ltxchain.Track(shots, **GUIDED, **keys)
+    return ltxchain.Track(shots=shots, **GUIDED, **keys)
 
 
 def test_a_draft_is_finished_and_revised_without_doing_anything_twice(guided, tmp_path):

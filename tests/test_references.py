@@ -67,7 +67,7 @@ def test_a_reference_starts_with_its_shot_and_holds_its_last_frame(seen, tmp_pat
         {"prompt": RED, "frames": 14, "reference": clip},
         {"prompt": RED, "frames": 17, "reference": clip, "join": "cut"},
     ]
-    assert spelt(seen(ltxchain.Track(shots, stages=1, **SMALL))) == [
+    assert spelt(seen(ltxchain.Track(shots=shots, stages=1, **SMALL))) == [
         ((0, 1), [0, 8, 16, 24]),
         ((9, 17), [32, 40]),
         None,
@@ -82,7 +82,7 @@ def test_a_reference_covers_a_start_image_but_not_footage_or_what_a_retake_keeps
 
     def last(frames, retakes=(), **opening):
         shot = {"prompt": RED, "frames": frames, "reference": clip, **opening}
-        return spelt(seen(ltxchain.Track([shot], retakes=retakes, stages=1, **SMALL)))[-1]
+        return spelt(seen(ltxchain.Track(shots=[shot], retakes=retakes, stages=1, **SMALL)))[-1]
 
     assert last(17, image=image) == ((0, 1), [0, 8, 16])
     assert last(16, video=clip) == ((9, 17), [7, 15])
@@ -91,7 +91,7 @@ def test_a_reference_covers_a_start_image_but_not_footage_or_what_a_retake_keeps
 
 def test_a_size_off_the_grid_keeps_the_picture_where_it_is_cropped_from(seen, tmp_path):
     clip = ball_clip(tmp_path / "ball.mkv", [(0.3, 0.6)], (192, 160))
-    track = ltxchain.Track([{"prompt": RED, "frames": 1, "reference": clip}], size=(192, 160))
+    track = ltxchain.Track(shots=[{"prompt": RED, "frames": 1, "reference": clip}], size=(192, 160))
     geometry = Geometry((192, 160), 2, reference_factor=2)
     [(guide,)] = seen(track, geometry, factor=2)
     assert geometry.canvas == (256, 256) and guide.latents.shape == (1, 64, 64, 3)
@@ -101,7 +101,7 @@ def test_a_size_off_the_grid_keeps_the_picture_where_it_is_cropped_from(seen, tm
 
 def test_a_reference_that_changes_before_it_is_encoded_is_not_stored(tmp_path, monkeypatch):
     clip = ball_clip(tmp_path / "ball.mkv", figure_of_eight(9))
-    track = ltxchain.Track([{"prompt": RED, "frames": 9, "reference": clip}], stages=1, **SMALL)
+    track = ltxchain.Track(shots=[{"prompt": RED, "frames": 9, "reference": clip}], stages=1, **SMALL)
     [run] = plan_runs(track)
     [make] = References(track, Geometry((64, 64), 1), 1, "codec", Shelf()).missing([(run, run.windows[0])])
     ball_clip(clip, figure_of_eight(9)[::-1])
@@ -136,7 +136,7 @@ def test_the_ball_follows_its_reference_over_five_chunks(following, tmp_path):
 def test_editing_a_reference_redoes_only_what_follows(following, tmp_path):
     path = figure_of_eight(57)
     shots = [{"prompt": RED, "frames": 57, "reference": ball_clip(tmp_path / "path.mkv", path)}]
-    track = ltxchain.Track(shots, seed=1, **SMALL)
+    track = ltxchain.Track(shots=shots, seed=1, **SMALL)
     following.render(track, tmp_path / "a.mkv", draft=True)
     assert [chunk["reused_stages"] for chunk in following.render(track, tmp_path / "a.mkv").chunks] == [1, 1, 1]
 
