@@ -15,7 +15,8 @@ from safetensors.torch import load_file
 from ltxchain import recipe
 from ltxchain.model import sampler
 from ltxchain.model.block import run_block
-from ltxchain.model.denoiser import Denoiser, Tokens
+from ltxchain.model.denoiser import Denoiser
+from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import Guide, Latents, WindowInputs
 from ltxchain.placement.demand import Demand
 from ltxchain.track.windows import Geometry

@@ -72,7 +72,8 @@ def test_stored_keys_spell_a_stage_out():
     assert recipe.DISTILLED.stages[1].identity == "shrink=1 sigmas=0.909375,0.725,0.421875,0.0"
     assert recipe.ANCESTRAL.stages[1].identity == "shrink=1 sigmas=0.909375,0.725,0.421875,0.0 ancestral"
     assert [stage.identity for stage in recipe.with_references(recipe.guided(2, 4)).stages] == [
-        "shrink=2 sigmas=1.0,0.1,0.0 video=4.0,1.0,3.0,0.7 audio=7.0,1.0,3.0,0.7 stg_blocks=28 loras=reference references",
+        "shrink=2 sigmas=1.0,0.1,0.0 video=4.0,1.0,3.0,0.7 audio=7.0,1.0,3.0,0.7 stg_blocks=28 "
+        "loras=reference references",
         "shrink=1 sigmas=0.909375,0.725,0.421875,0.0 loras=distilled keeps_audio",
     ]
 

@@ -7,9 +7,11 @@ from safetensors.torch import save_file
 import ltxchain
 from ltxchain.demo.configs import VIDEO_WIDTH
 from ltxchain.model.denoiser import Denoiser
+from tests import second_device
 from tests.outputs import BLUE, GREEN, RED, SMALL, reused, same
 
-pytestmark = pytest.mark.slow
+# The demo model is not trained for this schedule, so its pictures are poor.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The picture is")]
 GUIDED = {"steps": 2, "seed": 1, "scales": {"stg_blocks": [2]}, **SMALL}
 
 
@@ -53,10 +55,12 @@ def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, t
         uploads.append((len(stage.guidance_for(4).passes), (denoiser.device.uploaded_bytes - before) / stage.steps))
         return result
 
-    resident = guided.render(two_shots(), tmp_path / "resident.mkv")
     monkeypatch.setattr(Denoiser, "denoise", counting)
-    with ltxchain.load(**options, residency="streamed") as pipe:
-        assert same(pipe.render(two_shots(), tmp_path / "streamed.mkv"), resident)
+    second_device.new_ledger()
+    with ltxchain.load(**options | {"device": second_device.NAME}, precision="fp32", residency="streamed") as pipe:
+        streamed = pipe.render(two_shots(), tmp_path / "streamed.mkv")
+    monkeypatch.undo()
+    assert same(streamed, guided.render(two_shots(), tmp_path / "resident.mkv"))
     # Each stage's second window, since the first also fills the stream.
     (passes, guided_bytes), (plain_passes, plain_bytes) = uploads[1::2]
     assert (passes, plain_passes) == (4, 1)

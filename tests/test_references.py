@@ -133,7 +133,8 @@ def test_the_ball_follows_its_reference_over_five_chunks(following, tmp_path):
 
 
 @pytest.mark.slow
-def test_editing_a_reference_redoes_only_what_follows(following, tmp_path):
+@pytest.mark.filterwarnings("ignore:The picture is")  # The demo's encoder cannot read so small a reference.
+def test_editing_a_reference_redoes_only_what_follows(following, tmp_path, two_steps):
     path = figure_of_eight(57)
     shots = [{"prompt": RED, "frames": 57, "reference": ball_clip(tmp_path / "path.mkv", path)}]
     track = ltxchain.Track(shots=shots, seed=1, **SMALL)

@@ -12,10 +12,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.model.window import Latents
-from ltxchain.recipe import DISTILLED, Guidance, Scales, Stage
-
-SIGMAS = tuple(stage.sigmas for stage in DISTILLED.stages)
-Pair = tuple[Tensor, Tensor]
+from ltxchain.recipe import Guidance, Scales, Stage
 
 Velocities = Callable[[Latents, float], Mapping[str, Latents]]  # from a state and its sigma, by the name of the pass
 
