@@ -53,8 +53,9 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
         del pixels
         frame = _through_h264(frame, crf).reformat(format="rgb24")
         [plane] = frame.planes
-        image = Image.frombytes("RGB", (width, height), np.frombuffer(plane, np.uint8), "raw", "RGB", plane.line_size)
-        del frame, plane
+        rows = memoryview(plane)
+        image = Image.frombytes("RGB", (width, height), rows, "raw", "RGB", plane.line_size)
+        del frame, plane, rows
     except (av.FFmpegError, MemoryError) as error:
         raise InputError(
             f"{quote(path)} is {own[0]}x{own[1]} and cannot be prepared ({reason(error) or 'out of memory'}); "

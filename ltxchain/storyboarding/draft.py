@@ -11,6 +11,7 @@ from ltxchain.errors import InputError, warn
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
+from ltxchain.paths import absolute
 from ltxchain.storyboarding import cuts as cutting
 from ltxchain.storyboarding.beats import find_beats
 from ltxchain.storyboarding.lyrics import read_lyrics
@@ -95,7 +96,7 @@ def _checked(argument: str, read: Callable[..., Value], value: object) -> Value:
 def _path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
         raise InputError(f"must be the name of a file, not {quote(value)}")
-    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 (Path's own fails on a name such as "~x.wav".)
+    return absolute(Path(value))
 
 
 def _new_script(value: object) -> Path:
