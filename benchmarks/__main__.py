@@ -1,24 +1,47 @@
-"""python -m benchmarks NAME [--quick] [--json]"""
+"""Runs one benchmark from a checkout. docs/performance.md has the figures and their method.
+
+The result names the hardware, the versions, the commit, the weights, the clip and the warm-up. As JSON it also
+holds every sample. `python -m benchmarks.gpu_run` runs all that need a GPU, and writes one page.
+"""
 
 import json
 import sys
 import tempfile
-from argparse import ArgumentParser
-from collections.abc import Iterator
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from contextlib import redirect_stdout
 from pathlib import Path
 
-NAMES = [
-    *("chain", "step", "text", "decode", "activations"),  # against the peer
-    *("ideas", "transfer", "capacity", "growth", "realtime", "traffic"),
-    *("precision", "demo", "launch", "r_call"),  # with the demo model
-]
+from benchmarks.harness.page import figure_lines
+
+BENCHMARKS = {
+    "chain": "three chunks, from the prompt to the file, against diffusers",
+    "step": "one step in each precision and kernel, against diffusers and a bare product's floor",
+    "guided": "a guided step against a plain one, and against diffusers' guided step",
+    "text": "encoding a prompt, against diffusers",
+    "decode": "the video decode, against diffusers in tiles and whole",
+    "activations": "the memory that a step allocates, against diffusers",
+    "full_size": "`ltxchain generate` with the whole model in int8: a first start, a later one, and peak RSS",
+    "transfer": "uploads against the link, and streamed steps against resident ones",
+    "realtime": "seconds of video for each second of waiting, with the whole card",
+    "capacity": "which sizes and precisions fit which cards",
+    "growth": "time and memory from 3 to 30 chunks",
+    "ideas": "what a streamed decode, reused connectors and a kept Gemma are each worth",
+    "edits": "the arithmetic of ten edits to a 3-minute film, and of previews, against rendering afresh",
+    "traffic": "the bytes that a real-size step moves through elementwise kernels",
+    "precision": "the demo model's picture in each precision, against bf16",
+    "demo": "the wait for the demo model's first clip, and its memory",
+    "launch": "two processes against one",
+    "r_call": "what a call from R adds to the same call in Python",
+}
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m benchmarks", description="docs/performance.md says what each one measures.")
-    parser.add_argument("name", choices=NAMES)
-    parser.add_argument("--quick", action="store_true", help="fewer samples, and a smaller picture on the CPU")
+    listing = "\n".join(["benchmarks:", *(f"  {name:<12} {what}" for name, what in BENCHMARKS.items())])
+    parser = ArgumentParser(
+        "python -m benchmarks", description=__doc__, epilog=listing, formatter_class=RawDescriptionHelpFormatter
+    )
+    parser.add_argument("name", choices=BENCHMARKS, metavar="NAME", help="one of the benchmarks below")
+    parser.add_argument("--quick", action="store_true", help="fewer samples and rows, and a smaller picture on the CPU")
     parser.add_argument("--rehearse", action="store_true", help="a tiny size, only to see that it runs")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     parser.add_argument("--output", type=Path, help="also write the JSON to this file, each time that it grows")
@@ -38,17 +61,7 @@ def main() -> None:
                 partial = given.output.with_suffix(".partial")
                 partial.write_text(json.dumps(result, indent=2))
                 partial.replace(given.output)
-    print(json.dumps(result) if given.json else "\n".join(_lines(result)))
-
-
-def _lines(value: object, path: str = "") -> Iterator[str]:
-    """A line for each figure, under its path in the JSON."""
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if key != "samples":
-                yield from _lines(inner, f"{path}.{key}" if path else str(key))
-    elif value is not None:
-        yield f"{path:<48} {value:.4g}" if isinstance(value, float) else f"{path:<48} {value}"
+    print(json.dumps(result) if given.json else "\n".join(figure_lines(result)))
 
 
 if __name__ == "__main__":

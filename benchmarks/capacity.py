@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
+import ltxchain
 from benchmarks.harness import ours
-from benchmarks.harness.bench import NOT_MEASURED, Bench, Figures
-from benchmarks.harness.random_model import PROMPT, write_model
+from benchmarks.harness.bench import Bench, Figures, unless_out_of_memory
+from benchmarks.harness.page import NOT_MEASURED
 from benchmarks.harness.shapes import REAL, Clip
-from ltxchain import NotEnoughMemoryError, Pipeline
 from ltxchain.memory.budget import GIB
 from ltxchain.options import Options
-from ltxchain.pipeline.forecast import forecast
-from ltxchain.pipeline.studio import open_catalogue
-from ltxchain.placement.machine import Machine
-from ltxchain.track.track import one_shot
 
 _CARDS = 8, 12, 16, 24  # GiB
 _SIZES = (768, 512), (960, 960), (1280, 704), (1920, 1088)
@@ -23,39 +20,36 @@ _RAM = 64 * GIB  # of the machine that the forecast is for
 
 
 def run(bench: Bench) -> Iterator[Figures]:
-    shape, rows = bench.shape(REAL), list[Figures]()
-    catalogue = open_catalogue(Options(str(write_model(shape, bench.folder / "headers", headers_only=True))))
+    shape = bench.shape(REAL)
+    headers = str(bench.headers(shape))
     clips = [replace(bench.clip(Clip(*size), Clip(*size)), chunks=1) for size in _SIZES]
-    cases = list(product(clips, _CARDS))[: 1 if bench.rehearsal else None]
+    cases = 1 if bench.rehearsal else None
+    rows = []
     yield {"weights": f"random, {shape.name}", "forecast_ram_bytes": _RAM, "warm_up": "one chunk before each row"}
-    for precision in _PRECISIONS:
-        pipe = bench.load(shape, precision) if bench.has_bus else None
-        for clip, card in cases:
-            options = Options(precision=precision, vram=card * GIB, ram=_RAM)
-            machine = Machine.described(options, bench.device)
-            plan = forecast(one_shot(PROMPT, **clip.fields), catalogue, machine, options, bench.device)
-            row = {
+    for precision, card in list(product(_PRECISIONS, _CARDS))[:cases]:
+        described = ltxchain.Pipeline(Options(headers, precision=precision, vram=card * GIB, ram=_RAM), planning=True)
+        pipe = bench.load(shape, precision, vram=card * GIB) if bench.has_bus else None
+        for clip in clips[:cases]:
+            plan = described.plan(**clip.fields)
+            denoise = next(phase for phase in plan.phases if phase["name"] == "denoise")
+            row: Figures = {
                 "card_gib": card,
                 "size": clip.fields["size"],
                 "precision": precision,
                 "fits": plan.fits,
                 "problem": plan.problem,
                 "forecast_peak_bytes": plan.vram_bytes,
-                "streamed_blocks": next(
-                    phase["streamed_blocks"] for phase in plan.phases if phase["name"] == "denoise"
-                ),
-                "measured": _measure(bench, pipe, clip, card) if pipe and plan.fits else NOT_MEASURED,
+                "streamed_blocks": denoise["streamed_blocks"],
+                "measured": NOT_MEASURED,
             }
+            if pipe and plan.fits:
+                row["measured"] = unless_out_of_memory(partial(_measure, bench, pipe, clip))
             rows.append(row)
             yield {"rows": rows}
         if pipe:
             pipe.close()
 
 
-def _measure(bench: Bench, pipe: Pipeline, clip: Clip, card: int) -> object:
+def _measure(bench: Bench, pipe: ltxchain.Pipeline, clip: Clip) -> Figures:
     bench.device.release()  # or the last row's cached memory would count as this one's
-    ours.reconfigure(pipe, vram=card * GIB)
-    try:
-        return bench.alternate({"ours": lambda: ours.render(pipe, clip, bench.folder)})["ours"]
-    except NotEnoughMemoryError as error:
-        return str(error)
+    return dict(bench.alternate({"ours": partial(ours.render, pipe, clip, bench.folder, bench.steps)})["ours"])

@@ -1,7 +1,9 @@
-"""Everything that needs a GPU, in order of importance: python -m benchmarks.gpu_run FOLDER [--short] [STEP...]
+"""Everything that needs a GPU, the most telling first. It writes FOLDER/page.md, which is the one file to send.
 
-Each step is a process of its own, with a log in FOLDER. A benchmark's JSON there is rewritten as it grows, so a
-step that fails or is stopped keeps what it had measured. `summary.json` says how each step ended.
+Each step is a process of its own, with a log in FOLDER. A benchmark's JSON there is rewritten as it grows, so a step
+that fails or is stopped keeps what it had measured. Steps that are run later into the same FOLDER join the page.
+The run needs no network. The whole model takes 5 GB of disk, and 19 GB more for each 8-bit precision. With less
+than 96 GiB of RAM, some weights stay on disk, and the times show it.
 """
 
 import json
@@ -10,44 +12,67 @@ import subprocess
 import sys
 import tempfile
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-SHORT_SECONDS = 520  # with clearing up, inside nine minutes
-# The most seconds that each may take of a short run, unless the steps were chosen by name.
-STEPS = {"tests": 70, "doctor": 30, "chain": 300, "step": 100}
-STEPS |= dict.fromkeys(("compile_tests", "ideas", "transfer", "realtime", "activations", "decode", "text"), 100)
-STEPS |= dict.fromkeys(("precision", "capacity", "growth"), 100)
+from benchmarks.harness.page import NOT_MEASURED, write_page
+
+STEPS = (
+    *("transfer", "conformance", "step", "chain"),
+    *("full_size", "tests", "doctor", "realtime", "guided", "activations", "decode", "text", "precision"),
+)
+THOROUGH_STEPS = "ideas", "capacity", "growth"
+_PYTEST = "pytest", "-m", "gpu", "--verbose", "--tb=short"
+_NOT_BENCHMARKS = {
+    "conformance": (*_PYTEST, "-k", "conformance"),
+    "tests": (*_PYTEST, "-k", "not conformance"),
+    "doctor": ("ltxchain", "doctor"),
+}
 
 
-def main() -> int:
-    parser = ArgumentParser("python -m benchmarks.gpu_run", description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"only these, in this order: {', '.join(STEPS)}")
-    parser.add_argument("--short", action="store_true", help="quick benchmarks, and stop inside nine minutes")
+def main(arguments: list[str] | None = None) -> int:
+    every_step = STEPS + THOROUGH_STEPS
+    parser = ArgumentParser(
+        "python -m benchmarks.gpu_run", description=__doc__, formatter_class=RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"only these, as ordered: {', '.join(every_step)}")
+    parser.add_argument("--thorough", action="store_true", help="more samples, more rows and three more steps: hours")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long, and write the page")
+    parser.add_argument("--scratch", type=Path, help="keep the random weights in this folder, for the next run")
     parser.add_argument("--rehearse", action="store_true", help="a tiny size, which needs no GPU")
-    given = parser.parse_intermixed_args()
-    if unknown := set(given.steps) - STEPS.keys():
+    given = parser.parse_intermixed_args(arguments)
+    if unknown := set(given.steps) - set(every_step):
         parser.error(f"no such step: {', '.join(sorted(unknown))}")
 
+    deadline = time.monotonic() + 60 * given.minutes
+    names = given.steps or (every_step if given.thorough else STEPS)
     folder = given.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    deadline = time.monotonic() + (SHORT_SECONDS if given.short else math.inf)
-    summary = {name: {"outcome": "not measured", "seconds": 0} for name in given.steps or STEPS}
-    with tempfile.TemporaryDirectory(prefix="ltxchain-benchmarks-") as scratch:
-        flags = [f"--scratch={scratch}", *["--quick"] * given.short, *["--rehearse"] * given.rehearse]
-        for name in summary:
+    summary = folder / "summary.json"
+    endings = json.loads(summary.read_text()) if summary.exists() else {}
+    for name in names:
+        endings[name] = {"outcome": NOT_MEASURED, "seconds": 0}
+        for suffix in ("json", "log"):  # an earlier run's figures must not pass for this one's
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+
+    with tempfile.TemporaryDirectory(prefix="ltxchain-benchmarks-") as temporary:
+        flags = [f"--scratch={(given.scratch or Path(temporary)).absolute()}"]
+        flags += ["--quick"] * (not given.thorough) + ["--rehearse"] * given.rehearse
+        for name in names:
             start = time.monotonic()
-            limit = min(deadline - start, STEPS[name] if given.short and not given.steps else math.inf)
-            if limit > 0:
-                outcome = run_step(_command(name, folder, flags), folder / f"{name}.log", limit)
-                summary[name] = {"outcome": outcome, "seconds": round(time.monotonic() - start)}
-            (folder / "summary.json").write_text(json.dumps(summary, indent=2))
-            print(f"{name}: {summary[name]['outcome']}, {summary[name]['seconds']} s", flush=True)
-    return any(step["outcome"] == "failed" for step in summary.values())
+            if start < deadline:
+                module = _NOT_BENCHMARKS.get(name) or ("benchmarks", name, f"--output={folder / name}.json", *flags)
+                outcome = run_step([sys.executable, "-u", "-m", *module], folder / f"{name}.log", deadline - start)
+                endings[name] = {"outcome": outcome, "seconds": round(time.monotonic() - start)}
+            summary.write_text(json.dumps(endings, indent=2))
+            page = write_page(folder, endings)
+            print(f"{name}: {endings[name]['outcome']}, {endings[name]['seconds']} s", flush=True)
+    print(f"The results are in {page}")
+    return any(endings[name]["outcome"] == "failed" for name in names)
 
 
 def run_step(command: list[str], log: Path, limit: float) -> str:
@@ -63,17 +88,6 @@ def run_step(command: list[str], log: Path, limit: float) -> str:
                     member.kill()
             psutil.wait_procs(family, timeout=5)  # the next step needs their memory
             return "out of time"
-
-
-def _command(name: str, folder: Path, flags: list[str]) -> list[str]:
-    tests, compiling = ["pytest", "-m", "gpu", "--verbose"], "tests/test_compile.py"  # which takes minutes
-    others = {
-        "tests": [*tests, f"--ignore={compiling}"],
-        "compile_tests": [*tests, compiling],
-        "doctor": ["ltxchain", "doctor"],
-    }
-    benchmark = ["benchmarks", name, f"--output={folder / name}.json", *flags]
-    return [sys.executable, "-u", "-m", *others.get(name, benchmark)]
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@
 phases out of each, and so is the steadier figure on a busy machine.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import ltxchain
+from benchmarks.harness.bench import Bench, Figures
 from ltxchain.media.frames import read_frames
 
 _PROMPT, _SECONDS, _SIZE = "a red ball on a black background", 1, "64x64"
@@ -35,8 +35,8 @@ while (length(output <- readLines(outputs, 1))) {{
 """
 
 
-def run(quick: bool) -> dict[str, Any]:
-    pairs = 6 if quick else 30
+def run(bench: Bench) -> Iterator[Figures]:
+    pairs = 6 if bench.quick else 30
     with (
         tempfile.TemporaryDirectory() as name,
         _r_session(Path(name)) as r,
@@ -60,7 +60,7 @@ def run(quick: bool) -> dict[str, Any]:
         if not np.array_equal(read_frames(outputs["r"]), read_frames(outputs["python"])):
             raise RuntimeError("R and Python made different frames, so their times cannot be compared.")
     (from_r, r_phases), (from_python, python_phases) = (np.array([s[key] for s in samples[2:]]).T for key in outputs)
-    return {
+    yield {
         "pairs": pairs,
         "identical_frames": True,
         "r": _summary(from_r),
@@ -89,7 +89,3 @@ def _summary(seconds: np.ndarray) -> dict[str, Any]:
     """The median, and the spread between the quartiles."""
     low, middle, high = np.percentile(seconds, [25, 50, 75]).tolist()
     return {"seconds": middle, "spread": high - low, "samples": seconds.tolist()}
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(quick="--quick" in sys.argv), indent=2))

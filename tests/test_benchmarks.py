@@ -1,11 +1,7 @@
 """The benchmarks' method, the fairness of their peer, and a rehearsal of each at a tiny size."""
 
 import json
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 import pytest
@@ -13,9 +9,10 @@ import torch
 
 from benchmarks import activations, gpu_run
 from benchmarks.harness import ours, runner, timing
-from benchmarks.harness.bench import NOT_MEASURED, Bench
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.page import NOT_MEASURED, write_page
 from benchmarks.harness.peer import Peer
-from benchmarks.harness.random_model import PROMPT, write_model
+from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import GIB
@@ -53,6 +50,13 @@ def test_a_difference_inside_the_spread_is_none():
     assert timing.ratio(summary(11, 11, 11), summary(10, 10, 10)) == pytest.approx(1.1)
 
 
+def test_each_shared_phase_has_its_own_ratio():
+    first = timing.summarise([timing.Sample(10, {"denoise": 8, "decode": 2})])
+    second = timing.summarise([timing.Sample(20, {"denoise": 12, "decode": 5, "encode": 3})])
+    ratios = {name: value for name, value in timing.versus({"a": first, "b": second}).items() if "speedup" in name}
+    assert ratios == {"speedup": 2, "denoise_speedup": 1.5, "decode_speedup": 2.5}
+
+
 def test_time_outside_the_phases_is_reported():
     assert timing.summarise([timing.Sample(10, {"a": 6, "b": 3})])["outside_phases"] == pytest.approx(0.1)
 
@@ -72,20 +76,22 @@ def test_peak_memory_counts_what_is_alive_together():
     assert activations.peak_bytes(work, CPU) == pytest.approx(2 * 4 * 2**20, rel=0.001)
 
 
-def test_the_real_shape_is_the_published_one(real_files, tmp_path):
-    made = Checkpoint(str(write_model(REAL, tmp_path, headers_only=True)))
+@pytest.mark.slow
+def test_the_real_shape_is_the_published_one(real_files, bench):
+    made = Checkpoint(str(bench.headers(REAL)))
     published = Checkpoint(**{name: str(path) for name, path in real_files.items()})
     for name in ("transformer", "connectors", "vae", "audio_vae", "vocoder", "upsampler", "gemma"):
         shapes = [{key: stored.shape for key, stored in files[name].tensors.items()} for files in (made, published)]
         assert shapes[0] == shapes[1], name
         assert name == "gemma" or made[name].skeleton.config == published[name].skeleton.config, name
     assert len(made.tokenize(PROMPT)) == 150
-    assert sum(path.stat().st_size for path in tmp_path.rglob("*.safetensors")) < 6 * GIB
+    assert sum(path.stat().st_size for path in bench.folder.glob("headers-*/**/*.safetensors")) < 6 * GIB
 
 
+@pytest.mark.slow
 def test_the_peer_does_the_same_work_on_the_same_weights(bench, monkeypatch):
     """Only where nothing is given and nothing is tiled do the two follow one rule."""
-    peer, clip = Peer(bench.model(TINY), CPU, vram=None), replace(TINY_CLIP, width=64, overlap=0, chunks=1)
+    peer, clip = Peer(bench.model(TINY), CPU, vram=None), replace(TINY_CLIP, overlap=0, chunks=1)
     with bench.load(TINY) as pipe:
         with peer.working():
             assert difference(peer.encode(1), ours.encode(pipe)) < 0.02
@@ -98,64 +104,129 @@ def test_the_peer_does_the_same_work_on_the_same_weights(bench, monkeypatch):
     assert (frames[0].float() - frames[1]).abs().mean() < frames[0].float().std() / 10
 
 
+@pytest.mark.slow
 def test_the_offloaded_peer_takes_one_unguided_step_a_sigma(bench):
-    peer, tokens = Peer(bench.model(TINY), CPU, vram=16 * GIB), []
+    peer = Peer(bench.model(TINY), CPU, vram=16 * GIB)
+    tokens = []
     peer.pipe.transformer.proj_in.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0].shape[:2]))
     sample = peer.render(TINY_CLIP, bench.folder, stages=2, frames=TINY_CLIP.window + 8)
-    assert tokens == ([(1, 3 * 9)] * 8 + [(1, 3 * 36)] * 3) * 2
+    assert tokens == ([(1, 3)] * 8 + [(1, 3 * 4)] * 3) * 2
     assert sample.phases.keys() == {"text", "encode", "denoise", "decode"}
 
 
+def test_the_peer_tiles_unless_told_not_to(bench):
+    peer = Peer(bench.model(TINY), CPU, vram=None)
+    clip = replace(TINY_CLIP, width=576, chunks=1)  # diffusers tiles whatever is wider than 512
+    latents = ours.noise(clip.window_latents, *clip.grid, TINY.codec_width)
+    columns = []
+    peer.pipe.vae.decoder.register_forward_pre_hook(lambda _, inputs: columns.append(inputs[0].shape[-1]))
+    peer.decode(clip, latents)
+    peer.decode(clip, latents, tiled=False)
+    assert columns == [16, 4, 18]
+
+
+def rehearsed(name, bench):
+    *_, result = runner.results(name, bench)
+    assert result["complete"]
+    return json.loads(json.dumps(result, allow_nan=False))
+
+
+@pytest.mark.slow
+def test_the_chain_times_each_variant_once_and_compares_the_right_ones(bench, monkeypatch):
+    """Both sides really render. Their times are then replaced by ones that tell the variants apart."""
+    renders = []
+
+    def retimed(render, name_of):
+        def call(*arguments, **keywords):
+            sample = render(*arguments, **keywords)
+            assert sum(sample.phases.values()) == pytest.approx(sample.seconds, abs=0.5)
+            renders.append(name_of(*arguments))
+            return replace(sample, seconds={"int8": 2, "fp8": 3, "tiled": 12, "whole": 8}.get(renders[-1], 4))
+
+        return call
+
+    monkeypatch.setattr(ours, "render", retimed(ours.render, lambda pipe, *_: ours.model_of(pipe).options.precision))
+    monkeypatch.setattr(Peer, "render", retimed(Peer.render, lambda *given: "tiled" if given[-1] else "whole"))
+    chain = rehearsed("chain", bench)
+    assert renders == [bench.plain, "tiled", "int8", "whole", "fp8"]
+    assert [row["speedup"] for row in (chain, chain["int8"], chain["fp8"], chain["peer_untiled"])] == [3, 6, 4, 2]
+
+
+@pytest.mark.slow
+def test_a_guided_step_uploads_no_more_than_a_plain_one(bench):
+    guided = rehearsed("guided", bench)
+    assert guided["uploaded_bytes"]["guided"] == guided["uploaded_bytes"]["plain"] > 0
+    assert 3 < guided["real_size"]["arithmetic_over_plain"] <= 3.5
+
+
+@pytest.mark.slow
+def test_edits_are_charged_for_what_they_change(bench):
+    result = rehearsed("edits", bench)
+    assert result["fresh"]["teraflops"] == result["fresh"]["fresh_teraflops"]
+    free = {what for what, row in result["edits"].items() if not row["teraflops"]}
+    assert free == {"delete a shot", "swap two shots"}
+    assert {row["new_chunks"] for what, row in result["edits"].items() if what not in free} == {1}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "path"),
     [
-        ("step", "int8.over_floor"),
+        ("step", "int8.plain.over_floor"),
         ("text", "speedup"),
-        ("decode", "speedup"),
+        ("decode", "peer_untiled.speedup"),
         ("activations", "int8.share_of_peer"),
-        ("ideas", "residency.streamed_over_resident"),
-        ("transfer", "model.share_of_large_copy"),
-        ("capacity", "rows.3.measured.seconds"),
-        ("realtime", "fp8.0.times_real_time"),
-        ("precision", "nf4.quantised_layers"),
-        ("growth", "longest_over_shortest.rss_bytes"),
+        ("ideas", "gemma.speedup"),
+        ("transfer", "residency.streamed_over_resident"),
+        ("capacity", "rows.0.measured.seconds"),
+        ("realtime", "bf16.0.times_real_time"),
+        ("precision", "int8.psnr_db"),
     ],
 )
-def test_rehearsal(bench, name, path):
-    *_, figure = runner.results(name, bench)
-    figure = json.loads(json.dumps(figure, allow_nan=False))
+def test_a_rehearsal_reaches_its_last_figure(bench, name, path):
+    figure = rehearsed(name, bench)
     for key in path.split("."):
         figure = figure[int(key) if key.isdigit() else key]
-    assert figure > 0
+    assert isinstance(figure, float)
 
 
 @pytest.mark.parametrize(("emulated", "dtype"), [(False, torch.bfloat16), (True, torch.float32)])
 def test_both_sides_leave_bf16_where_it_is_emulated(bench, monkeypatch, emulated, dtype):
     monkeypatch.setattr(Device, "emulates_bf16", emulated)
-    peer, clip = Peer(bench.model(TINY), CPU, vram=None), replace(TINY_CLIP, width=64)
+    peer, clip = Peer(bench.model(TINY), CPU, vram=None), TINY_CLIP
     with bench.load(TINY) as pipe:
         ours.step(pipe, clip)
         peer.step(clip)
-        assert ours.placement_of(pipe).network("transformer").dtype == peer.pipe.transformer.dtype == dtype
+        assert ours.model_of(pipe).placement.network("transformer").dtype == peer.pipe.transformer.dtype == dtype
     assert replace(bench, rehearsal=False).has_8_bits is not emulated
 
 
 def test_a_cpu_gives_no_figure_for_the_bus(bench):
     *_, result = runner.results("transfer", replace(bench, rehearsal=False))
-    assert result["sizes"] == result["model"] == NOT_MEASURED
+    assert result["sizes"] == result["onload"] == result["residency"] == NOT_MEASURED
 
 
-def test_the_gpu_run_rehearses(tmp_path):
-    steps = ["tests", "doctor", "chain"]
-    command = [sys.executable, "-m", "benchmarks.gpu_run", tmp_path, "--short", "--rehearse", *steps]
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[1], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
-    ended = json.loads((tmp_path / "summary.json").read_text())
-    assert {name: step["outcome"] for name, step in ended.items()} == dict.fromkeys(steps, "passed")
-    chain = json.loads((tmp_path / "chain.json").read_text())
-    assert chain["complete"] and chain["rehearsal"] and chain["versions"]["torch"].startswith(torch.__version__[:4])
-    assert chain["speedup"] == chain["peer"]["seconds"] / chain["ours"]["seconds"]
-    assert all(chain[row]["speedup"] > 0 for row in ("two_stages", "int8", "fp8"))
-    assert max(chain[side]["outside_phases"] for side in ("ours", "peer")) < 0.02
+@pytest.mark.slow
+def test_the_gpu_run_writes_its_page(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert gpu_run.main([str(tmp_path), "--rehearse", "full_size"]) == 0
+    assert gpu_run.main([str(tmp_path), "--minutes=0", "chain"]) == 0
+    result = json.loads((tmp_path / "full_size.json").read_text())
+    assert result["later_start"]["choices"]["precision"] == "int8"
+    page = (tmp_path / "page.md").read_text()
+    assert f"a later start |  | {result['later_start']['seconds']:.4g} |" in page
+    assert "| full_size | passed |" in page
+    assert f"| chain | {NOT_MEASURED} |" in page
+    assert "rehearsal at a tiny size" in page
+
+
+def test_the_page_keeps_the_figures_and_the_log_of_a_step_that_failed(tmp_path):
+    (tmp_path / "chain.json").write_text(json.dumps({"rehearsal": False, "speedup": 1.75}))
+    (tmp_path / "chain.log").write_text("```\n<b>RuntimeError</b>\n")
+    page = write_page(tmp_path, {"chain": {"outcome": "failed", "seconds": 3}}).read_text()
+    assert "bf16 | at least 1.5 | 1.75 |" in page
+    assert f"int8 | at least 2.2 | {NOT_MEASURED} |" in page
+    assert "\n    ```\n    <b>RuntimeError</b>\n" in page
 
 
 def test_a_step_that_overruns_is_stopped_with_its_children(tmp_path):

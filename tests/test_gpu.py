@@ -9,12 +9,13 @@ import pytest
 import torch
 
 import ltxchain
+from benchmarks.harness.ours import fewer_steps
 from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.model import sampler
+from ltxchain.memory.precision import PRECISIONS
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
 from tests import weightless
 from tests.outputs import RED, frames_of, same, sound_of
@@ -27,13 +28,12 @@ THREE_CHUNKS = {"size": "64x64", "window": 17, "overlap": 9, "frames": 33, "prog
 STREAMED_AND_RESIDENT = """
 import sys
 import ltxchain
-from ltxchain.model import sampler
+from benchmarks.harness.ours import fewer_steps
 from tests.outputs import RED, same
 
-sampler.SIGMAS = ((1.0, 0.5, 0.0),)
 videos = []
 for residency in ("resident", "streamed"):
-    with ltxchain.load("demo", device="cuda", residency=residency) as pipe:
+    with ltxchain.load("demo", device="cuda", residency=residency) as pipe, fewer_steps(2):
         videos.append(pipe.txt2vid(RED, f"{sys.argv[1]}/{residency}.mkv", size="64x64", frames=9, stages=1))
 assert same(*videos)
 assert "torch.cuda._sanitizer" in sys.modules
@@ -46,8 +46,8 @@ def test_weights_are_pinned_for_real_and_closing_frees_the_card(tmp_path, pin):
     before = torch.cuda.memory_allocated()
     with ltxchain.load("demo", device="cuda", pin=pin) as pipe:
         assert pipe.txt2vid(RED, tmp_path / "out.mkv", **THREE_CHUNKS).warnings == []
-        staged = pipe._studio.placement.staged.values()
-        assert {pair.host.is_pinned() for unit in staged for pair in unit.pairs} == {pin}
+        loaded = pipe._model.placement.host.loaded.values()
+        assert {pair.host.is_pinned() for unit in loaded for pair in unit.staged.pairs} == {pin}
         assert torch.cuda.memory_allocated() > before
     assert torch.cuda.memory_allocated() <= before
 
@@ -62,15 +62,14 @@ def test_pinned_uploads_are_faster_than_pageable_ones():
 
 @pytest.mark.parametrize("precision", ["bf16", "int8", "int8-weights", "fp8", "nf4"])
 def test_each_kernel_is_right_at_the_real_shapes(precision):
-    products.check_products(precision, {(4096, 16384), (16384, 4096), (2048, 2048)}, Device("cuda"))
+    products.check_products(PRECISIONS[precision], {(4096, 16384), (16384, 4096), (2048, 2048)}, Device("cuda"))
 
 
 def test_three_chunks_equal_the_cpus_within_rounding(tmp_path):
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        cuda, cpu = (
-            ltxchain.txt2vid(RED, tmp_path / f"{name}.mkv", model="demo", device=name, precision="fp32", **THREE_CHUNKS)
-            for name in ("cuda", "cpu")
-        )
+    cuda, cpu = (
+        ltxchain.txt2vid(RED, tmp_path / f"{name}.mkv", model="demo", device=name, precision="fp32", **THREE_CHUNKS)
+        for name in ("cuda", "cpu")
+    )
     assert np.abs(frames_of(cuda).astype(int) - frames_of(cpu)).max() <= 2
     assert np.abs(sound_of(cuda) - sound_of(cpu)).max() <= 0.01
 
@@ -98,7 +97,6 @@ def test_streamed_equals_resident_under_the_sanitizer(tmp_path, pytestconfig):
 @pytest.fixture
 def hollow_model(real_files, monkeypatch, tmp_path):
     """The real shapes with weights of zero, which take as much memory as any, and two steps a stage."""
-    monkeypatch.setattr(sampler, "SIGMAS", ((1.0, 0.5, 0.0), (0.9, 0.5, 0.0)))
     weightless.hollow_cache(monkeypatch, tmp_path / "cache")
     read_into = Stored.read_into
 
@@ -106,7 +104,8 @@ def hollow_model(real_files, monkeypatch, tmp_path):
         return host.fill_(1) if stored.name.endswith("std-of-means") else read_into(stored, host)
 
     monkeypatch.setattr(Stored, "read_into", with_unit_spread)
-    return real_files
+    with fewer_steps(2):
+        yield real_files
 
 
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")  # that the picture is flat

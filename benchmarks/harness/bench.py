@@ -1,12 +1,14 @@
 """What one run of a benchmark is given: a device, a scale, and a folder for its files."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import ltxchain
+from benchmarks.harness.page import NOT_MEASURED
 from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
 from benchmarks.harness.timing import Timing, Variant, alternate
@@ -14,7 +16,6 @@ from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 
-NOT_MEASURED = "not measured"
 NEEDS_BF16 = f"{NOT_MEASURED}: 8-bit models compute in bf16, which this CPU only emulates"
 CARD_BYTES = 16 * GIB  # on a GPU, both sides of a comparison keep within this
 
@@ -47,6 +48,21 @@ class Bench:
         return self.plain == "bf16" or self.rehearsal
 
     @property
+    def is_brief(self) -> bool:
+        """Whether a whole track is timed only once. On a GPU one takes a minute, and varies little."""
+        return self.rehearsal or (self.quick and self.device.is_cuda)
+
+    @property
+    def steps(self) -> int | None:
+        """In each stage of a render. None is the recipe's own number."""
+        return 1 if self.rehearsal else None
+
+    @property
+    def cache(self) -> Path:
+        """For quantised weights and the choice of kernels, in place of the user's own."""
+        return self.folder / "cache"
+
+    @property
     def vram(self) -> int | None:
         return CARD_BYTES if self.device.is_cuda else None
 
@@ -60,6 +76,10 @@ class Bench:
         """Written on first use."""
         path = self.folder / f"model-{content_hash(shape)[:8]}" / "model.safetensors"
         return path if path.exists() else write_model(shape, path.parent)
+
+    def headers(self, shape: Shape) -> Path:
+        """A model with no values in its files, for planning and counting."""
+        return write_model(shape, self.folder / f"headers-{content_hash(shape)[:8]}", headers_only=True)
 
     def load(self, shape: Shape, precision: str | None = None, **options: Any) -> ltxchain.Pipeline:
         options = {"vram": self.vram, "precision": precision or self.plain} | options
@@ -77,5 +97,13 @@ class Bench:
 
 def setting(shape: Shape, clip: Clip, warm_up: str = "one run of each variant") -> Figures:
     """What a result says of how it was taken."""
-    tokens = clip.window_latents * math.prod(clip.grid)
-    return {"weights": f"random, {shape.name}", "clip": clip.fields | {"window_tokens": tokens}, "warm_up": warm_up}
+    fields = clip.fields | {"window_tokens": clip.window_tokens}
+    return {"weights": f"random, {shape.name}", "clip": fields, "warm_up": warm_up}
+
+
+def unless_out_of_memory(measure: Callable[[], Figures]) -> Figures | str:
+    """A row that the card has no room for is a finding, and the other rows go on."""
+    try:
+        return measure()
+    except (torch.OutOfMemoryError, ltxchain.NotEnoughMemoryError) as error:
+        return f"{NOT_MEASURED}: out of memory ({str(error).partition('. ')[0]})"

@@ -1,11 +1,13 @@
 """ltxchain, a render or a single phase at a time. Only this file reaches behind the public surface of a pipeline."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -13,58 +15,74 @@ from torch import Tensor
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import FPS, Clip
 from benchmarks.harness.timing import Sample, check_video, phased, timed
-from ltxchain import Pipeline
+from ltxchain import Pipeline, Track
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.phases import Phases
-from ltxchain.memory.products import compute_dtype
-from ltxchain.model import kernels, transformer, video_codec
-from ltxchain.model.denoiser import Denoiser, Stage, audio_tokens, video_tokens
-from ltxchain.placement.machine import Machine
-from ltxchain.placement.placement import Placement
-from ltxchain.placement.planner import Job, Planner
-from ltxchain.progress import Progress
-from ltxchain.render.decode import to_uint8
+from ltxchain.memory.staging import Staged
+from ltxchain.model import video_codec
+from ltxchain.model.denoiser import Denoiser, Tokens
+from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.model.window import WindowInputs
+from ltxchain.pipeline.kernel_choice import KernelChoice
+from ltxchain.pipeline.model import Model
+from ltxchain.placement.demand import Demand
+from ltxchain.recipe import Guidance, Recipe
+from ltxchain.render import workload
+from ltxchain.render.recipe_choice import recipe_for
+from ltxchain.render.streams import to_uint8
 from ltxchain.track.windows import Geometry, latent_of
 
 SIGMA = 0.725  # of the step that is measured
+_UNGUIDED = Guidance()
 
 
 def noise(*shape: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
-def placement_of(pipe: Pipeline) -> Placement:
-    return pipe._studio.placement
+def model_of(pipe: Pipeline) -> Model:
+    return pipe._model
 
 
 def skeleton(pipe: Pipeline, component: str) -> Network:
-    return pipe._studio.checkpoint[component].skeleton
+    return model_of(pipe).checkpoint[component].skeleton
 
 
-def reconfigure(pipe: Pipeline, **options: Any) -> Pipeline:
-    """As if it were loaded with these options, but with its host weights kept: RAM has no room for a second set."""
-    studio = pipe._studio
-    studio.options = replace(studio.options, **options)
-    if "vram" in options:
-        studio.machine = replace(studio.machine, vram=Machine.found(studio.options, studio.device).vram)
-    studio._planner = Planner(studio.catalogue, studio.machine, studio.options)
-    return pipe
+def forcing(kernel: str) -> AbstractContextManager[object]:
+    """That kernel is used wherever it works, in place of the one that the card would choose."""
+    return patch.dict(os.environ, LTXCHAIN_KERNELS=kernel)
 
 
-def is_compiled(pipe: Pipeline) -> bool:
-    return bool(pipe._studio.options.compile)
+def kernels(pipe: Pipeline, clip: Clip) -> KernelChoice:
+    """Those that a short track of such windows runs on."""
+    model = model_of(pipe)
+    precisions = model.placement.plan_for(_demand(clip)).precisions
+    return model.kernels.choose(model.placement.host.weights("transformer", precisions))
 
 
-def shortfall(pipe: Pipeline, clip: Clip) -> str | None:
-    return pipe._studio._planner.plan(_job(clip, prompts=0)).shortfall
+def uses(pipe: Pipeline, clip: Clip, kernel: str) -> bool:
+    choice = kernels(pipe, clip)
+    return choice.compile if kernel == "compiled" else kernel in (choice.layers, choice.norms)
 
 
-def render(pipe: Pipeline, clip: Clip, folder: Path, **fields: Any) -> Sample:
-    """From the prompt to a finished file."""
+def fewer_steps(steps: int) -> AbstractContextManager[object]:
+    """Every stage of a render takes only that many steps. All shapes and kernels stay the same."""
+
+    def shortened(track: Track, checkpoint: Checkpoint) -> Recipe:
+        recipe = recipe_for(track, checkpoint)
+        stages = tuple(replace(stage, sigmas=(*stage.sigmas[:-1][:steps], 0.0)) for stage in recipe.stages)
+        return replace(recipe, stages=stages)
+
+    return patch.object(workload, "recipe_for", shortened)
+
+
+def render(pipe: Pipeline, clip: Clip, folder: Path, steps: int | None = None, **fields: Any) -> Sample:
+    """From the prompt to a finished file. A warm-up may ask for fewer `steps` a stage."""
     fields = clip.fields | ({} if "connector_embeds" in fields else {"prompt": PROMPT}) | fields
-    start = time.perf_counter()
-    video = pipe.txt2vid(output=folder / "ours.mp4", progress=False, **fields)
-    seconds = time.perf_counter() - start
+    with fewer_steps(steps) if steps else nullcontext():
+        start = time.perf_counter()
+        video = pipe.txt2vid(output=folder / "ours.mp4", progress=False, **fields)
+        seconds = time.perf_counter() - start
     check_video(video.path, fields["frames"])
     return phased(seconds, video.phases)
 
@@ -73,59 +91,80 @@ def encode(pipe: Pipeline) -> Tensor:
     return pipe.encode(PROMPT, progress=False).video
 
 
-@contextmanager
-def boarded(pipe: Pipeline, clip: Clip, visit: str) -> Iterator[Iterable[Network]]:
-    """With that visit's weights placed as they would be to render the clip. Yields its blocks."""
-    studio = pipe._studio
-    plan = studio.plan(_job(clip, prompts=int(visit.endswith("connector"))))
-    attention = kernels.using_attention(studio.checked_attention(plan) if visit == "denoise" else [])
-    with studio.working(plan, Phases(studio.device), Progress(lambda *_: None)), attention:
-        yield studio.placement.run(visit, lambda blocks: blocks)
+def on_device(pipe: Pipeline, clip: Clip, phase: str, passes: int = 1) -> AbstractContextManager[Iterable[Network]]:
+    """With that phase's weights placed as they would be to render the clip. Yields its blocks."""
+    demand = replace(_demand(clip), prompts=int(phase.endswith("connector")), passes=passes)
+    return model_of(pipe).placement.on_device(phase, demand)
+
+
+def staged_units(pipe: Pipeline, clip: Clip) -> list[Staged]:
+    """What denoising loads, back on the host."""
+    with on_device(pipe, clip, "denoise"):
+        return [held.staged for held in model_of(pipe).placement.host.loaded.values()]
 
 
 @contextmanager
-def stepping(pipe: Pipeline, clip: Clip, blocks: bool = True) -> Iterator[Callable[[], Callable[[], Tensor]]]:
+def stepping(
+    pipe: Pipeline, clip: Clip, blocks: bool = True, guidance: Guidance = _UNGUIDED
+) -> Iterator[Callable[[], Callable[[], Tensor]]]:
     """Yields what sets up a chained window, whose first latents are given. That returns one step of the window."""
-    studio, config = pipe._studio, skeleton(pipe, "transformer").config
+    model = model_of(pipe)
+    config = skeleton(pipe, "transformer").config
     video = noise(clip.window_latents, *clip.grid, config.in_channels)
     audio = noise(clip.window_audio, config.audio_in_channels)
     video_mask = (torch.arange(len(video)) >= latent_of(clip.overlap)).float()
     audio_mask = (torch.arange(len(audio)) >= round(clip.overlap / FPS * 25)).float()
-    here, widths = studio.device.torch, (config.cross_attention_dim, config.audio_cross_attention_dim)
-    state = video_tokens(video).to(here), audio_tokens(audio).to(here)
-    run_block = studio.compiled_block() if is_compiled(pipe) else transformer.run_block
+    tokens = Tokens(WindowInputs(video, video_mask, audio, audio_mask, FPS), model.device.torch)
+    state = tokens.pack([video], audio)
+    widths = config.cross_attention_dim, config.audio_cross_attention_dim
+    prompt = ConnectorEmbeds(PROMPT, "random", *(noise(1, 1024, width) for width in widths))
+    choice = kernels(pipe, clip)
 
-    with boarded(pipe, clip, "denoise") as stream:
-        network, pieces = studio.placement.network("transformer"), studio.placement.plan.choices.piece_tokens
-        dtype = compute_dtype(studio.placement.plan.choices.precision)
-        video_context, audio_context = (noise(1, 1024, width).to(here, dtype) for width in widths)
-        denoiser = Denoiser(network, stream if blocks else [], torch.clone, studio.device, run_block, pieces)
+    with on_device(pipe, clip, "denoise", len(guidance.passes)) as stream, model.kernels.using(choice):
+        denoiser = Denoiser(
+            model.placement.network("transformer"),
+            stream if blocks else [],
+            torch.clone,
+            model.device,
+            model.kernels.block_function(choice, recurring_shape=True),
+            model.placement.plan.pieces.feed_forward_tokens,
+        )
 
         def begin() -> Callable[[], Tensor]:
-            stage = Stage(video, video_mask, audio, audio_mask, FPS)
-            velocity = denoiser.velocity((video_context, audio_context), stage)
-            return lambda: velocity(state, SIGMA)[0]
+            velocities = denoiser.velocities(tokens, guidance, prompt, prompt)
+            return lambda: velocities(state, SIGMA)["positive"].video
 
         yield begin
 
 
-def step(pipe: Pipeline, clip: Clip, blocks: bool = True) -> Sample:
-    with stepping(pipe, clip, blocks) as begin:
-        return timed(begin(), pipe._studio.device)
+def step(pipe: Pipeline, clip: Clip, blocks: bool = True, count: int = 1, guidance: Guidance = _UNGUIDED) -> Sample:
+    with stepping(pipe, clip, blocks, guidance) as begin:
+        return timed(begin(), model_of(pipe).device, count)
+
+
+def uploaded_bytes(pipe: Pipeline, clip: Clip, guidance: Guidance = _UNGUIDED) -> int:
+    """Of weights, in one step."""
+    device = model_of(pipe).device
+    with stepping(pipe, clip, guidance=guidance) as begin:
+        one_step = begin()
+        before = device.uploaded_bytes
+        timed(one_step, device)
+        return device.uploaded_bytes - before
 
 
 def decode(pipe: Pipeline, clip: Clip, latents: Tensor) -> Sample:
     """One timeline [latents, rows, columns, channels] to 8-bit frames on the host."""
-    device, placement = pipe._studio.device, placement_of(pipe)
+    device = model_of(pipe).device
+    placement = model_of(pipe).placement
 
     def frames() -> Tensor:
         pieces = latents.split(video_codec.PIECE_LATENTS)
-        pixels = video_codec.decode_stream(placement.network("vae"), pieces, placement.plan.choices.piece_bytes)
+        pixels = video_codec.decode_stream(placement.network("vae"), pieces, placement.plan.pieces.codec_bytes)
         return torch.cat([piece for (piece,) in device.download((to_uint8(piece),) for piece in pixels)])
 
-    with boarded(pipe, clip, "decode"):
+    with on_device(pipe, clip, "decode"):
         return timed(frames, device)
 
 
-def _job(clip: Clip, prompts: int) -> Job:
-    return Job(Geometry(clip.size, stages=1), clip.window_latents, clip.window_audio, prompts)
+def _demand(clip: Clip) -> Demand:
+    return Demand(Geometry(clip.size, stages=1), clip.window_latents, clip.window_audio, prompts=0)

@@ -1,7 +1,7 @@
 """The peer: diffusers' own LTX-2 pipelines on the same weights, chained as a competent user would.
 
 The prompt is encoded once, without Gemma's output head. Each clip is conditioned on the last one's tail and
-decoded in diffusers' default tiles. Guidance is off, as the distilled recipe has it. Frames go to ltxchain's
+decoded in diffusers' default tiles, or whole. Guidance is off, as the distilled recipe has it. Frames go to ltxchain's
 writer, so both sides encode alike and beside their other work. diffusers cannot be given a tail of sound.
 """
 
@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -34,7 +34,7 @@ from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
 from ltxchain.memory.phases import Phases
-from ltxchain.memory.products import compute_dtype
+from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.audio_codec import DECODER_RATE
 from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.track.windows import latent_of
@@ -51,7 +51,7 @@ _OFFLOADED = {"transformer": "block_level", "gemma": "leaf_level", "connectors":
 class Peer:
     def __init__(self, model: Path, device: Device, vram: int | None) -> None:
         self._device, self._limit = device, vram and vram - CONTEXT_BYTES
-        self._dtype = compute_dtype(plain_precision(device))
+        self._dtype = PRECISIONS[plain_precision(device)].dtype
         networks = _networks(Checkpoint(str(model)), self._dtype, pin=device.is_cuda)
         for name, level in _OFFLOADED.items() if vram else ():
             streams = {"use_stream": device.is_cuda, "record_stream": device.is_cuda}
@@ -67,7 +67,6 @@ class Peer:
             **networks,
         )
         self.pipe.set_progress_bar_config(disable=True)
-        self.pipe.vae.enable_tiling()
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -81,8 +80,10 @@ class Peer:
                 for network in self._resident:
                     network.cpu()
 
-    def render(self, clip: Clip, folder: Path, stages: int, frames: int | None = None) -> Sample:
-        """From the prompt to a finished file."""
+    def render(
+        self, clip: Clip, folder: Path, stages: int, tiled: bool = True, frames: int = 0, steps: int | None = None
+    ) -> Sample:
+        """From the prompt to a finished file. A warm-up may ask for fewer `frames`, and fewer `steps` a stage."""
         pipe, phases, path, frames = self.pipe, Phases(self._device), folder / "peer.mp4", frames or clip.frames
         writer = VideoWriter(path, path.with_suffix(".partial"), clip.size, Fraction(FPS), DECODER_RATE)
         with (
@@ -99,8 +100,8 @@ class Peer:
                     given = clip.overlap if tail else 0
                     length = min(clip.window, given + frames - writer.frames_written)
                     with phases("denoise"):
-                        video, audio = self._denoise(prompt, tail, clip, length, stages)
-                    pixels = self._pixels(video).numpy()
+                        video, audio = self._denoise(prompt, tail, clip, length, stages, steps)
+                    pixels = self._pixels(video, tiled).numpy()
                     sound = pipe.vocoder(pipe.audio_vae.decode(audio.float()).sample)[0].cpu().numpy()
                     sound = np.pad(sound, ((0, 0), (0, DECODER_RATE)))  # it ends up to a latent early
                     writer.write(pixels[given:], sound[:, given * DECODER_RATE // FPS : length * DECODER_RATE // FPS])
@@ -116,8 +117,13 @@ class Peer:
         return contexts[-1]
 
     @contextmanager
-    def stepping(self, clip: Clip, blocks: bool = True) -> Iterator[Callable[[], Tensor]]:
-        """Yields one step of a chained window, with the arguments that the pipeline gives its transformer."""
+    def stepping(
+        self, clip: Clip, blocks: bool = True, stg_blocks: tuple[int, ...] = ()
+    ) -> Iterator[Callable[[], Tensor]]:
+        """Yields one step of a chained window, with the calls that the pipeline makes to its transformer.
+
+        With `stg_blocks` the step is guided: both prompts in one batch, then a perturbed and an isolated pass.
+        """
         model, here, (rows, columns) = self.pipe.transformer, self._device.torch, clip.grid
         config, latents = model.config, clip.window_latents
         sigma = torch.tensor([1000 * SIGMA], device=here)
@@ -136,24 +142,35 @@ class Peer:
             "video_coords": model.rope.prepare_video_coords(1, latents, rows, columns, here, fps=FPS),
             "audio_coords": model.audio_rope.prepare_audio_coords(1, clip.window_audio, here),
         }
+        call = partial(model, use_cross_timestep=True, return_dict=False)
+        both_prompts = {name: torch.cat([tensor, tensor]) for name, tensor in inputs.items() if stg_blocks}
+
+        def step() -> Tensor:
+            velocity: Tensor = call(**(both_prompts or inputs))[0][-1:]
+            if stg_blocks:
+                call(**inputs, spatio_temporal_guidance_blocks=list(stg_blocks))
+                call(**inputs, isolate_modalities=True)
+            return velocity
+
         with (
             self.working(),
             patch.dict(model._modules, {} if blocks else {"transformer_blocks": torch.nn.ModuleList()}),
         ):
-            yield lambda: model(**inputs, use_cross_timestep=True, return_dict=False)[0]
+            yield step
 
-    def step(self, clip: Clip, blocks: bool = True) -> Sample:
-        with self.stepping(clip, blocks) as step:
-            return timed(step, self._device)
+    def step(self, clip: Clip, blocks: bool = True, count: int = 1, stg_blocks: tuple[int, ...] = ()) -> Sample:
+        with self.stepping(clip, blocks, stg_blocks) as step:
+            return timed(step, self._device, count)
 
-    def decode(self, clip: Clip, latents: Tensor) -> Sample:
+    def decode(self, clip: Clip, latents: Tensor, tiled: bool = True) -> Sample:
         """A timeline [latents, rows, columns, channels] to 8-bit frames on the host, each window by itself."""
         vae, stride = self.pipe.vae, (clip.window - clip.overlap) // 8
         raw = (latents * vae.latents_std + vae.latents_mean).permute(3, 0, 1, 2)[None].contiguous()
         windows = [raw[:, :, n * stride : n * stride + clip.window_latents] for n in range(clip.chunks)]
 
         def frames() -> Tensor:
-            return torch.cat([self._pixels(window)[clip.overlap if n else 0 :] for n, window in enumerate(windows)])
+            decoded = (self._pixels(window, tiled) for window in windows)
+            return torch.cat([pixels[clip.overlap if n else 0 :] for n, pixels in enumerate(decoded)])
 
         with self.working():
             return timed(frames, self._device)
@@ -163,7 +180,13 @@ class Peer:
         return states, mask
 
     def _denoise(
-        self, prompt: tuple[Tensor, Tensor], tail: list[LTX2VideoCondition], clip: Clip, frames: int, stages: int
+        self,
+        prompt: tuple[Tensor, Tensor],
+        tail: list[LTX2VideoCondition],
+        clip: Clip,
+        frames: int,
+        stages: int,
+        steps: int | None,
     ) -> tuple[Tensor, Tensor]:
         def call(shrink: int, sigmas: list[float], **start: Tensor) -> tuple[Tensor, Tensor]:
             result = self.pipe(
@@ -174,7 +197,7 @@ class Peer:
                 height=clip.height // shrink,
                 num_frames=frames,
                 frame_rate=FPS,
-                sigmas=sigmas,
+                sigmas=sigmas[:steps],
                 generator=torch.Generator().manual_seed(0),
                 output_type="latent",
                 **_UNGUIDED,
@@ -188,8 +211,9 @@ class Peer:
         video = self._upsample(latents=video, output_type="latent").frames
         return call(1, STAGE_2_DISTILLED_SIGMA_VALUES, latents=video.float(), audio_latents=audio)
 
-    def _pixels(self, raw: Tensor) -> Tensor:
+    def _pixels(self, raw: Tensor, tiled: bool) -> Tensor:
         """[frames, height, width, 3], rounded on the device, which is faster than the pipeline's own way."""
+        self.pipe.vae.use_tiling = tiled
         pixels: Tensor = self.pipe.vae.decode(raw.to(self._device.torch, self._dtype)).sample[0]
         return pixels.add_(1).mul_(127.5).round_().clamp_(0, 255).byte().permute(1, 2, 3, 0).contiguous().cpu()
 

@@ -34,10 +34,10 @@ def run_command(arguments: Sequence[object], environment: Mapping[str, str] | No
     return json.loads(printed), seconds, peak
 
 
-def generate(prompt: str, output: Path, **flags: object) -> Sample:
+def generate(prompt: str, output: Path, *switches: str, module: str = "ltxchain", **flags: object) -> Sample:
     """With the time outside the render, which is Python's imports and exit, as the phase `start`."""
     given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-    video, seconds, peak = run_command(["ltxchain", "generate", prompt, "-o", output, *given])
+    video, seconds, peak = run_command([module, "generate", prompt, "-o", output, *switches, *given])
     check_video(output, video["frames"])
     sample = phased(seconds, video["phases"])
     phases = {"start": seconds - sum(sample.phases.values())} | sample.phases

@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 from unittest.mock import patch
@@ -24,12 +24,11 @@ def results(name: str, bench: Bench) -> Iterator[Figures]:
     result |= _provenance(bench)
     module, start = import_module(f"benchmarks.{name}"), time.perf_counter()
     with (
-        patch.dict(os.environ, LTXCHAIN_CACHE=str(bench.folder / "cache")),  # random weights are not the user's
+        patch.dict(os.environ, LTXCHAIN_CACHE=str(bench.cache)),  # random weights are not the user's
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always", LtxchainWarning)
-        parts: Iterable[Figures] = [module.run(bench.quick)] if name == "r_call" else module.run(bench)
-        for figures in parts:
+        for figures in module.run(bench):
             # A render that ran out of memory, or was not compiled after all, says so here.
             said = [str(warning.message) for warning in caught if warning.category is LtxchainWarning]
             result |= figures | {"warnings": list(dict.fromkeys(said)), "took_seconds": time.perf_counter() - start}
@@ -40,7 +39,7 @@ def results(name: str, bench: Bench) -> Iterator[Figures]:
 def _provenance(bench: Bench) -> Figures:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    packages = "ltxchain", "torch", "diffusers", "transformers"
+    packages = "ltxchain", "torch", "triton", "comfy-kitchen", "diffusers", "transformers"
     return {
         "hardware": {
             "device": bench.device.name,
@@ -50,10 +49,17 @@ def _provenance(bench: Bench) -> Figures:
             "system": platform.system(),
         },
         "versions": {"python": platform.python_version(), "cuda": torch.version.cuda}
-        | {package: metadata.version(package) for package in packages},
+        | {package: _version(package) for package in packages},
         "commit": _commit(),
         "plain_precision": bench.plain,
     }
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
 
 
 def _commit() -> str | None:

@@ -1,6 +1,7 @@
 """The sizes of the models and of the clips that are measured."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +37,10 @@ class Clip:
     @property
     def window_latents(self) -> int:
         return latent_of(self.window)
+
+    @property
+    def window_tokens(self) -> int:
+        return self.window_latents * math.prod(self.grid)
 
     @property
     def window_audio(self) -> int:
@@ -120,7 +125,7 @@ SHALLOW = Shape(
 )
 NARROW = replace(SHALLOW, name="reduced widths", heads=4, layers=4, gemma_heads=1, codec_width=8, real_sound=False)
 TINY = replace(NARROW, name="tiny", heads=1, head_width=32, layers=2, gemma_layers=1)
-TINY_CLIP = Clip(576, 64, window=17, overlap=9, chunks=2)  # diffusers tiles whatever is wider than 512
+TINY_CLIP = Clip(64, 64, window=17, overlap=9, chunks=2)
 
 
 def _widen_sound(config: Config) -> None:

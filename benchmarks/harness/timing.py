@@ -39,11 +39,12 @@ class Timing(TypedDict):
 Variant = Callable[[], Sample]  # sets itself up, and then times its work
 
 
-def timed(work: Callable[[], Tensor], device: Device) -> Sample:
-    """Between two fences. The output is checked afterwards."""
+def timed(work: Callable[[], Tensor], device: Device, count: int = 1) -> Sample:
+    """`count` runs between two fences. The last output is checked afterwards."""
     device.fence()
     start = time.perf_counter()
-    output = work()
+    for _ in range(count):
+        output = work()
     device.fence()
     seconds = time.perf_counter() - start
     check_tensor(output)
@@ -89,9 +90,11 @@ def ratio(over: Timing, under: Timing) -> float:
 
 
 def versus(times: Mapping[str, Timing]) -> dict[str, Any]:
-    """Two timings, with how many times as fast the first is."""
+    """Two timings, with how many times as fast the first is: in all, and in each phase that both have."""
     first, second = times.values()
-    return {"speedup": ratio(second, first), **times}
+    shared = [name for name in first["phases"] if name in second["phases"]]
+    by_phase = {f"{name}_speedup": second["phases"][name] / first["phases"][name] for name in shared}
+    return {"speedup": ratio(second, first), **by_phase, **times}
 
 
 def check_tensor(output: Tensor) -> None:

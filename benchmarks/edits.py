@@ -1,0 +1,111 @@
+"""The arithmetic of ten typical edits to a 3-minute film of 30 shots, and of previews, against rendering afresh.
+
+Which chunks and frames are new depends on what a work folder holds, so a tiny model with the real decoder's depth
+renders the film and every edit, one after another. What the product then finds to be new is counted at the real size.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from benchmarks.harness import ours
+from benchmarks.harness.bench import Bench, Figures
+from benchmarks.harness.shapes import REAL, TINY
+from ltxchain import Pipeline, Track
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.render.workload import Workload
+
+_STAND_IN = replace(TINY, name="tiny, with the real decoder's depth", codec_layers=REAL.codec_layers)
+_SECONDS = 4, 6, 8, 5, 7  # of the shots, over and over
+_REAL_SIZE = "960x960"
+
+Fields = dict[str, Any]
+
+
+def run(bench: Bench) -> Iterator[Figures]:
+    real = Checkpoint(str(bench.headers(REAL)))
+    count = 5 if bench.rehearsal else 30
+    scale = 1 / 8 if bench.rehearsal else 1  # of every length
+    shots = [_shot(number, _SECONDS[number % len(_SECONDS)] * scale) for number in range(count)]
+    film: Fields = {"shots": shots, "keyframes": [], "retakes": []}
+    whole = Workload(Track(**film, size=_REAL_SIZE), real)
+    yield {"counted_at": _REAL_SIZE, "shots": count, "seconds": sum(shot["seconds"] for shot in shots)}
+
+    with tempfile.TemporaryDirectory(dir=bench.folder) as name, bench.load(_STAND_IN) as pipe:
+        folder = Path(name)
+        first = _render(pipe, real, film, folder)
+        yield {"fresh": first}
+        # Each preview is one piece of the first stage, decoded by itself.
+        previewed = sum(whole.reach.frames_decoded(whole.runs, [piece]) for piece in whole.pieces)
+        yield {"previews_over_fresh": whole.decode_operations(previewed, 0) / 1e12 / first["fresh_teraflops"]}
+
+        rows = {}
+        for what, edit in _edits(folder, scale).items():
+            edit(film)
+            rows[what] = _render(pipe, real, film, folder)
+            spent, afresh = (sum(row[key] for row in rows.values()) for key in ("teraflops", "fresh_teraflops"))
+            yield {"edits": rows, "edits_over_fresh": spent / afresh}
+
+
+def _shot(number: int, seconds: float) -> Fields:
+    """Pinned, with a cut before it. Its prompt is in the stand-in's own words."""
+    return {"name": f"take{number}", "prompt": f"word{number}", "seed": number, "seconds": seconds, "join": "cut"}
+
+
+def _edits(folder: Path, scale: float) -> dict[str, Callable[[Fields], object]]:
+    pose = folder / "pose.png"
+    Image.radial_gradient("L").convert("RGB").save(pose)
+
+    def change(film: Fields, share: float, **keys: object) -> None:
+        at(film, share).update(keys)
+
+    def at(film: Fields, share: float) -> Fields:
+        """The shot that far through the film."""
+        shot: Fields = film["shots"][int(share * len(film["shots"]))]
+        return shot
+
+    def swap(film: Fields) -> None:
+        shots = film["shots"]
+        shots[1], shots[-2] = shots[-2], shots[1]
+
+    return {
+        "reword a shot": lambda film: change(film, 0.25, prompt="word40"),
+        "try another seed": lambda film: change(film, 0.45, seed=41),
+        "insert a shot": lambda film: film["shots"].insert(2, _shot(42, 6 * scale)),
+        "delete a shot": lambda film: film["shots"].remove(at(film, 0.7)),
+        "swap two shots": swap,
+        "lengthen a shot": lambda film: change(film, 0.55, seconds=at(film, 0.55)["seconds"] + 3 * scale),
+        "shorten a shot": lambda film: change(film, 0.85, seconds=at(film, 0.85)["seconds"] - 2 * scale),
+        "end a shot on a keyframe": lambda film: film["keyframes"].append(
+            {"shot": at(film, 0.35)["name"], "at": "end", "image": pose}
+        ),
+        "retake two seconds": lambda film: film["retakes"].append(
+            {"shot": at(film, 0.65)["name"], "start": 1 * scale, "end": 3 * scale, "seed": 43}
+        ),
+        "add a closing shot": lambda film: film["shots"].append(_shot(44, 6 * scale)),
+    }
+
+
+def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Figures:
+    """What the stand-in did for the film as it is now, and what all of it takes, at the real size."""
+    with ours.fewer_steps(1):
+        video = pipe.render(Track(**film, size="64x64"), folder / "film.mp4", progress=False)
+    workload = Workload(Track(**film, size=_REAL_SIZE), real)
+    last = workload.stages[-1]
+    windows = [window for _, window in workload.wanted_windows()]
+    denoised = sum(
+        workload.operations(window, stage)
+        for window, chunk in zip(windows, video.chunks, strict=True)
+        for stage in workload.stages[chunk["reused_stages"] :]
+    )
+    every_frame = workload.reach.frames_decoded(workload.runs, workload.pieces)
+    return {
+        "new_chunks": sum(not chunk["reused"] for chunk in video.chunks),
+        "decoded_frames": video.decoded_frames,
+        "teraflops": (denoised + workload.decode_operations(video.decoded_frames, last)) / 1e12,
+        "fresh_teraflops": (workload.film_operations + workload.decode_operations(every_frame, last)) / 1e12,
+    }

@@ -1,0 +1,43 @@
+"""`ltxchain generate` with the whole model in int8: a chained track in a new process, first with an empty cache."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import ltxchain
+from benchmarks.harness import processes
+from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.random_model import PROMPT
+from benchmarks.harness.shapes import REAL, Clip
+from benchmarks.harness.timing import summarise
+from ltxchain.memory.budget import GIB
+from ltxchain.render.store import Store
+
+_CPU_CLIP = Clip(64, 64, window=17, overlap=9)
+_CPU_RAM = 14 * GIB  # most weights stay on disk
+
+
+def run(bench: Bench) -> Iterator[Figures]:
+    shape = bench.shape(REAL)
+    clip = replace(bench.clip(_CPU_CLIP), chunks=2)
+    options: dict[str, Any] = {"model": bench.model(shape), "device": str(bench.device.torch), "precision": "int8"}
+    options |= {"vram": bench.vram} if bench.device.is_cuda else {"ram": _CPU_RAM}
+    plan = ltxchain.plan(**options, **clip.fields)
+    is_widened = bench.device.emulates_bf16
+    yield setting(shape, clip, "none") | {
+        "products": "in float32, as this CPU has no kernels for int8 or bf16" if is_widened else "in int8 and bf16",
+        "forecast": {"ram_bytes": plan.ram_bytes, "vram_bytes": plan.vram_bytes, "pinned_bytes": plan.pinned_bytes},
+    }
+
+    shutil.rmtree(bench.cache, ignore_errors=True)  # so that the first start quantises, and ranks the kernels
+    module = "benchmarks.harness.float32_products" if is_widened else "ltxchain"
+    work = bench.folder / "full_size.work"
+    peak = 0
+    for start in ("first_start", "later_start"):
+        shutil.rmtree(work, ignore_errors=True)
+        output = bench.folder / "full_size.mp4"
+        sample = processes.generate(PROMPT, output, "--keep-work", module=module, work=work, **options, **clip.fields)
+        (choices,) = Store(work).manifest().choices.values()
+        peak = max(peak, sample.peaks["rss_bytes"])
+        yield {start: {"choices": choices, **summarise([sample])}, "rss_over_forecast": peak / plan.ram_bytes}
