@@ -20,8 +20,9 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.staging import Staged
 from ltxchain.model import video_codec
-from ltxchain.model.denoiser import Denoiser, Tokens
+from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import WindowInputs
 from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.pipeline.model import Model
