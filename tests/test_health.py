@@ -8,6 +8,7 @@ from ltxchain import LtxchainError, LtxchainWarning, Track
 from ltxchain.demo import scenes
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.render.chain import Chunk
+from ltxchain.render.figures import measure
 from ltxchain.render.health import Health
 from ltxchain.track.windows import plan_runs
 from tests.checkpoints import edited_demo
@@ -19,8 +20,8 @@ def report(frames):
     track = Track(shots=[{"prompt": RED, "frames": 313}])
     health = Health(track)
     for start in range(0, len(frames), 50):
-        health.watch(frames[start : start + 50])
-    return health.report([Chunk(window, "", False) for window in plan_runs(track)[0].windows])
+        health.add(start, measure(frames[start : start + 50]))
+    return health.report([Chunk(window, 0, False) for window in plan_runs(track)[0].windows])
 
 
 @pytest.fixture
@@ -61,16 +62,27 @@ def test_colour_drift(clip):
         assert [round(row["drift"]) for row in report(clip)] == [0, 27, 51]
 
 
+def test_chunks_that_were_not_delivered_have_no_figures(clip):
+    track = Track(shots=[{"prompt": RED, "frames": 121}, {"prompt": RED, "frames": 96}])
+    health = Health(track)
+    health.add(121, measure(clip[121:217]))
+    before, delivered = health.report([Chunk(window, 0, False) for window in plan_runs(track)[0].windows])
+    assert [before[name] for name in ("contrast", "motion", "jump", "drift")] == [None] * 4
+    assert delivered["contrast"] > 30 and delivered["motion"] > 0.5 and delivered["jump"] == 1
+
+
 def tamper_with(monkeypatch, change):
-    """Pass each window's number and its last stage's video latents to `change`."""
-    generate, count = Denoiser.generate, iter(range(100))
+    """Pass each window's number and its second stage's video latents to `change`."""
+    denoise = Denoiser.denoise
+    count = iter(range(100))
 
-    def tampered(*arguments):
-        results = generate(*arguments)
-        change(next(count), results[-1][0])
-        return results
+    def tampered(denoiser, stage, inputs, prompt, negative, earlier, *others):
+        result = denoise(denoiser, stage, inputs, prompt, negative, earlier, *others)
+        if earlier is not None:
+            change(next(count), result.video)
+        return result
 
-    monkeypatch.setattr(Denoiser, "generate", tampered)
+    monkeypatch.setattr(Denoiser, "denoise", tampered)
 
 
 def test_a_nan_stops_at_its_chunk_and_keeps_those_before(demo, tmp_path, monkeypatch):
@@ -79,7 +91,8 @@ def test_a_nan_stops_at_its_chunk_and_keeps_those_before(demo, tmp_path, monkeyp
         with pytest.raises(LtxchainError, match=r"Chunk 2 of shot 1 \(1.04 s to 1.71 s\) has non-finite"):
             demo.txt2vid(RED, tmp_path / "a.mp4", frames=57, **SMALL)
     assert not (tmp_path / "a.mp4").exists()
-    assert reused(demo.txt2vid(RED, tmp_path / "a.mp4", frames=57, **SMALL)) == [True, False, False]
+    video = demo.txt2vid(RED, tmp_path / "a.mp4", frames=57, **SMALL)
+    assert reused(video) == [True, False, False] and [row["reused_stages"] for row in video.chunks] == [2, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -101,6 +114,7 @@ def test_a_flat_render_is_in_its_result(tmp_path):
     assert video.chunks[0]["contrast"] == 0 and "is flat from 0.00 s to 0.38 s" in video.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
 def test_the_drift_setting_pulls_a_drifting_chain_back(demo, tmp_path, monkeypatch):
     tamper_with(monkeypatch, lambda number, latents: latents[4:].add_(1.5 * (number % 2)))
