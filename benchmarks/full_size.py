@@ -7,22 +7,21 @@ from typing import Any
 
 import ltxchain
 from benchmarks.harness import processes
-from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.bench import CARD_GIB, Bench, Figures, setting
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, Clip
 from benchmarks.harness.timing import summarise
-from ltxchain.memory.budget import GIB
 from ltxchain.render.store import Store
 
 _CPU_CLIP = Clip(64, 64, window=17, overlap=9)
-_CPU_RAM = 14 * GIB  # most weights stay on disk
+_CPU_RAM = "14GiB"  # most weights stay on disk
 
 
 def run(bench: Bench) -> Iterator[Figures]:
     shape = bench.shape(REAL)
     clip = replace(bench.clip(_CPU_CLIP), chunks=2)
     options: dict[str, Any] = {"model": bench.model(shape), "device": str(bench.device.torch), "precision": "int8"}
-    options |= {"vram": bench.vram} if bench.device.is_cuda else {"ram": _CPU_RAM}
+    options |= {"vram": f"{CARD_GIB}GiB"} if bench.device.is_cuda else {"ram": _CPU_RAM}
     plan = ltxchain.plan(**options, **clip.fields)
     is_widened = bench.device.emulates_bf16
     yield setting(shape, clip, "none") | {

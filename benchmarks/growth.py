@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks.harness import processes
-from benchmarks.harness.bench import Bench, Figures, setting
+from benchmarks.harness.bench import CARD_GIB, Bench, Figures, setting
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import NARROW, Clip
 
@@ -13,7 +13,8 @@ from benchmarks.harness.shapes import NARROW, Clip
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = bench.shape(NARROW), bench.clip(Clip(192, 192, window=41, overlap=9), Clip(768, 512))
     counts = (1,) if bench.rehearsal else (3, 30) if bench.quick else (3, 10, 30)
-    options = {"model": bench.model(shape), "device": bench.device.torch, "precision": bench.plain, "vram": bench.vram}
+    options: Figures = {"model": bench.model(shape), "device": bench.device.torch, "precision": bench.plain}
+    options["vram"] = f"{CARD_GIB}GiB" if bench.device.is_cuda else None
     render = partial(processes.generate, PROMPT, bench.folder / "growth.mp4", **options)
     times = bench.alternate({str(n): partial(render, **replace(clip, chunks=n).fields) for n in counts}, warm_ups=[])
     rows = [

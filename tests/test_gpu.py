@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import ltxchain
-from benchmarks.harness.ours import fewer_steps
 from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import products
@@ -17,7 +16,7 @@ from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
-from tests import weightless
+from tests import recipes, weightless
 from tests.outputs import RED, frames_of, same, sound_of
 
 pytestmark = pytest.mark.gpu
@@ -28,12 +27,14 @@ THREE_CHUNKS = {"size": "64x64", "window": 17, "overlap": 9, "frames": 33, "prog
 STREAMED_AND_RESIDENT = """
 import sys
 import ltxchain
-from benchmarks.harness.ours import fewer_steps
+import pytest
+from tests import recipes
 from tests.outputs import RED, same
 
+recipes.shorten(pytest.MonkeyPatch(), [(1.0, 0.5, 0.0)])
 videos = []
 for residency in ("resident", "streamed"):
-    with ltxchain.load("demo", device="cuda", residency=residency) as pipe, fewer_steps(2):
+    with ltxchain.load("demo", device="cuda", residency=residency) as pipe:
         videos.append(pipe.txt2vid(RED, f"{sys.argv[1]}/{residency}.mkv", size="64x64", frames=9, stages=1))
 assert same(*videos)
 assert "torch.cuda._sanitizer" in sys.modules
@@ -97,6 +98,7 @@ def test_streamed_equals_resident_under_the_sanitizer(tmp_path, pytestconfig):
 @pytest.fixture
 def hollow_model(real_files, monkeypatch, tmp_path):
     """The real shapes with weights of zero, which take as much memory as any, and two steps a stage."""
+    recipes.shorten(monkeypatch, [(1.0, 0.5, 0.0), (0.9, 0.5, 0.0)])
     weightless.hollow_cache(monkeypatch, tmp_path / "cache")
     read_into = Stored.read_into
 
@@ -104,8 +106,7 @@ def hollow_model(real_files, monkeypatch, tmp_path):
         return host.fill_(1) if stored.name.endswith("std-of-means") else read_into(stored, host)
 
     monkeypatch.setattr(Stored, "read_into", with_unit_spread)
-    with fewer_steps(2):
-        yield real_files
+    return real_files
 
 
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")  # that the picture is flat

@@ -17,7 +17,7 @@ from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 
 NEEDS_BF16 = f"{NOT_MEASURED}: 8-bit models compute in bf16, which this CPU only emulates"
-CARD_BYTES = 16 * GIB  # on a GPU, both sides of a comparison keep within this
+CARD_GIB = 16  # on a GPU, both sides of a comparison keep within this
 
 Figures = dict[str, Any]  # a benchmark yields these as it goes, and they are merged into its result
 
@@ -64,7 +64,7 @@ class Bench:
 
     @property
     def vram(self) -> int | None:
-        return CARD_BYTES if self.device.is_cuda else None
+        return CARD_GIB * GIB if self.device.is_cuda else None
 
     def shape(self, on_cpu: Shape, on_gpu: Shape = REAL) -> Shape:
         return TINY if self.rehearsal else on_gpu if self.device.is_cuda else on_cpu
