@@ -1,8 +1,10 @@
 """One prompt to one file, from Python."""
 
 import base64
+import errno
 import time
 from fractions import Fraction
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -11,7 +13,6 @@ import torch
 
 import ltxchain
 from ltxchain.model import text
-from ltxchain.render import decode
 from tests.checkpoints import edited_demo
 from tests.outputs import GREEN, RED, SMALL, frames_of, loaded_units, phase_names, same, sound_of
 
@@ -164,11 +165,11 @@ def test_the_longest_prompt_is_taken(demo):
 
 
 def test_an_existing_file_survives_a_failure_and_is_replaced_on_success(demo, tmp_path, monkeypatch):
-    output, frames = tmp_path / "a.mp4", decode._frames
+    output = tmp_path / "a.mp4"
     output.write_bytes(b"precious")
     with monkeypatch.context() as patch:
-        patch.setattr(decode, "_frames", lambda *arguments: (piece[1:] for piece in frames(*arguments)))
-        with pytest.raises(ltxchain.LtxchainError, match="where 25 were planned"):
+        patch.setattr("ltxchain.render.reel.join_pieces", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        with pytest.raises(ltxchain.LtxchainError, match="No space left"):
             demo.txt2vid(RED, output, frames=25, **SMALL)
     assert output.read_bytes() == b"precious"
     assert len(frames_of(demo.txt2vid(RED, output, frames=25, **SMALL))) == 25
