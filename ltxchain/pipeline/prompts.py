@@ -50,7 +50,7 @@ def encode(model: Model, prompts: Sequence[str], progress: Progress) -> Iterator
                 )
                 for prompt, *contexts in zip(list(group)[batch], video, audio, strict=True):
                     _refuse_non_finite(prompt, contexts)
-                    yield ConnectorEmbeds(prompt, checkpoint["connectors"].fingerprint, *contexts)
+                    yield ConnectorEmbeds(prompt, checkpoint.embeddings_fingerprint, *contexts)
                 bar.advance(len(video))
     placement.leave()
     model.device.empty_cache()  # without expandable segments, Gemma's would be of no use to the transformer

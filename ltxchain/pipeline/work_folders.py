@@ -87,7 +87,7 @@ def _begin(model: Model, job: Job) -> tuple[Outcome | None, dict[int, int]]:
 
 def _refuse_foreign_embeds(model: Model, job: Job) -> None:
     embeds = job.request.embeds
-    if embeds and embeds.model != (own := model.checkpoint["connectors"].fingerprint):
+    if embeds and embeds.model != (own := model.checkpoint.embeddings_fingerprint):
         raise InputError(
             f"connector_embeds were made with another model ({embeds.model[:8]}; this one is {own[:8]}). "
             "Encode the prompt again with this one.",

@@ -101,7 +101,9 @@ class Inputs:
                 pass
 
     def _footage(self, path: Path) -> str:
-        return self._keys.footage(self.files.content(path, "footage"), self._track.overlap, self._track.fps)
+        track = self._track
+        content = self.files.content(path, "footage", track.overlap / track.fps)
+        return self._keys.footage(content, track.overlap, track.fps)
 
     def _sound_content(self, path: Path) -> Content:
         return self.files.content(path, "sound", Fraction(self._extents[path].latents, AUDIO_LATENTS_PER_SECOND))

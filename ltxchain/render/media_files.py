@@ -22,7 +22,7 @@ class MediaFiles:
         self._contents: dict[tuple[Path, Kind], Content] = {}
 
     def content(self, path: Path, kind: Kind, seconds: Fraction | None = None) -> Content:
-        """As it was when first asked for. `seconds` is how much of a sound is used."""
+        """As it was when first asked for. `seconds` is how much of it the track uses."""
         if (path, kind) not in self._contents:
             with self.unchanged(path):
                 self._contents[path, kind] = Content(self._hashes[path][0], corrections(path, kind, seconds))
