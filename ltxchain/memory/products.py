@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ltxchain.errors import LtxchainError
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.precision import FP8, INT8, PRECISIONS, Precision
+from ltxchain.memory.precision import FP8, INT8, Precision
 from ltxchain.memory.quantised import Fp8Linear, QuantisedLinear
 
 PLAIN_TOLERANCE = 0.01
@@ -24,10 +24,6 @@ _COPIES_ON_A_CARD = 1, 9  # of those tokens, since a kernel is tiled in one way 
 
 # Gives what runs a layer: the layer itself, or something made from it.
 Wrap = Callable[[nn.Module], Callable[[Tensor], Tensor]]
-
-
-def compute_dtype(precision: str) -> torch.dtype:
-    return PRECISIONS[precision].dtype
 
 
 def random_layer(precision: Precision, in_features: int, out_features: int) -> tuple[nn.Module, Tensor]:
@@ -89,7 +85,6 @@ def tolerance(precision: Precision) -> float:
 
 def check_products(precision: Precision, shapes: Iterable[tuple[int, int]], device: Device) -> None:
     """Refuse a precision whose kernel is wrong or missing at any of the (in, out) `shapes`."""
-    precision = PRECISIONS[precision] if isinstance(precision, str) else precision
     remedy = "Choose another precision; `ltxchain doctor` checks them all."
     for shape in sorted(shapes):
         try:
@@ -126,7 +121,6 @@ def kernel_seconds(work: Callable[[], object], device: Device) -> float:
 
 def matrix_rate(precision: Precision, device: Device, rows: int, width: int, wrap: Wrap | None = None) -> float:
     """Operations a second through a whole layer, with the cost of quantising its input."""
-    precision = PRECISIONS[precision] if isinstance(precision, str) else precision
     layer = random_layer(precision, width, width)[0].to(device.torch)
     x = random_tokens(device, precision.dtype, rows, width)
     return 2 * rows * width**2 / kernel_seconds(partial(wrap(layer) if wrap else layer, x), device)
