@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,11 @@ from ltxchain.media.quoting import printable
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 
 _FLAG = re.compile(r'`--([a-z]+) (\w+)`(?: \(\1="\2"\))?')  # in a remedy, such as `--device cpu`
+
+
+# Where no value shows a vector's type, its name does. Other missing values are doubles.
+_TEXTS = ("problem", "name", "warnings", "notices", "file")
+_ROWS = ("chunks", "phases", "shots", "retakes", "loras")
 
 
 def convert(value: object, name: str = "") -> RObject:
@@ -25,6 +30,8 @@ def convert(value: object, name: str = "") -> RObject:
         return rinterface.ByteSexpVector.from_memoryview(memoryview(value))
     if isinstance(value, Mapping):
         return record(value)
+    if isinstance(value, list) and (name in _ROWS if not value else isinstance(value[0], Mapping)):
+        return data_frame(value)
     return _vector(value, name) if isinstance(value, list) else _vector([value], name)
 
 
@@ -33,9 +40,10 @@ def record(fields: Mapping[str, object], *classes: str) -> RObject:
     return r("oldClass<-", items, _strings(classes))
 
 
-def data_frame(rows: Sequence[Mapping[str, Any]]) -> RObject:
-    """None is `NA`. A cell that holds rows of its own becomes a data frame in a list column."""
-    return r("list2DF", record({name: [row[name] for row in rows] for name in rows[0]}))
+def data_frame(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> RObject:
+    """None is `NA`, as is a cell that its row lacks. `columns` are there even with no row. Lists make a list column."""
+    names = dict.fromkeys([*columns, *(name for row in rows for name in row)])
+    return r("list2DF", record({name: _vector([row.get(name) for row in rows], name) for name in names}))
 
 
 def condition(error: Exception) -> RObject:
@@ -55,14 +63,14 @@ def condition(error: Exception) -> RObject:
 def _vector(values: list[Any], name: str) -> RObject:
     known = [value for value in values if value is not None]
     if any(isinstance(value, list) for value in known):
-        return r("I", r("list", *map(data_frame, values)))
-    if values and not known:
+        return r("I", r("list", *(convert(value, name) for value in values)))
+    if not known:
         absent = rinterface.BoolSexpVector([rinterface.NA_Logical] * len(values))
-        return r("as.character" if name == "problem" else "as.double", absent)
-    if known and all(isinstance(value, bool) for value in known):
+        return r("as.character" if name in _TEXTS else "as.double" if values else "as.integer", absent)
+    if all(isinstance(value, bool) for value in known):
         return rinterface.BoolSexpVector([rinterface.NA_Logical if value is None else value for value in values])
     # A seed can be longer than a double holds, and text is read back as the same seed.
-    if all(isinstance(value, str) for value in known) or (name == "seed" and max(known) > 2**53):
+    if any(isinstance(value, str) for value in known) or (name == "seed" and max(known) > 2**53):
         return _strings(values)
     # Counts of bytes are doubles even when small, so that a column's type does not depend on the model.
     if not name.endswith("_bytes") and all(isinstance(value, int) and abs(value) < 2**31 for value in values):

@@ -190,4 +190,5 @@ def _video(video: "ltxchain.Video") -> RObject:
 
 def _rebuilt(fields: dict[str, Any]) -> "ltxchain.Video":
     known = {field.name: fields.get(field.name) for field in dataclasses.fields(ltxchain.Video)}
+    known |= {"shots": [], "retakes": [], "keyframes": []}
     return ltxchain.Video(**known | {"path": _video_file(fields["path"])})  # type: ignore[arg-type]
