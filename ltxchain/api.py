@@ -1,10 +1,11 @@
 """The public functions. Each checks what it can before it imports torch, which takes seconds.
 
-None always means that an argument is not given. `**unknown` takes misspelt names, so that the error can say which was
-meant; its type makes a type checker refuse them.
+A default of None means that the argument is not given. `**unknown` takes misspelt names, so that the error can say
+which was meant. Its type makes a type checker refuse them.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Never
 
 from ltxchain.errors import InputError
@@ -204,7 +205,7 @@ def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | No
     record = None
     if output is not None or work is not None:
         folder = work_folder(work, None if output is None else absolute(output))
-        if (record := read_film_record(folder)) is None:
+        if (record := read_film_record(folder, Path(script))) is None:
             raise InputError(
                 f"No finished film is recorded in {quote(folder)}. Name the folder that the film was rendered with; or "
                 "put the script back as it was then, and pin it with no work folder.",

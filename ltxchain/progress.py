@@ -181,7 +181,7 @@ class _Log:
             self._started[label] = now
         elapsed = now - self._started.get(label, now)
         if not total:
-            line = label
+            line = str(label)
         elif done >= total and elapsed >= 1:
             line = f"{label}: done in {clock(elapsed)}"
         elif 0 < done < total and now - self._printed >= _LOG_SECONDS:

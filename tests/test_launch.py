@@ -114,11 +114,15 @@ def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
 def test_pipeline_render_under_torchrun(folder, alone):
     (folder / "films").mkdir()
     (folder / "job.py").write_text(
-        "import os, pathlib, ltxchain\n"
+        "import os, pathlib, shutil, ltxchain\n"
         "with ltxchain.load('demo', device='cpu') as pipe:\n"
         "    videos = [pipe.render(f'{name}.json', f'films/{name}.mp4') for name in 'ab']\n"
         "    rank = int(os.environ['RANK'])\n"
         "    pipe.txt2vid('a red ball', f'own{rank}.mp4', frames=9, seed=rank)\n"
+        "    if rank == 0: shutil.copytree('films/b.mp4.work', 'y.mp4.work')\n"
+        "    short = ltxchain.Track(shots=[{'prompt': 'a red ball', 'frames': 9}], size='64x64')\n"
+        "    pipe.render_all({'x.mp4': short, 'y.mp4': short}, keep_work=False)\n"
+        "    assert not any(shot['new'] for shot in pipe.plan('b.json', output='y.mp4').shots)\n"
         "    try:\n"
         "        pipe.render(f'{\"ab\"[rank]}.json', 'both.mp4')\n"
         "    except ltxchain.InputError as error:\n"

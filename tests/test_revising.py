@@ -48,6 +48,12 @@ def pinned(*shots, **keys):
     return film(*({"seed": "abcd".index(shot["name"])} | shot for shot in shots), **keys)
 
 
+def toml_of(*shots):
+    """With no seeds, and a comment in each shot."""
+    table = '[[shot]]\nname = "{name}"  # a note\nprompt = "{prompt}"\nframes = {frames}\njoin = "cut"\n'
+    return 'size = "64x64"\nwindow = 25\noverlap = 9\n' + "".join(table.format(**shot) for shot in shots)
+
+
 def new_shots(video):
     return {video.shots[chunk["shot"] - 1]["name"] for chunk in video.chunks if not chunk["reused"]}
 
@@ -90,11 +96,7 @@ def test_moved_shots_are_announced_and_pinning_keeps_their_takes(demo, render, t
     film(A, B, C).save(script)
     before = pictures(render(script))
 
-    text = "".join(
-        f'[[shot]]\nname = "{s["name"]}"  # a note\nprompt = "{s["prompt"]}"\nframes = {s["frames"]}\njoin = "cut"\n'
-        for s in (A, D, B, C)
-    )
-    script.write_text(f'size = "64x64"\nwindow = 25\noverlap = 9\n{text}')
+    script.write_text(toml_of(A, D, B, C))
     plan = demo.plan(script, work=work)
     moved = (1, 0, "moved, so its seed changed")
     assert prices(plan) == {"a": (0, 2, ""), "d": (1, 0, "new shot"), "b": moved, "c": moved}
@@ -114,6 +116,18 @@ def test_moved_shots_are_announced_and_pinning_keeps_their_takes(demo, render, t
     assert script.read_text().count("# a note") == 4 and demo.plan(script, work=work).notices == []
     video = render(script)
     assert new_shots(video) == {"d"} and before.items() <= pictures(video).items()
+
+
+def test_other_renders_in_a_shared_folder_change_neither_pin_nor_the_precision(demo, render, tmp_path):
+    script = film(B, C, stages=1).save(tmp_path / "a.toml")
+    precision = render(script).precision
+    render(film(D, C, B, stages=1).save(tmp_path / "b.toml"), "b.mkv")
+    demo.txt2vid(RED, tmp_path / "trial.mkv", frames=1, work=tmp_path / "w", progress=False, stages=1, size="64x64")
+    with ltxchain.load("demo", device="cpu", precision="nf4") as other:
+        other.render(script, tmp_path / "trial.mkv", work=tmp_path / "w", shots=2, progress=False)
+    assert ltxchain.plan(script, work=tmp_path / "w", model="demo", device="cpu").precision == precision
+    script.write_text(toml_of(C, B))
+    assert ltxchain.pin(script, work=tmp_path / "w") == {1: 1, 2: 0}
 
 
 def test_pinning_from_a_folder_with_no_film_is_refused(tmp_path):
@@ -225,7 +239,10 @@ def test_a_retake_can_be_retaken(render):
 def test_pruning_keeps_just_what_the_film_uses(render, tmp_path):
     render(pinned(A, B, C))
     before = render(pinned(A, D, C)).work_bytes
+    theirs = tmp_path / "w" / f"{'0' * 32}.mp4"
+    theirs.touch()
     pruned = render(pinned(A, D, C), prune=True)
+    theirs.unlink()  # which fails if pruning took it
     alone = render(pinned(A, D, C), "alone.mkv", work=tmp_path / "other")
     assert {path.name for path in (tmp_path / "w").iterdir()} == {path.name for path in (tmp_path / "other").iterdir()}
     assert pruned.work_bytes == alone.work_bytes < before

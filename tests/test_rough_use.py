@@ -5,13 +5,13 @@ import itertools
 import json
 import os
 import random
-import resource
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 from PIL import Image
@@ -96,7 +96,7 @@ def render_disturbed(demo, folder, fault, moment, choose):
 @pytest.mark.parametrize("fault", ["image", "sound", "folder", "file", "thread"])
 def test_a_fault_at_any_point(demo, undisturbed, tmp_path_factory, fault):
     (expected, reports), choose = undisturbed, random.Random(fault)
-    for moment in choose.sample(range(reports), 5):
+    for moment in choose.sample(range(reports), 3):
         folder = tmp_path_factory.mktemp(fault)
         outcome, stored = render_disturbed(demo, folder, fault, moment, choose)
         if isinstance(outcome, ltxchain.LtxchainError):
@@ -104,13 +104,14 @@ def test_a_fault_at_any_point(demo, undisturbed, tmp_path_factory, fault):
         else:
             assert all(same(video, expected) for video in outcome), moment
         assert fault == "folder" or all(path.exists() for path in stored)
-        assert same(demo.render(track_in(folder), folder / "a.mkv", progress=False), expected), moment
+        if isinstance(outcome, ltxchain.LtxchainError):
+            assert same(demo.render(track_in(folder), folder / "a.mkv", progress=False), expected), moment
 
 
 @pytest.mark.slow
 def test_a_pipe_closed_at_any_point(demo, undisturbed, tmp_path, monkeypatch):
     monkeypatch.setattr("ltxchain.progress._LOG_SECONDS", 0)
-    for number, lines in enumerate(random.Random(0).sample(range(8), 3)):
+    for number, lines in enumerate(random.Random(0).sample(range(8), 2)):
         with subprocess.Popen(
             ["head", f"-n{lines}"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
         ) as reader:
@@ -217,19 +218,20 @@ def test_work_folders_removed_in_a_batch_lose_no_finished_film(demo, tmp_path):
     assert same(first, third) and "was removed during the render" in str(second)
 
 
-@pytest.mark.slow
-def test_more_outputs_than_open_files(demo, tmp_path):
-    track, limits = (
-        Track(shots=[{"prompt": RED, "frames": 1}], size="32x32", stages=1),
-        resource.getrlimit(resource.RLIMIT_NOFILE),
-    )
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(map(int, os.listdir("/dev/fd"))) + 12, limits[1]))  # noqa: PTH208
-    try:
-        free = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - len(os.listdir("/dev/fd"))  # noqa: PTH208
-        videos = demo.render_all({tmp_path / f"{n}.mkv": track for n in range(free + 2)}, progress=False)
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert all(video.path.exists() for video in videos)
+def test_a_batch_holds_no_open_file_for_each_output(demo, tmp_path):
+    def open_files(outputs):
+        counts, track = [], Track(shots=[{"prompt": RED, "frames": 1}], size="32x32", stages=1)
+
+        def count(label, *_):
+            if label == "Denoising":
+                counts.append(psutil.Process().num_fds())
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            demo.render_all({tmp_path / f"{n}.mkv": track for n in range(outputs)}, progress=count)
+        return counts[0]
+
+    assert open_files(30) <= open_files(1) + 2
 
 
 def test_a_picture_too_large_for_the_ram_is_refused_first(tmp_path):

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import pytest
-from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
 
 import ltxchain
 from ltxchain.checkpoint.tensor_file import Stored
@@ -18,6 +17,7 @@ from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
+from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
 from ltxchain.placement.machine import CARD_ROOM
 from tests import recipes, second_device
 from tests.checkpoints import write_real_headers, write_sparse

@@ -24,7 +24,7 @@ def read_record(path: Path, kind: str, argument: str) -> tuple[dict[str, Tensor]
     metadata = dict(file.metadata)
     if metadata.get("format") != f"ltxchain-{kind}":
         raise file.refusal(f"does not hold {kind} saved by ltxchain.")
-    if (version := metadata.get("format_version")) not in map(str, range(1, _VERSIONS[kind] + 1)):
+    if (version := metadata.get("format_version", "")) not in map(str, range(1, _VERSIONS[kind] + 1)):
         raise file.refusal(f"has format {version!r:.20}, and this ltxchain reads {_VERSIONS[kind]}. Upgrade ltxchain.")
     try:
         tensors = {name: stored.read() for name, stored in file.tensors.items()}

@@ -152,7 +152,7 @@ def _open_heic(path: Path, file: BinaryIO) -> Image.Image:
         from pillow_heif import HeifImageFile
     except ImportError:
         raise InputError(f"{quote(path)} is HEIC; run `pip install pillow-heif`, or export it as JPEG") from None
-    return HeifImageFile(file)  # type: ignore[no-untyped-call]
+    return HeifImageFile(file)  # type: ignore[no-any-return]
 
 
 def _with_end_marker(path: Path) -> Image.Image | None:

@@ -6,8 +6,7 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, Place, warn
 from ltxchain.media.needs import reading_bytes
 from ltxchain.memory.phases import Phases
-from ltxchain.memory.precision import PRECISIONS
-from ltxchain.pipeline.choices import Choices, recorded_choices, subject_of
+from ltxchain.pipeline.choices import Choices, kept_from, recorded_choices, subject_of
 from ltxchain.pipeline.job import Job, Log
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.processes import Processes
@@ -15,6 +14,7 @@ from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.progress import Progress
 from ltxchain.render.keys import Keys
+from ltxchain.render.preview_names import preview_paths
 from ltxchain.render.store import Store
 from ltxchain.render.workload import Workload
 from ltxchain.request import Request, refuse_clashes
@@ -85,6 +85,8 @@ def _check(model: Model, request: Request, progress: Progress, chosen: Choices |
     store = Store(request.work)
     with log.phase("plan"):
         workload = Workload(request.track, checkpoint, request.draft, request.shots)
+        if request.preview:
+            refuse_clashes([request], [("preview", path) for path in preview_paths(workload, request.preview).values()])
         prompts = workload.prompts()
         if request.embeds:
             prompts.pop(request.embeds.prompt, None)
@@ -92,12 +94,15 @@ def _check(model: Model, request: Request, progress: Progress, chosen: Choices |
         for sentence in advice(request.track, workload.runs):
             warn(sentence)
 
+        if chosen is None:
+            with store.locked():  # to refuse a folder that is in use
+                pass
         subject = subject_of(checkpoint, workload.geometry)
         earlier = chosen or recorded_choices(store, subject)
         demand = demand_of(workload, checkpoint, len(prompts))
-        plan = model.placement.plan_for(demand, earlier and PRECISIONS[earlier.precision], earlier and earlier.pieces)
+        plan = model.placement.plan_for(demand, *kept_from(earlier))
         weights = model.placement.host.weights("transformer", plan.precisions)
-        kernels = model.kernels.choose(weights, earlier and earlier.kernels, workload.film_operations)
+        kernels = model.kernels.choose(weights, earlier.kernels if earlier else None, workload.film_operations)
     choices = Choices(plan.precision.name, plan.pieces, kernels)
     keys = keys_of(model, workload, plan, kernels.int8_attention)
     return Job(request, workload, store, subject, choices, plan, keys, log, progress)

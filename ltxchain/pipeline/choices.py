@@ -9,6 +9,7 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
 from ltxchain.media.quoting import quote
+from ltxchain.memory.precision import PRECISIONS, Precision
 from ltxchain.options import CHOICES
 from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.placement.memory_plan import PieceSizes
@@ -21,6 +22,11 @@ class Choices:
     precision: str
     pieces: PieceSizes
     kernels: KernelChoice
+
+
+def kept_from(earlier: Choices | None) -> tuple[Precision | None, PieceSizes | None]:
+    """What the planner keeps to."""
+    return (PRECISIONS[earlier.precision], earlier.pieces) if earlier else (None, None)
 
 
 def subject_of(checkpoint: Checkpoint, geometry: Geometry) -> str:

@@ -6,11 +6,11 @@ from typing import Any, TypedDict
 
 from ltxchain.checkpoint import downloads
 from ltxchain.memory.budget import format_bytes
-from ltxchain.memory.precision import BF16, PRECISIONS
+from ltxchain.memory.precision import BF16
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model.costs import Arithmetic
 from ltxchain.pipeline.checks import demand_of, keys_of, refuse_long_prompts
-from ltxchain.pipeline.choices import recorded_choices, subject_of
+from ltxchain.pipeline.choices import kept_from, recorded_choices, subject_of
 from ltxchain.pipeline.delivery import frames_to_decode
 from ltxchain.pipeline.kernel_choice import int8_speedup
 from ltxchain.pipeline.model import Model
@@ -88,9 +88,9 @@ def forecast(model: Model, question: Question) -> Plan:
     machine = planner.machine
     workload = Workload(question.track, checkpoint, question.draft, question.shots)
     store = Store(question.work) if question.work else None
-    earlier = store and recorded_choices(store, subject_of(checkpoint, workload.geometry))
+    earlier = recorded_choices(store, subject_of(checkpoint, workload.geometry)) if store else None
     demand = demand_of(workload, checkpoint, len(workload.prompts()))
-    plan = planner.plan(demand, earlier and PRECISIONS[earlier.precision], earlier and earlier.pieces)
+    plan = planner.plan(demand, *kept_from(earlier))
     if checkpoint.can_tokenize_offline:
         refuse_long_prompts(workload, checkpoint, workload.prompts())
 
@@ -99,7 +99,7 @@ def forecast(model: Model, question: Question) -> Plan:
     chain = None
     if store and not to_download:  # only a file that is here has a fingerprint
         chain = Chain(workload, store, keys_of(model, workload, plan, model.options.attention == "int8"))
-    price = price_of(workload, chain, question.work and read_film_record(question.work))
+    price = price_of(workload, chain, question.work and read_film_record(question.work, question.script))
     decoded_frames = frames_to_decode(workload, chain, store, question.output.suffix if question.output else ".mp4")
     operations = {
         "denoise": sum(price.operations_by_run.values()),
@@ -121,8 +121,8 @@ def forecast(model: Model, question: Question) -> Plan:
         precision=plan.precision.name,
         frames=sum(len(piece.frames) for piece in workload.pieces),
         fps=float(question.track.fps),
-        width=workload.geometry.size[0],
-        height=workload.geometry.size[1],
+        width=workload.size[0],
+        height=workload.size[1],
         vram_bytes=plan.vram_bytes,
         vram_budget_bytes=machine.vram,
         ram_bytes=plan.ram_bytes,

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ltxchain.errors import LtxchainError, collect_warnings
 from ltxchain.memory.phases import Phases
-from ltxchain.pipeline.choices import Choices
+from ltxchain.pipeline.choices import Choices, record_choices, recorded_choices
 from ltxchain.pipeline.failures import explained
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.progress import Progress
@@ -57,6 +57,13 @@ class Job:
     @cached_property
     def chain(self) -> Chain:
         return Chain(self.workload, self.store, self.keys, self.request.embeds)
+
+    def record_choices(self, choices: Choices) -> None:
+        """A draft or a few shots in another precision are a trial, and leave the film's choices as they were."""
+        is_whole = not self.request.draft and self.request.shots is None
+        earlier = recorded_choices(self.store, self.subject)
+        if is_whole or earlier is None or earlier.precision == choices.precision:
+            record_choices(self.store, self.subject, choices)
 
     def chunks(self) -> list[Chunk]:
         """Every window that the film needed, once all are rendered."""

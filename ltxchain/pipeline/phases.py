@@ -16,7 +16,6 @@ from ltxchain.model import video_codec
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.window import Latents
 from ltxchain.pipeline import prompts
-from ltxchain.pipeline.choices import record_choices
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.processes import Processes
@@ -57,15 +56,13 @@ def files_of(model: Model, plans: Sequence[MemoryPlan], loras: list[Loras]) -> l
 
 
 @contextmanager
-def working(model: Model, job: Job, bar: Task | None = None) -> Iterator[None]:
+def working(model: Model, job: Job) -> Iterator[None]:
     """With the job's memory plan in force. A failure inside is the job's outcome."""
     try:
         with job.log.catching(), model.placement.following(job.plan, job.log.phases, job.progress):
             yield
     finally:
         job.store.forget()  # a batch may hold hundreds of films
-    if bar and job.log.outcome:
-        bar.failed = True
 
 
 def encode_prompts(model: Model, job: Job, runs: Sequence[int]) -> None:
@@ -125,10 +122,18 @@ def denoise(model: Model, job: Job, task: WindowTask, bar: Task) -> Record:
     return task.record(result)
 
 
+def gather_chunks(job: Job) -> None:
+    """Find them all before decoding, as other processes may have rendered some."""
+    with job.log.phase("decode"):
+        job.chain.find_stored()
+        if any(job.chain.stored_stages(place) < len(job.workload.stages) for place, _ in job.workload.wanted_windows()):
+            raise LtxchainError(f"Chunks in {quote(job.store.folder)} were lost during the render. Run it again.")
+
+
 def keep_piece_sizes(model: Model, job: Job) -> None:
     """If running out of memory has made them smaller, a resumed render starts from those."""
     if (pieces := model.placement.plan.pieces) != job.choices.pieces:
-        record_choices(job.store, job.subject, replace(job.choices, pieces=pieces))
+        job.record_choices(replace(job.choices, pieces=pieces))
 
 
 def _refuse_non_finite(job: Job, task: WindowTask, result: Latents) -> None:

@@ -1,17 +1,16 @@
 """Draft clips to watch while a film renders: one for each shot, and for a long shot one for each part."""
 
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cache
+from itertools import takewhile
 
 from ltxchain.pipeline.delivery import write_preview
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
 from ltxchain.progress import Preview
 from ltxchain.render.pieces import Piece
+from ltxchain.render.preview_names import preview_paths
 from ltxchain.render.window_task import WindowTask
-from ltxchain.render.workload import Workload
-from ltxchain.track.names import file_stems
 
 
 class Previews:
@@ -27,11 +26,10 @@ class Previews:
         """Those whose first stage is stored, with the frames around them that the decoder looks at."""
         job = self._job
         workload = job.workload
-        for piece, path in list(self._waiting.items()):
-            if before and not before.window.retake and piece.frames.stop > before.window.frames.start:
-                break
+        timeline_of = cache(lambda run: job.chain.timeline(run, 0))
+        for piece, path in list(takewhile(lambda entry: _may_be_ready(entry[0], before), self._waiting.items())):
             needed = workload.reach.latents_needed(workload.runs[piece.run], piece.frames, workload.track.fps)
-            timeline = job.chain.timeline(piece.run, 0)
+            timeline = timeline_of(piece.run)
             if timeline.video.knows(needed.video) and timeline.audio.knows(needed.audio):
                 write_preview(self._model, job, [piece], path)
                 del self._waiting[piece]
@@ -39,16 +37,7 @@ class Previews:
                 job.progress.previewed(Preview(path, piece.shot + 1, name, piece.frames.start, piece.frames.stop))
 
 
-def preview_paths(workload: Workload, folder: Path) -> dict[Piece, Path]:
-    """Named so that they sort in the film's order."""
-    stems = file_stems(workload.track)
-    parts = Counter(piece.shot for piece in workload.pieces)
-    numbered = Counter[int]()
-    paths = {}
-    for piece in workload.pieces:
-        numbered[piece.shot] += 1
-        name = f"{piece.shot + 1:0{max(3, len(str(len(stems))))}}-{stems[piece.shot]}"
-        if parts[piece.shot] > 1:
-            name += f"-part-{numbered[piece.shot]:0{len(str(parts[piece.shot]))}}"
-        paths[piece] = folder / f"{name}.mp4"
-    return paths
+def _may_be_ready(piece: Piece, before: WindowTask | None) -> bool:
+    if before is None or piece.run != before.run:
+        return before is None or piece.run < before.run
+    return before.window.retake or piece.frames.stop <= before.window.frames.start

@@ -42,7 +42,7 @@ class Price:
     @property
     def summary(self) -> str:
         workload = self.workload
-        width, height = workload.geometry.size
+        width, height = workload.size
         frames = sum(len(piece.frames) for piece in workload.pieces)
         reused = sum(shot["reused"] for shot in self.shots)
         draft = "a draft of " * (len(workload.stages) < workload.track.stages)

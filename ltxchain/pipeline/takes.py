@@ -1,5 +1,6 @@
 """Other takes of one shot, to choose among."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ class TakesRequest:
         draft: bool,
         tags: bool,
     ) -> "TakesRequest":
-        """Seeds whose files are in the folder already count as used, so asking again gives new takes."""
+        """Takes on an earlier sheet count as used. So asking again gives new ones, or goes on after a stop."""
+        script = Path(track) if isinstance(track, str | os.PathLike) else None
         track = as_track(track)
         if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= _MOST_TAKES:
             raise InputError(f"n must be a whole number from 1 to {_MOST_TAKES}, not {quote(n)}", "n")
@@ -57,18 +59,23 @@ class TakesRequest:
         stem = file_stems(track)[chosen]
         shared = work_folder(work, folder / stem)
 
+        sheet = folder / f"{stem}-takes.png"
+
         def path(seed: int) -> Path:
             return folder / f"{stem}-seed-{seed}.mp4"
 
-        candidates = unused_seeds(track, read_film_record(shared), n + len(list(folder.glob("*.mp4"))))
-        seeds = [seed for seed in candidates if not path(seed).exists()][:n]
+        def was_compared(seed: int) -> bool:
+            return sheet.exists() and path(seed).exists() and path(seed).stat().st_mtime <= sheet.stat().st_mtime
+
+        candidates = unused_seeds(track, read_film_record(shared, script), n + len(list(folder.glob("*.mp4"))))
+        seeds = [seed for seed in candidates if not was_compared(seed)][:n]
         requests = {
             seed: Request.of_track(
                 with_shot_seed(track, chosen, seed), path(seed), work=shared, draft=draft, shots=chosen + 1, tags=tags
             )
             for seed in seeds
         }
-        return cls(requests, folder / f"{stem}-takes.png")
+        return cls(requests, sheet)
 
     def compared(self, videos: list[Video]) -> Takes:
         by_seed = dict(zip(self.requests, videos, strict=True))

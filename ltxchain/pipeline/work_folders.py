@@ -2,26 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.media.quoting import one_line, quote
 from ltxchain.memory.budget import format_bytes
-from ltxchain.pipeline.choices import record_choices
 from ltxchain.pipeline.forecast import placement_summary
-from ltxchain.pipeline.job import Job, Outcome
+from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.sharing import RunCosts
-from ltxchain.render.film_record import FILM_RECORD, read_film_record
+from ltxchain.render.film_record import FILM_RECORDS, read_film_record, records_with
 from ltxchain.render.result import Video
 from ltxchain.track.pinning import film_record
 
 
+@dataclass(frozen=True)
+class _Start:
+    """What the first process found as a job began. The others take it from there."""
+
+    operations: dict[int, int]  # that each run still needs
+    media_hashes: dict[Path, str]
+    earlier_work: set[str]
+
+
 @contextmanager
 def locked(processes: Processes, jobs: Sequence[Job]) -> Iterator[None]:
-    """The first process holds the locks. A job whose folder is taken fails, and the others go on."""
+    """The first process holds the locks. A job whose folder has been taken since its check fails, and others go on."""
     with ExitStack() as locks:
         held = set()
         for job in jobs if processes.rank == 0 else ():
@@ -36,13 +45,17 @@ def locked(processes: Processes, jobs: Sequence[Job]) -> Iterator[None]:
 def begin(model: Model, processes: Processes, jobs: Sequence[Job]) -> RunCosts:
     """Record each job's choices and say its price. Gives the operations that each of its runs still needs."""
     costs: RunCosts = {}
-    begun = processes.from_first(lambda: [_begin(model, job) for job in jobs])
-    for job, (outcome, runs) in zip(jobs, begun, strict=True):
+    starts = processes.from_first(lambda: [(_start(model, job), job.log.outcome) for job in jobs])
+    for job, (start, outcome) in zip(jobs, starts, strict=True):
         job.log.outcome = outcome
-        costs |= {(job, run): operations for run, operations in runs.items()}
-        if runs and processes.rank:
+        if start is None:
+            continue
+        costs |= {(job, run): operations for run, operations in start.operations.items()}
+        job.store.earlier = start.earlier_work
+        if processes.rank:
             with job.log.catching(), job.log.phase("plan"):
                 _refuse_another_folder(job)
+                job.chain.inputs.files.expect(start.media_hashes)
     return costs
 
 
@@ -50,12 +63,13 @@ def finish(job: Job, video: Video) -> Video:
     """The film is whole by now, so trouble with its work folder is only a warning."""
     request = job.request
     store = job.store
+    is_film = request.shots is None and (request.script or len(request.track.shots) > 1)  # not a part, or a trial
     with job.log.phase("decode"):
         try:
             if not request.keep_work:
                 store.clear()
-            elif request.shots is None:
-                store.write_json(FILM_RECORD, film_record(request.track))
+            elif is_film:
+                store.write_json(FILM_RECORDS, records_with(store.folder, request.script, film_record(request.track)))
             if request.prune:
                 job.progress.say(f"Dropped {format_bytes(store.prune())} of work that the film no longer uses.")
             store.update_manifest(seed=None)
@@ -65,24 +79,26 @@ def finish(job: Job, video: Video) -> Video:
             return video
 
 
-def _begin(model: Model, job: Job) -> tuple[Outcome | None, dict[int, int]]:
-    runs = {}
+def _start(model: Model, job: Job) -> _Start | None:
+    """None if the job fails."""
+    request = job.request
+    store = job.store
+    start = None
     if job.log.outcome is None:
         with job.log.catching(), job.log.phase("plan"):
             _refuse_foreign_embeds(model, job)
+            media_hashes = job.chain.inputs.hash_files()
             _mention_unfinished_work(job)
-            record_choices(job.store, job.subject, job.choices)
-            job.store.update_manifest(
-                kept=job.store.manifest().kept or job.request.keep_work, seed=job.workload.track.seed
-            )
-            price = price_of(job.workload, job.chain, read_film_record(job.store.folder))
-            if price.moved and job.request.shots is None:
-                job.progress.announce(price.pin_advice(job.request.script, job.store.folder))
+            job.record_choices(job.choices)
+            store.update_manifest(kept=store.manifest().kept or request.keep_work, seed=request.track.seed)
+            price = price_of(job.workload, job.chain, read_film_record(store.folder, request.script))
+            if price.moved and request.shots is None:
+                job.progress.announce(price.pin_advice(request.script, store.folder))
             placed = placement_summary(job.plan, model.placement.planner.machine)
-            job.progress.say(f"{one_line(job.request.output.name)}: {price.summary}, {placed}")
-            runs = price.operations_by_run
-        job.store.forget()
-    return job.log.outcome, runs
+            job.progress.say(f"{one_line(request.output.name)}: {price.summary}, {placed}")
+            start = _Start(price.operations_by_run, media_hashes, store.keys())
+        store.forget()
+    return start
 
 
 def _refuse_foreign_embeds(model: Model, job: Job) -> None:

@@ -98,7 +98,7 @@ class Chain:
         workload = self._workload
         window = workload.window(place)
         negative = workload.negative_prompt(window, stage)
-        prompts = [window.prompt, *[negative] * (negative is not None)]
+        prompts = [window.prompt, negative] if negative else [window.prompt]
         anchor = workload.anchor(place)
         if not all(map(self.prompts.has, prompts)):
             self.obstacles[place] = NEW_PROMPT

@@ -94,11 +94,12 @@ class Inputs:
         latents = torch.cat([self._store.get(key)["audio"] for key in keys])
         return latents[start % ENCODE_PIECE_LATENTS :][: stop - start]
 
-    def check_sounds(self) -> None:
-        """Raise if a sound that drove the picture is no longer the file that was read."""
-        for path in self._extents:
-            with self.files.unchanged(path):
-                pass
+    def hash_files(self) -> dict[Path, str]:
+        """From now on, the film is of these versions of its files."""
+        track = self._track
+        pictures = [path for shot in track.shots for path in (shot.image, shot.video) if path]
+        pictures += [keyframe.image for keyframe in track.keyframes]
+        return {path: self.files.hash(path) for path in {*pictures, *self._extents}}
 
     def _footage(self, path: Path) -> str:
         track = self._track

@@ -21,6 +21,15 @@ class MediaFiles:
         self._hashes: dict[Path, tuple[str, _Stamp]] = {}
         self._contents: dict[tuple[Path, Kind], Content] = {}
 
+    def hash(self, path: Path) -> str:
+        """As it was when first asked for."""
+        with self.unchanged(path):
+            return self._hashes[path][0]
+
+    def expect(self, hashes: dict[Path, str]) -> None:
+        """Take these from another process. Each is compared with its file when that is used."""
+        self._hashes = {path: (sha256, ()) for path, sha256 in hashes.items()}
+
     def content(self, path: Path, kind: Kind, seconds: Fraction | None = None) -> Content:
         """As it was when first asked for. `seconds` is how much of it the track uses."""
         if (path, kind) not in self._contents:

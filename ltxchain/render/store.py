@@ -17,14 +17,14 @@ from ltxchain.checkpoint.tensor_file import replacing
 from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.media.quoting import quote
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
-from ltxchain.render.film_record import FILM_RECORD
+from ltxchain.render.film_record import FILM_RECORDS
 
 Record = dict[str, Tensor]
 
 FORMAT_VERSION = 2
 _MANIFEST = "ltxchain.json"
 _LOCK = "ltxchain.lock"
-_FINISHED = re.compile(r"[0-9a-f]{32}\.(safetensors|mp4|mkv|mov|webm)")
+_FINISHED = re.compile(r"[0-9a-f]{32}\.(safetensors|piece\.\w+)")
 _UNFINISHED = re.compile(r"([0-9a-f]{32}|ltxchain)\..+\.partial")
 _RECENT = 8  # records kept in memory: enough to carry from one window to the next
 
@@ -39,10 +39,10 @@ class Manifest:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.earlier: set[str] = set()  # the keys that were there as the render began
         self._recent: dict[str, Record] = {}
         self._whole: set[str] = set()  # keys whose checksums have been checked
         self._used: set[str] = set()
-        self._earlier: set[str] = set()  # keys that were there when the lock was taken
         self.embeds = lru_cache(2)(self._read_embeds)  # a prompt and its negative
 
     @contextmanager
@@ -50,7 +50,7 @@ class Store:
         """Held for the whole render. The system lets go of it when a process dies."""
         lock = FileLock(self.folder / _LOCK, timeout=0)
         try:
-            self.folder.mkdir(exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
             raise InputError(
@@ -65,14 +65,13 @@ class Store:
         try:
             for path in self._files(_UNFINISHED):
                 path.unlink()
-            self._earlier = {path.stem for path in self._files(_FINISHED)}
             yield
         finally:
             # The folder may have gone. Windows refuses to remove a lock that is held, and does so on its release.
             with suppress(OSError):
                 if not self._files(_FINISHED):
                     (self.folder / _MANIFEST).unlink(missing_ok=True)
-                    (self.folder / FILM_RECORD).unlink(missing_ok=True)
+                    (self.folder / FILM_RECORDS).unlink(missing_ok=True)
                 (self.folder / _LOCK).unlink()  # before letting go, so that this cannot be another render's
             lock.release()
             with suppress(OSError):  # it is not empty
@@ -80,15 +79,18 @@ class Store:
 
     def clear(self) -> None:
         """Remove this render's work. If the folder held another film's, all that was there before stays."""
-        staying = set() if self._earlier <= self._used else self._earlier
-        self._remove([path for path in self._files(_FINISHED) if path.stem not in staying])
+        staying = set() if self.earlier <= self._used else self.earlier
+        self._remove([path for path in self._files(_FINISHED) if _key_of(path) not in staying])
 
     def prune(self) -> int:
         """Remove all that this render had no use for, and give its size in bytes."""
-        unused = [path for path in self._files(_FINISHED) if path.stem not in self._used]
+        unused = [path for path in self._files(_FINISHED) if _key_of(path) not in self._used]
         size = sum(path.stat().st_size for path in unused)
         self._remove(unused)
         return size
+
+    def keys(self) -> set[str]:
+        return set(map(_key_of, self._files(_FINISHED)))
 
     def nbytes(self) -> int:
         return sum(path.stat().st_size for path in self._files(_FINISHED))
@@ -150,7 +152,7 @@ class Store:
     def file(self, key: str, suffix: str) -> Path:
         """Where a piece of the output is kept."""
         self._used.add(key)
-        return self.folder / f"{key}{suffix}"
+        return self.folder / f"{key}.piece{suffix}"
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -204,3 +206,7 @@ class Store:
     def _remove(self, paths: list[Path]) -> None:
         for path in paths:
             path.unlink(missing_ok=True)
+
+
+def _key_of(path: Path) -> str:
+    return path.name.partition(".")[0]

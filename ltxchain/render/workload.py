@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
@@ -37,9 +38,13 @@ class Workload:
         # By run, the windows to render.
         self.wanted = {run: {place for place, _ in self.windows_of(run)} for run in range(len(self.runs))}
         if shots is not None:
-            self.wanted = {}
-            for piece in self.pieces:
-                self.wanted.setdefault(piece.run, set()).update(self.windows_behind(piece))
+            by_run = {run: list(pieces) for run, pieces in groupby(self.pieces, lambda piece: piece.run)}
+            self.wanted = {run: self._windows_behind(run, pieces) for run, pieces in by_run.items()}
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the picture that is delivered."""
+        return self.geometry.framing(self.stages[-1])[0]
 
     def window(self, place: WindowId) -> Window:
         return self.runs[place.run].windows[place.number]
@@ -52,11 +57,12 @@ class Workload:
         runs = self.wanted if runs is None else runs
         return [(place, window) for run in runs for place, window in self.windows_of(run) if place in self.wanted[run]]
 
-    def windows_behind(self, piece: Piece) -> set[WindowId]:
-        """Those that a piece of the output depends on: through the decoder, and then through the chain."""
-        video, audio = self.reach.latents_needed(self.runs[piece.run], piece.frames, self.track.fps)
+    def _windows_behind(self, run: int, pieces: Sequence[Piece]) -> set[WindowId]:
+        """Those that these pieces of a run depend on: through the decoder, and then through the chain."""
+        frames = range(pieces[0].frames.start, pieces[-1].frames.stop)
+        video, audio = self.reach.latents_needed(self.runs[run], frames, self.track.fps)
         found = set()
-        for place, window in reversed(list(self.windows_of(piece.run))):
+        for place, window in reversed(list(self.windows_of(run))):
             if place.number == 0 or _meet(window.video.generated, video) or _meet(window.audio.generated, audio):
                 found.add(place)
                 video = _spanning(video, _reached(window.video, window.retake))

@@ -94,6 +94,17 @@ class Geometry:
         left, top = ((canvas - size) // 2 for canvas, size in zip(self.canvas, self.size, strict=True))
         return slice(top, top + self.size[1]), slice(left, left + self.size[0])
 
+    def framing(self, stage: int) -> tuple[tuple[int, int], tuple[slice, slice]]:
+        """A stage's delivered size, and its rows and columns. A draft's sides are made even, for the codecs."""
+        rows, columns = (side * PIXELS_PER_LATENT for side in self.grids[stage])
+        if (columns, rows) == self.canvas:
+            return self.size, self.crop
+        scale = self.canvas[0] // columns
+        width, height = (-(-side // (2 * scale)) * 2 for side in self.size)
+        top = (rows - height) // 2
+        left = (columns - width) // 2
+        return (width, height), (slice(top, top + height), slice(left, left + width))
+
     @property
     def grids(self) -> list[tuple[int, int]]:
         """Each stage's rows and columns of latents."""
