@@ -234,7 +234,7 @@ def _product(precision: Precision, device: Device, rates: Rates, winners: dict[s
     else:
         checks.append(_check(f"{name}_rate", "not measured", unit="TFLOP/s"))
     if len(entries) > 1:
-        checks += _race_rows(f"{name}_layer", list(entries.values()), ranked, winners)
+        checks += _race_rows(device, f"{name}_layer", list(entries.values()), ranked, winners)
     return checks
 
 
@@ -251,15 +251,17 @@ def _attention_and_norms(device: Device, winners: dict[str, str], with_library: 
         ranked = race.ranked(entries)
         if kind == "attention" and device.is_cuda:
             entries += run(kernels.int8_attention_race(device, *sizes, BF16.dtype))
-        yield from _race_rows(kind, entries, ranked, winners)
+        yield from _race_rows(device, kind, entries, ranked, winners)
 
 
-def _race_rows(kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]) -> Iterator[Check]:
+def _race_rows(
+    device: Device, kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]
+) -> Iterator[Check]:
     """A candidate that is missing fails no check, and nor does a wrong one while another passes."""
     notes = {"compiled": "in a compiled block", "int8": "with --attention int8"}
     if ranked:
         winners[kind] = ranked[0]
-        notes[ranked[0]] = "chosen"
+        notes[ranked[0]] = "chosen" if device.is_cuda else "a CPU takes the first that passes, so this is chosen"
     for entry in entries:
         if entry.seconds:
             detail = "; ".join(filter(None, [f"off by {entry.error:.1%}", notes.get(entry.name)]))

@@ -24,8 +24,9 @@ from ltxchain.placement.weights import Weights
 
 _FORCING_VARIABLE = "LTXCHAIN_KERNELS"
 _NAMES = "library", "triton", "compiled", "plain"
-_COMPILE_SECONDS = 60  # for both stages' shapes
+_COMPILE_SECONDS = 60  # an estimate, for both stages' shapes
 # What compiling takes off the bytes that a step's elementwise kernels move, at 960x960x121.
+# Those for fp8 and nf4 are estimates, and the others are counts.
 _STEP_OPERATIONS = 553e12
 _SAVED_ON_PLAIN_NORMS = 110e9
 _SAVED_ON_PLAIN_LAYERS = {"int8": 500e9, "fp8": 400e9, "nf4": 120e9}
