@@ -34,7 +34,7 @@ class Traffic(TorchDispatchMode):
     """Counts what each operator reads and writes, but for the matrix products and attention."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.nbytes: Counter[str] = Counter()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -96,8 +96,8 @@ def _count(network: Network, clip: Clip) -> Counter[str]:
             evaluate([])
         with Traffic() as with_block:
             evaluate(network.transformer_blocks[:1])
-    block = with_block.nbytes - outside.nbytes
-    return outside.nbytes + Counter({name: REAL.layers * nbytes for name, nbytes in block.items()})
+    block: Counter[str] = with_block.nbytes - outside.nbytes
+    return Counter[str](outside.nbytes) + Counter({name: REAL.layers * nbytes for name, nbytes in block.items()})
 
 
 def _touched(tensor: Tensor) -> int:

@@ -107,6 +107,7 @@ def test_with_no_compiler_it_warns_once_and_renders(tmp_path, monkeypatch, recwa
     assert "No working C++ compiler" in message
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("always:The transformer runs uncompiled")
 def test_a_compiled_block_that_is_wrong_is_passed_over(demo, tmp_path, monkeypatch, recwarn):
     def wrong(function, **_):

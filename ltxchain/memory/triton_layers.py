@@ -4,9 +4,9 @@ Each reads its input once and writes its output once. Importing this file needs 
 """
 
 # Triton reads the annotations of a kernel, so only its constants have one.
-# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators, allow-untyped-calls
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -135,4 +135,5 @@ def product(
 
 @torch.compiler.assume_constant_result
 def _has_large_tiles(device: torch.device) -> bool:
-    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin >= 160 * 1024
+    card: Any = torch.cuda.get_device_properties(device)  # PyTorch's stubs lack this field
+    return bool(card.shared_memory_per_block_optin >= 160 * 1024)

@@ -4,7 +4,7 @@ Tokens are [batch, frames, tokens a frame, width], and every table broadcasts to
 """
 
 # Triton reads the annotations of a kernel, so only its constants have one.
-# mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators, allow-untyped-calls
 
 from typing import Any
 
