@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from ltxchain import InputError, LtxchainWarning, Track
+from ltxchain import InputError, LtxchainError, LtxchainWarning, Track
 from ltxchain.media.frames import read_frames
 from ltxchain.media.joining import write_wav
 from ltxchain.media.sound import read_sound
@@ -105,6 +105,16 @@ def test_a_soundtrack_saved_again_during_the_decode_is_not_delivered(demo, tmp_p
     with pytest.raises(InputError, match="changed during the render"):
         demo.render(track, tmp_path / "a.mp4", progress=save_again)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.mp4.work", "song.wav"]
+
+
+def test_a_work_folder_removed_during_the_decode_is_named_as_the_cause(again, tmp_path):
+    def remove(label, done, total):
+        if label == "Decoding" and done > 0:
+            shutil.rmtree(tmp_path / "work", ignore_errors=True)
+
+    with pytest.raises(LtxchainError, match="was removed during the render"):
+        again("film.mp4", progress=remove)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_interrupted_decode_keeps_its_finished_pieces(again, tmp_path):

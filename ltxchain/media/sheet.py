@@ -16,7 +16,7 @@ from ltxchain.media.frames import numbered_frames
 from ltxchain.media.images import Size
 from ltxchain.media.publishing import partial_beside, publishing
 from ltxchain.media.quoting import one_line, quote
-from ltxchain.paths import expand_home
+from ltxchain.paths import absolute
 
 MARK_COLOURS = {"cut": "#ff5c7a", "join": "#ffb238", "keyframe": "#4fe3a3", "retake": "#6fb1ff"}
 
@@ -36,7 +36,7 @@ class SheetShot:
 
 def check_sheet_path(path: str | os.PathLike[str]) -> Path:
     """The absolute path, once it is known that an image can be saved there."""
-    path = expand_home(path).absolute()
+    path = absolute(path)
     if path.suffix.lower() not in _IMAGE_FORMATS or os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"sheet {quote(path)} must be a file ending in .png, .jpg or .webp", "sheet")
     if not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):  # noqa: PTH112

@@ -4,8 +4,9 @@ import os
 import tempfile
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
 from types import TracebackType
@@ -22,7 +23,7 @@ from ltxchain.media.images import Pixels, Size
 from ltxchain.media.publishing import explaining_failure, publishing
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
-from ltxchain.paths import expand_home
+from ltxchain.paths import absolute
 
 _BATCHES_WAITING = 2
 _SILENCE = np.zeros((2, 0), np.float32)
@@ -34,7 +35,7 @@ def available_encoders() -> dict[str, bool]:
 
 def check_output(path: str | os.PathLike[str]) -> Path:
     """The output's absolute path, once it is known that a video can be written there."""
-    path = expand_home(path).absolute()
+    path = absolute(path)
     if problem := _output_problem(path):
         raise InputError(f"output {quote(path)} {problem}", "output")
     return path
@@ -43,23 +44,32 @@ def check_output(path: str | os.PathLike[str]) -> Path:
 class VideoWriter:
     """Writes to `partial`, and moves that to `path` when the `with` block ends without an error.
 
-    With no `sample_rate`, the file has no sound.
+    With no `sample_rate`, the file has no sound. `explain` turns the system's errors into messages.
     """
 
-    def __init__(self, path: Path, partial: Path, size: Size, fps: Fraction, sample_rate: int | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        partial: Path,
+        size: Size,
+        fps: Fraction,
+        sample_rate: int | None = None,
+        explain: Callable[[Path], AbstractContextManager[None]] = explaining_failure,
+    ) -> None:
         self.frames_written = 0
         self._path = path
         self._partial = partial
         self._size = size
         self._fps = fps
         self._sample_rate = sample_rate
+        self._explain = explain
         self._thread = ThreadPoolExecutor(1, "ltxchain-encoder")
         self._waiting: deque[Future[None]] = deque()
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
         kind = format_of(self._path)
-        with explaining_failure(self._path), ExitStack() as stack:
+        with self._explain(self._path), ExitStack() as stack:
             stack.enter_context(publishing(self._path, self._partial))
             self._container = stack.enter_context(open_output(self._partial, kind.muxer, self._fps, self._sample_rate))
             self._picture = PictureEncoder(self._container, kind.picture, self._size, self._fps)
@@ -83,7 +93,7 @@ class VideoWriter:
                 f"the sound from {float(self.frames_written / self._fps):.2f} s on has samples that are "
                 "not numbers; render again with another seed or a higher precision"
             )
-        with explaining_failure(self._path):
+        with self._explain(self._path):
             self._wait(_BATCHES_WAITING - 1)
         # Copies, since the caller may refill its buffers before the encoder gets to them.
         self._waiting.append(self._thread.submit(self._encode, frames.copy(), sound.copy()))
@@ -95,7 +105,7 @@ class VideoWriter:
         if error_type is not None:
             self._open.__exit__(error_type, error, trace)
             return
-        with explaining_failure(self._path), self._open:
+        with self._explain(self._path), self._open:
             if self.frames_written == 0:
                 raise LtxchainError(f"no frames were rendered for {quote(self._path)}")
             self._wait(0)

@@ -14,7 +14,7 @@ from ltxchain.media.files import reason
 from ltxchain.media.formats import FORMATS
 from ltxchain.media.publishing import explaining_failure, partial_beside, publishing
 from ltxchain.media.quoting import quote
-from ltxchain.paths import expand_home
+from ltxchain.paths import absolute
 from ltxchain.track.names import file_stems
 from ltxchain.track.track import Track, media_of
 
@@ -29,7 +29,7 @@ _CLIP = re.compile(rf"\d{{3,}}-[^/\\]*({'|'.join(map(re.escape, FORMATS))})")
 
 def check_clips_folder(folder: str | os.PathLike[str]) -> Path:
     """The absolute path, once it is known that the folder is there or can be made."""
-    folder = expand_home(folder).absolute()
+    folder = absolute(folder)
     try:
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
         problem = None if nearest.is_dir() else f"{quote(nearest)} is a file"

@@ -157,17 +157,23 @@ class Reel:
     def _store_piece(self, piece: Piece, batches: Iterator[Pixels]) -> None:
         file = self._file(piece)
         figures = None
-        with VideoWriter(file, file.with_name(f"{file.name}.partial"), self.size, self.track.fps) as writer:
+        partial = file.with_name(f"{file.name}.partial")
+        with VideoWriter(file, partial, self.size, self.track.fps, explain=self._storing) as writer:
             while writer.frames_written < len(piece.frames):
                 frames = next(batches)
                 writer.write(frames)
                 figures = extended(figures, measure(frames)) if figures else measure(frames)
         assert figures is not None
         record = {name: torch.from_numpy(figure) for name, figure in figures._asdict().items()}
-        with explaining_failure(file):
+        with self._storing(file):
             record["checksum"] = torch.tensor(list(_checksum(file)), dtype=torch.uint8)
         self._store.put(self._key(piece), record)
         self._whole[self._key(piece)] = True
+
+    @contextmanager
+    def _storing(self, file: Path) -> Iterator[None]:
+        with explaining_failure(file), self._store.writing():
+            yield
 
     def _has_picture(self, piece: Piece) -> bool:
         key = self._key(piece)

@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 from ltxchain.errors import InputError, warn
 from ltxchain.media.quoting import one_line, quote
 from ltxchain.media.tagging import MOST_TAG_BYTES, read_tag
+from ltxchain.paths import absolute
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, plain, with_paths
 from ltxchain.track.names import folded
@@ -97,7 +98,8 @@ def tagged_script(track: Track, size: tuple[int, int]) -> Fields:
 
 def base_name(file: str) -> str:
     """Of a model's file or folder, however it was given."""
-    return os.path.basename(os.path.abspath(file))  # noqa: PTH100, PTH119
+    name = Path(file).name
+    return name if name not in ("", "..") else absolute(file).resolve().name
 
 
 def tag_text(made: Info) -> str | None:
@@ -114,7 +116,7 @@ def tag_text(made: Info) -> str | None:
 def info(path: str | os.PathLike[str]) -> Info:
     """Read how a video was made, from its tags. Neither the model nor the media need be there."""
     try:
-        file = values.path(path, Path.cwd())
+        file = absolute(values.file_name(path))
         text = read_tag(file)
     except InputError as error:
         raise InputError(f"file {error}", "path") from None
