@@ -174,6 +174,21 @@ def test_a_shot_is_heard_with_its_own_sound_or_else_the_tracks(demo, tmp_path, w
         assert generated.std() > 1e-3 and not generated[:, 0].any()
 
 
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+def test_previews_read_the_soundtrack_once(demo, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(
+        "ltxchain.media.frames.read_sound", lambda path, rate: opened.append(path) or read_sound(path, rate)
+    )
+    shots = [{"prompt": RED, "frames": 12, "join": "cut"}] * 3
+    track = Track(shots=shots, audio=wav(tmp_path / "song.wav", 301, 1.5), **SMALL)
+    demo.render(track, tmp_path / "a.mp4", draft=True, preview=tmp_path / "dailies", progress=False)
+    assert len(opened) == 2  # for the previews, and for the draft itself
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith("song.wav")]
+    heard = np.hstack(list(read_sound(max((tmp_path / "dailies").iterdir()), 48_000)))
+    assert_allclose(heard[:, 2048:-2048], tone(301, 1.5)[:, 48_000 + 2048 : -2048], atol=0.03)
+
+
 def test_some_shots_are_the_same_frames_and_sound(first, again):
     video = again(shots="1,3")
     assert (video.decoded_frames, video.frames, info(video.path).shots) == (0, 47, [1, 3])

@@ -1,6 +1,7 @@
 """From a job's finished latents to its files. Only the pieces that the work folder lacks are decoded."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -34,9 +35,10 @@ def write_video(model: Model, job: Job) -> Video:
     pieces = workload.pieces
     shots = list(dict.fromkeys(piece.shot for piece in pieces))
     is_draft = len(workload.stages) < track.stages
-    with job.log.phase("decode"):
+    with job.log.phase("decode"), ExitStack() as cleanup:
         job.chain.find_stored()  # Other processes may have rendered some of it.
         reel = reel_of(workload, job.chain, job.store, workload.stages[-1], request.output.suffix)
+        cleanup.callback(reel.close)
         _decode(model, job, reel, pieces, "Decoding", sound=request.clips is not None)
         health = Health(track)
         for piece in pieces:
@@ -72,12 +74,12 @@ def write_video(model: Model, job: Job) -> Video:
     )
 
 
-def write_preview(model: Model, job: Job, pieces: Sequence[Piece], path: Path) -> None:
-    """A draft of these pieces, whose first stage must be rendered. It has no tags."""
+def write_preview(model: Model, job: Job, reel: Reel, piece: Piece, path: Path) -> None:
+    """One piece of a reel of the first stage, whose latents must be rendered. It has no tags."""
     with job.log.phase("decode"):
-        reel = reel_of(job.workload, job.chain, job.store, 0, path.suffix)
-        _decode(model, job, reel, pieces, "Decoding a preview")
-        reel.write(path, pieces)
+        reel.refresh()
+        _decode(model, job, reel, [piece], "Decoding a preview")
+        reel.write(path, [piece])
 
 
 def frames_to_decode(workload: Workload, chain: Chain | None, store: Store | None, suffix: str) -> int:

@@ -64,7 +64,8 @@ def write_clips(
     with explaining_failure(folder):
         folder.mkdir(parents=True, exist_ok=True)
     earlier = _listed_clips(timeline)
-    reel.write_each((clip, own, tags(shot)) for clip, (shot, own) in zip(clips, by_shot.items(), strict=True))
+    for clip, (shot, own) in zip(clips, by_shot.items(), strict=True):
+        reel.write(clip, own, tags(shot))
     reel.write_sound(sound, pieces)
     text = _timeline(reel.track, dict(zip(by_shot, clips, strict=True)), folder.name)
     partial = partial_beside(timeline, os.urandom(8))

@@ -5,8 +5,9 @@ and the figures of its frames. The record is written last, so a piece that has o
 """
 
 import hashlib
+import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import groupby
@@ -17,7 +18,7 @@ import torch
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import LtxchainError, warn
 from ltxchain.media.formats import FORMATS
-from ltxchain.media.images import Pixels, Size
+from ltxchain.media.images import Pixels
 from ltxchain.media.joining import Chapter, join_pieces, write_wav
 from ltxchain.media.publishing import explaining_failure, partial_beside, publishing
 from ltxchain.media.quoting import quote
@@ -31,7 +32,7 @@ from ltxchain.render.store import Store
 from ltxchain.render.streams import Decoders, decode_frames, decode_sound
 from ltxchain.render.timeline import Timeline
 from ltxchain.track.track import Track
-from ltxchain.track.windows import PIXELS_PER_LATENT, Geometry, Run
+from ltxchain.track.windows import Geometry, Run
 
 
 class Reel:
@@ -55,7 +56,7 @@ class Reel:
         self.track = track
         self.runs = runs
         self.suffix = suffix.lower()
-        self.size, self._crop = _framing(geometry, stage)
+        self.size, self._crop = geometry.framing(stage)
         self.decoded_frames = 0
         self._format = FORMATS[self.suffix]
         self._store = store
@@ -106,27 +107,31 @@ class Reel:
 
     def sample_rate(self) -> int | None:
         codec = self._format.sound
-        return codec.rate_for(self._soundtrack.natural_rate()) if codec else None
+        return codec.rate_for(self._soundtrack.natural_rate) if codec else None
 
     def write(self, path: Path, pieces: Sequence[Piece], tags: str | None = None) -> None:
-        """Join decoded pieces into a file, with a chapter for each shot if there are several."""
-        self.write_each([(path, pieces, tags)])
+        """Join decoded pieces into a file, with a chapter for each shot if there are several.
 
-    def write_each(self, files: Iterable[tuple[Path, Sequence[Piece], str | None]]) -> None:
-        """For files in the film's order, the soundtrack is read once."""
+        The soundtrack stays open until `close`, so files that are written in the film's order read it once.
+        """
         rate = self.sample_rate()
-        with closing(self._soundtrack):
-            for path, pieces, tags in files:
-                sound = self._soundtrack.samples(pieces, rate) if rate else ()
-                stored = [self._present(piece) for piece in pieces]
-                with self._publishing(path, pieces) as partial:
-                    join_pieces(partial, self.suffix, stored, self.track.fps, sound, rate, self._chapters(pieces), tags)
+        sound = self._soundtrack.samples(pieces, rate) if rate else ()
+        stored = [self._present(piece) for piece in pieces]
+        with self._publishing(path, pieces) as partial:
+            join_pieces(partial, self.suffix, stored, self.track.fps, sound, rate, self._chapters(pieces), tags)
 
     def write_sound(self, path: Path, pieces: Sequence[Piece]) -> None:
         """As WAV."""
-        rate = self._soundtrack.natural_rate()
-        with closing(self._soundtrack), self._publishing(path, pieces) as partial:
+        rate = self._soundtrack.natural_rate
+        with self._publishing(path, pieces) as partial:
             write_wav(partial, self._soundtrack.samples(pieces, rate), rate)
+
+    def refresh(self) -> None:
+        """See the latents that have been rendered since it last looked."""
+        self._timeline.cache_clear()
+
+    def close(self) -> None:
+        self._soundtrack.close()
 
     @contextmanager
     def _publishing(self, path: Path, pieces: Sequence[Piece]) -> Iterator[Path]:
@@ -157,7 +162,7 @@ class Reel:
     def _store_piece(self, piece: Piece, batches: Iterator[Pixels]) -> None:
         file = self._file(piece)
         figures = None
-        partial = file.with_name(f"{file.name}.partial")
+        partial = file.with_name(f"{file.name}.{os.urandom(4).hex()}.partial")  # Processes may share the folder.
         with VideoWriter(file, partial, self.size, self.track.fps, explain=self._storing) as writer:
             while writer.frames_written < len(piece.frames):
                 frames = next(batches)
@@ -237,18 +242,6 @@ class Reel:
             chapters.append(Chapter(self.track.shots[number].name or f"Shot {number + 1}", range(start, stop)))
             start = stop
         return chapters if len(chapters) > 1 else []
-
-
-def _framing(geometry: Geometry, stage: int) -> tuple[Size, tuple[slice, slice]]:
-    """A stage's delivered size, and its rows and columns. A draft's sides are rounded up to even, for the codecs."""
-    rows, columns = (side * PIXELS_PER_LATENT for side in geometry.grids[stage])
-    if (columns, rows) == geometry.canvas:
-        return geometry.size, geometry.crop
-    scale = geometry.canvas[0] // columns
-    width, height = (-(-side // (2 * scale)) * 2 for side in geometry.size)
-    top = (rows - height) // 2
-    left = (columns - width) // 2
-    return (width, height), (slice(top, top + height), slice(left, left + width))
 
 
 def _checksum(file: Path) -> bytes:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ class Soundtrack:
             self._sources = [source for run in runs for source in _sources(run)]
         self._readers: dict[Path, SoundCursor] = {}
 
+    @cached_property
     def natural_rate(self) -> int:
         """The rate that all its parts share, if they do."""
         files = {source.file for source in self._sources}
