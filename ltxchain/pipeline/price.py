@@ -46,7 +46,9 @@ class Price:
         frames = sum(len(piece.frames) for piece in workload.pieces)
         reused = sum(shot["reused"] for shot in self.shots)
         draft = "a draft of " * (len(workload.stages) < workload.track.stages)
-        return f"{draft}{frames} frames at {width}x{height}, {len(self.new)} new chunk(s) and {reused} reused"
+        drafted = sum(stages.start > 0 for stages in self.new.values())
+        new = f"{len(self.new)} new chunk(s)" + f" ({drafted} already drafted)" * bool(drafted)
+        return f"{draft}{frames} frames at {width}x{height}, {new} and {reused} reused"
 
     def pin_advice(self, script: Path | None, work: Path) -> str:
         named = ", ".join(describe_shot(self.workload.track, shot) for shot in self.moved[:_NAMED])

@@ -24,7 +24,7 @@ from ltxchain.track.windows import Window
 # Why the store cannot hold a window.
 NEW_PROMPT = "new prompt"
 NEW_MEDIA = "new picture or sound"
-FOLLOWS_NEW = "follows a new chunk"
+FOLLOWS_NEW = "depends on a new chunk"
 
 
 @dataclass(frozen=True)
