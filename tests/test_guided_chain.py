@@ -1,4 +1,4 @@
-"""Guided sampling through the chain: drafts, resuming, retakes, negative prompts and streaming."""
+"""Guided sampling through the chain: drafts, resuming, retakes, negative prompts, streaming and memory."""
 
 import pytest
 import torch
@@ -8,6 +8,9 @@ import ltxchain
 from ltxchain.demo.configs import VIDEO_WIDTH
 from ltxchain.model.denoiser import Denoiser
 from tests import second_device
+from tests.checkpoints import write_sparse
+from tests.media_files import numbered, write_clip
+from tests.weightless import peaks_of, weightless
 from tests.outputs import BLUE, GREEN, RED, SMALL, reused, same
 
 # The demo model is not trained for this schedule, so its pictures are poor.
@@ -65,3 +68,15 @@ def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, t
     (passes, guided_bytes), (plain_passes, plain_bytes) = uploads[1::2]
     assert (passes, plain_passes) == (4, 1)
     assert guided_bytes == plain_bytes > 0
+
+
+def test_the_forecast_covers_four_passes_with_a_reference(real_files, tmp_path):
+    layer, lora = "diffusion_model.transformer_blocks.1.attn1.to_v", tmp_path / "ic.safetensors"
+    factors = {f"{layer}.lora_A.weight": torch.empty(2, 4096), f"{layer}.lora_B.weight": torch.empty(4096, 2)}
+    write_sparse(lora, factors, {"reference_downscale_factor": "2"})
+    shot = {"prompt": "a", "frames": 121, "reference": write_clip(tmp_path / "a.mkv", numbered(121, (384, 384)))}
+    track = ltxchain.Track(shots=[shot], size="768x768", stages=1, negative_prompt="b")
+    with weightless(real_files, "16GiB", "bf16", every_block=True, recipe="guided", ic_lora=lora) as (pipe, _):
+        plan, peaks = pipe.plan(track), peaks_of(pipe.render(track, tmp_path / "out.mkv", progress=False))
+    ratios = {phase["name"]: phase["vram_bytes"] / peaks[phase["name"]] for phase in plan.phases}
+    assert min(ratios.values()) >= 1 and ratios["denoise"] <= 1.2, ratios

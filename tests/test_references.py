@@ -12,6 +12,7 @@ from ltxchain.errors import InputError
 from ltxchain.model import video_codec
 from ltxchain.render.references import References
 from ltxchain.track.windows import Geometry, plan_runs
+from tests import recipes
 from tests.conformance import write_lossless
 from tests.media_files import flat, numbered, numbers, write_image
 from tests.outputs import BLUE, RED, SMALL, frames_of, reused, same
@@ -134,7 +135,8 @@ def test_the_ball_follows_its_reference_over_five_chunks(following, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The picture is")  # The demo's encoder cannot read so small a reference.
-def test_editing_a_reference_redoes_only_what_follows(following, tmp_path, two_steps):
+def test_editing_a_reference_redoes_only_what_follows(following, tmp_path, monkeypatch):
+    recipes.shorten(monkeypatch)
     path = figure_of_eight(57)
     shots = [{"prompt": RED, "frames": 57, "reference": ball_clip(tmp_path / "path.mkv", path)}]
     track = ltxchain.Track(shots=shots, seed=1, **SMALL)
