@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.demo import latents, recipe, scenes, text, windows
+from ltxchain.demo import ic_lora, latents, recipe, scenes, text, windows
 from ltxchain.demo.__main__ import main
 from ltxchain.demo.fitting import Run, fit
 
@@ -38,6 +39,14 @@ def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
     assert shapes(trained) == shapes(bundled)
     assert trained.file.metadata == bundled.file.metadata
     assert trained.tokenize("A red ball") == bundled.tokenize("a RED ball")
+
+
+def test_the_ic_lora_trains_to_the_bundled_ones_form(tmp_path):
+    ic_lora.main([str(tmp_path), "--steps", "1"])
+    trained, bundled = (load_file(folder / "ic-lora.safetensors") for folder in (tmp_path, BUNDLED))
+    assert {name: t.shape for name, t in trained.items()} == {name: t.shape for name, t in bundled.items()}
+    assert all(tensor.isfinite().all() and tensor.any() for tensor in trained.values())
+    assert (BUNDLED / "ic-lora.safetensors").stat().st_size < 500_000
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(tmp_path):
