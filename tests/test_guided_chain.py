@@ -10,8 +10,8 @@ from ltxchain.model.denoiser import Denoiser
 from tests import second_device
 from tests.checkpoints import write_sparse
 from tests.media_files import numbered, write_clip
-from tests.weightless import peaks_of, weightless
 from tests.outputs import BLUE, GREEN, RED, SMALL, reused, same
+from tests.weightless import peaks_of, weightless
 
 # The demo model is not trained for this schedule, so its pictures are poor.
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The picture is")]
