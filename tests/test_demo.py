@@ -15,6 +15,7 @@ def join_ratio(video):
     return change[np.array(joins) - 1].mean() / change[np.array(others) - 1].mean()
 
 
+@pytest.mark.slow
 def test_twenty_chunks_keep_their_colour_and_hide_their_joins(demo, tmp_path):
     video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=121 + 19 * 96)
     assert len(video.chunks) == 20 and video.warnings == []
@@ -32,6 +33,7 @@ def test_each_prompt_has_its_ball_and_its_tone(demo, tmp_path, colour, backgroun
     assert scenes.find_pitch(sound_of(video)) == pytest.approx(scenes.PITCHES[colour], abs=2)
 
 
+@pytest.mark.slow
 def test_a_steady_tone_has_no_step_at_any_of_sixty_joins(demo, tmp_path):
     # At this rate the video's and the audio's latents never line up.
     video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=25 + 60 * 16, fps=29.97, size="64x64", window=25, overlap=9)

@@ -26,6 +26,7 @@ def shapes(checkpoint):
     }
 
 
+@pytest.mark.slow
 def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
     main([str(tmp_path), "--steps", "1", "--stage", "upsampler"])
     assert "Still to train: decoder" in capsys.readouterr().out
@@ -41,6 +42,7 @@ def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
     assert trained.tokenize("A red ball") == bundled.tokenize("a RED ball")
 
 
+@pytest.mark.slow
 def test_the_ic_lora_trains_to_the_bundled_ones_form(tmp_path):
     ic_lora.main([str(tmp_path), "--steps", "1"])
     trained, bundled = (load_file(folder / "ic-lora.safetensors") for folder in (tmp_path, BUNDLED))

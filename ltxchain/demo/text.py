@@ -12,6 +12,7 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.demo import configs, scenes
 from ltxchain.demo.fitting import Run, fit
@@ -83,11 +84,11 @@ def train_text(run: Run) -> nn.Module:
 def _some_rows(connector: Network, projected: Sequence[Tensor]) -> Tensor:
     """A random few rows of `text.connect`'s result, which a one-block connector can give far more cheaply."""
     (block,), registers, rope = connector.transformer_blocks, connector.learnable_registers, connector.rope
-    filler = registers.repeat(text.TEXT_POSITIONS // len(registers), 1)[None]
+    filler = registers.repeat(TEXT_POSITIONS // len(registers), 1)[None]
     x = torch.cat([torch.cat([tokens, filler[:, tokens.shape[1] :]], dim=1) for tokens in projected])
-    positions = torch.arange(text.TEXT_POSITIONS) / rope.base_seq_len
+    positions = torch.arange(TEXT_POSITIONS) / rope.base_seq_len
     at = rotation([positions], rope.dim, rope.num_attention_heads, rope.theta, x)
-    rows = torch.cat([torch.randint(12, (4,)), torch.randint(text.TEXT_POSITIONS, (20,))])
+    rows = torch.cat([torch.randint(12, (4,)), torch.randint(TEXT_POSITIONS, (20,))])
     normed = rms_norm(x)
     x = x[:, rows] + attend(block.attn1, normed[:, rows], normed, Rotation(at.cos[rows], at.sin[rows]), at)
     return rms_norm(x + block.ff(rms_norm(x)))
