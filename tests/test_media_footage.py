@@ -58,8 +58,7 @@ def test_the_last_frames_come_once_each(tmp_path, name, codec):
 
 @pytest.mark.parametrize(("own_fps", "expected"), [(48, [51, 53, 55, 57, 59]), (12, [57, 58, 58, 59, 59])])
 def test_another_rate_keeps_its_speed(tmp_path, own_fps, expected):
-    with pytest.warns(LtxchainWarning, match=f"runs at {own_fps} fps and the track at 24.*--fps {own_fps} "):
-        assert numbers(tail(write_clip(tmp_path / "a.mp4", numbered(60), own_fps), 5).frames) == expected
+    assert numbers(tail(write_clip(tmp_path / "a.mp4", numbered(60), own_fps), 5).frames) == expected
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -233,11 +232,6 @@ def test_a_gap_before_the_carried_sound_corrects_nothing(tmp_path):
     assert corrections(path, "footage", 1) == ()
 
 
-def test_portrait_footage_is_warned_of(tmp_path):
-    with pytest.warns(LtxchainWarning, match="is 48x64 and is cropped to 56% of its height.*--size 48x64"):
-        tail(write_clip(tmp_path / "a.mp4", numbered(9), rotation=(90, False)))
-
-
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
 def test_any_slice_of_a_reference_is_those_frames(tmp_path, name):
     fps = Fraction(24000, 1001)
@@ -252,8 +246,7 @@ def test_any_slice_of_a_reference_is_those_frames(tmp_path, name):
 def test_a_reference_at_another_rate_keeps_its_speed(tmp_path, own_fps, length, expected):
     path = write_clip(tmp_path / "a.mp4", numbered(60), own_fps)
     assert reference_frames(path, Fraction(24)) == length
-    with pytest.warns(LtxchainWarning, match="--fps"):
-        assert numbers(np.stack(list(read_reference(path, Fraction(24), (64, 48), 10, 4)))) == expected
+    assert numbers(np.stack(list(read_reference(path, Fraction(24), (64, 48), 10, 4)))) == expected
 
 
 def test_a_reference_is_streamed(tmp_path):

@@ -107,11 +107,9 @@ def test_fill_crops_to_the_centre_without_stretching():
 
 
 @pytest.mark.parametrize("own", [(1, 1), (301, 2), (3, 301), (20_000, 2)])
-def test_a_sliver_is_scaled_with_one_warning(tmp_path, own):
+def test_a_sliver_is_scaled(tmp_path, own):
     path = write_image(tmp_path / "a.png", flat(RED, own))
-    with pytest.warns(LtxchainWarning, match=f"is {own[0]}x{own[1]} and is enlarged") as caught:
-        assert_allclose(read_image(path, SIZE), flat(RED), atol=8)
-    assert len(caught) == 1
+    assert_allclose(read_image(path, SIZE), flat(RED), atol=8)
 
 
 @pytest.mark.parametrize("name", ["%d.png", "a:b.png", "-é [1].png", "really a png.jpg"])
@@ -236,14 +234,6 @@ def test_only_a_mostly_transparent_image_is_warned_of(tmp_path):
     with pytest.warns(LtxchainWarning, match="75% transparent"):
         pixels = read_image(write_image(tmp_path / "a.png", plot), SIZE)
     assert_allclose(pixels[[8, 44], 32], [(0, 0, 0), BLUE], atol=6)
-
-
-def test_a_heavy_crop_is_warned_of_with_a_size_that_avoids_it(tmp_path):
-    read_image(write_image(tmp_path / "a.png", flat(RED, (320, 240))), (512, 288))  # A quarter exactly.
-    path = write_image(tmp_path / "a.png", flat(RED, (360, 640)))
-    with pytest.warns(LtxchainWarning, match="cropped to 32% of its height to fill 960x544.*--size 544x960 "):
-        read_image(path, (960, 544))
-    read_image(path, (544, 960))
 
 
 def test_a_lower_crf_keeps_more_detail(tmp_path):

@@ -309,7 +309,7 @@ def test_ten_thousand_edited_shots_are_pinned_in_seconds():
 )
 def test_a_track_that_is_probably_a_slip_brings_one_warning(fields, warning):
     track = Track(**{"shots": [{"prompt": "a"}]} | fields)
-    (found,) = advice(track, plan_runs(track))
+    (found,) = advice(track, plan_runs(track), (64, 64))
     assert warning in found
 
 
@@ -320,7 +320,7 @@ def test_an_ordinary_track_brings_no_warning_and_a_long_one_only_a_few():
         film("a", "b", audio="song.wav"),
         film(line, line | {"seconds": 9}),
     ):
-        assert advice(track, plan_runs(track)) == []
+        assert advice(track, plan_runs(track), (64, 64)) == []
     track = film(*"a" * 30, retakes=[{"shot": n} for n in range(1, 31)])
-    found = advice(track, plan_runs(track))
+    found = advice(track, plan_runs(track), (64, 64))
     assert len(found) == 10 and "20 more" in found[-1]

@@ -1,13 +1,14 @@
 """Warnings for a picture or a clip that suits the track badly, with the settings that would suit it."""
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.errors import warn
+from ltxchain.media.images import Size
 from ltxchain.media.quoting import quote
-
-Size = tuple[int, int]  # width, height
+from ltxchain.media.stills import upright_size
+from ltxchain.media.video import read_header, shown_size
 
 _BLURRED_ABOVE = 4  # times enlarged
 _LEAST_KEPT = 0.75
@@ -15,7 +16,16 @@ _LONGEST_SIDE = 4_096
 _SAME_RATE = 0.0005  # Half the step from 24 to 23.976.
 
 
-def warn_of_size(path: Path, own: Size, size: Size) -> None:
+def image_misfits(path: Path, size: Size) -> Iterator[str]:
+    return _of_size(path, upright_size(path), size)
+
+
+def footage_misfits(path: Path, size: Size, fps: Fraction) -> Iterator[str]:
+    yield from _of_size(path, shown_size(path), size)
+    yield from _of_rate(path, read_header(path).rate, fps)
+
+
+def _of_size(path: Path, own: Size, size: Size) -> Iterator[str]:
     """Say, in one warning, if filling `size` blurs the picture or crops over a quarter of it away."""
     harms = []
     remedies = []
@@ -29,17 +39,17 @@ def warn_of_size(path: Path, own: Size, size: Size) -> None:
         harms.append(f"cropped to {kept:.0%} of its {side}")
         remedies.append(f'match its shape with --size {matching} (in a script, size = "{matching}")')
     if harms:
-        warn(
+        yield (
             f"{quote(path)} is {own[0]}x{own[1]} and is {' and '.join(harms)} to fill {size[0]}x{size[1]}; "
             + ", and ".join(remedies)
         )
 
 
-def warn_of_rate(path: Path, own: Fraction | None, fps: Fraction) -> None:
+def _of_rate(path: Path, own: Fraction | None, fps: Fraction) -> Iterator[str]:
     if own is None or abs(own / fps - 1) <= _SAME_RATE:
         return
     matching = _rate(min(max(own, Fraction(1)), Fraction(120)))
-    warn(
+    yield (
         f"{quote(path)} runs at {_rate(own)} fps and the track at {_rate(fps)}, so frames are "
         f"{'dropped' if own > fps else 'repeated'}; match it with --fps {matching} (in a script, fps = {matching})"
     )

@@ -13,7 +13,6 @@ from av.video.reformatter import VideoReformatter
 
 from ltxchain.errors import InputError, warn
 from ltxchain.media.colour import warn_if_hdr
-from ltxchain.media.fit import warn_of_rate, warn_of_size
 from ltxchain.media.images import Pixels, Size, fill
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples, read_sound_at
@@ -45,7 +44,7 @@ def read_footage(path: Path, frames: int, fps: Fraction, size: Size, sample_rate
     del last
     picked = np.empty((frames, size[1], size[0], 3), np.uint8)
     missing = 0
-    for number, (start, pixels) in enumerate(on_screen(path, times, fps, size)):
+    for number, (start, pixels) in enumerate(on_screen(path, times, size)):
         picked[number] = pixels
         missing += times[number] < start
     if missing:
@@ -56,7 +55,7 @@ def read_footage(path: Path, frames: int, fps: Fraction, size: Size, sample_rate
     return Footage(picked, _sound(path, end - frames / fps, round(frames / fps * sample_rate), sample_rate))
 
 
-def on_screen(path: Path, times: Iterable[Fraction], fps: Fraction, size: Size) -> Iterator[tuple[Fraction, Pixels]]:
+def on_screen(path: Path, times: Iterable[Fraction], size: Size) -> Iterator[tuple[Fraction, Pixels]]:
     """For each of these rising times, when the frame then on screen began, and its pixels at `size`.
 
     The first frame stands for the time before the clip, and the last for the time after it.
@@ -66,19 +65,13 @@ def on_screen(path: Path, times: Iterable[Fraction], fps: Fraction, size: Size) 
     if time is None:
         return
     header = read_header(path)
-    warn_of_rate(path, header.rate, fps)
     converter = VideoReformatter()
-    is_first = True
     with closing(frames_from(path, time)) as source:
         current = next(source)
         warn_if_hdr(path, colours_of(current.frame))
         for following in chain(source, [None]):
             if following is None or time < following.start:
-                pixels = shown(current.frame, converter, header.pixel_aspect)
-                if is_first:
-                    warn_of_size(path, (pixels.shape[1], pixels.shape[0]), size)
-                    is_first = False
-                pixels = fill(pixels, size)
+                pixels = fill(shown(current.frame, converter, header.pixel_aspect), size)
                 while following is None or time < following.start:
                     yield current.start, pixels.copy()
                     if (time := next(times, None)) is None:

@@ -12,7 +12,6 @@ from PIL import Image, ImageCms, ImageOps
 from ltxchain.errors import InputError, warn
 from ltxchain.media.colour import Colours, in_standard_colours, warn_if_hdr
 from ltxchain.media.files import reason
-from ltxchain.media.fit import warn_of_size
 from ltxchain.media.quoting import quote
 from ltxchain.media.stills import load_in_standard_colours, load_still, tagged_colours
 
@@ -44,7 +43,6 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
     try:
         _warn_if_transparent(path, image)
         image = as_shown(image, colours, path)
-        warn_of_size(path, own, size)
         image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
         width, height = image.size
         pixels = _with_even_sides(image)

@@ -28,5 +28,5 @@ def read_reference(path: Path, fps: Fraction, size: Size, start: int, count: int
     origin = first.start + min(first.seconds, 1 / fps) / 2
     del first
     times = (origin + number / fps for number in range(start, start + count))
-    for _, pixels in on_screen(path, times, fps, size):
+    for _, pixels in on_screen(path, times, size):
         yield pixels

@@ -77,6 +77,14 @@ def load_still(path: Path) -> Image.Image:
         return image if turn is None else image.transpose(turn)
 
 
+def upright_size(path: Path) -> tuple[int, int]:
+    """The width and height of what `load_still` gives."""
+    with open_still(path) as image, _quietly():
+        # Pillow itself turns a TIFF as it loads, and its size already allows for that.
+        is_on_its_side = image.format != "TIFF" and orientation(image) >= 5
+        return (image.height, image.width) if is_on_its_side else image.size
+
+
 def load_in_standard_colours(path: Path, colours: Colours) -> Image.Image | None:
     """An AVIF converted from its full depth. None for other formats, and for an AVIF made of tiles.
 

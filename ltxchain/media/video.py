@@ -121,6 +121,14 @@ def shown(frame: av.VideoFrame, converter: VideoReformatter, pixel_aspect: Fract
     return _upright(np.asarray(image), frame)
 
 
+def shown_size(path: Path) -> Size:
+    """The width and height that `shown` gives the first frame, found without converting it."""
+    frame = first_frame(path).frame
+    width = max(1, round(frame.width * read_header(path).pixel_aspect))
+    rows, columns, _ = _upright(np.empty((frame.height, width, 0), np.uint8), frame).shape
+    return columns, rows
+
+
 def _animation(path: Path) -> Iterator[TimedFrame]:
     """The frames of a WebP, or the main picture of a HEIC."""
     colours = tagged_colours(path)

@@ -91,7 +91,7 @@ def _check(model: Model, request: Request, progress: Progress, chosen: Choices |
         if request.embeds:
             prompts.pop(request.embeds.prompt, None)
         refuse_long_prompts(workload, checkpoint, prompts)
-        for sentence in advice(request.track, workload.runs):
+        for sentence in advice(request.track, workload.runs, workload.geometry.size):
             warn(sentence)
 
         if chosen is None:

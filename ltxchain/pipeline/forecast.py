@@ -107,7 +107,7 @@ def forecast(model: Model, question: Question) -> Plan:
     }
 
     is_here = machine.kind == model.device.torch.type
-    notices = [*checkpoint.notices, *advice(question.track, workload.runs)]
+    notices = [*checkpoint.notices, *advice(question.track, workload.runs, workload.geometry.size)]
     if price.moved and question.work:
         notices.append(price.pin_advice(question.script, question.work))
     if is_here:

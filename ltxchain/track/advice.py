@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
+from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
 from ltxchain.track.names import describe_shot
@@ -19,9 +20,17 @@ _SLACK_SECONDS = Fraction(1)
 _SLACK_SHARE = Fraction(1, 4)
 
 
-def advice(track: Track, runs: Sequence[Run]) -> list[str]:
+def advice(track: Track, runs: Sequence[Run], size: tuple[int, int]) -> list[str]:
+    """`size` is the film's, which the track may leave to the model."""
     warnings: list[str] = []
-    for found in (_unseen_shots(track, runs), _sound_lengths(track), _hidden_shots(track), _idle_retakes(track, runs)):
+    kinds = (
+        _unseen_shots(track, runs),
+        _sound_lengths(track),
+        _misfits(track, size),
+        _hidden_shots(track),
+        _idle_retakes(track, runs),
+    )
+    for found in kinds:
         warnings += islice(found, _MOST_OF_A_KIND)
         if more := sum(1 for _ in found):
             warnings[-1] += f" ({more:,} more like this are not listed)"
@@ -65,6 +74,14 @@ def _mismatch(key: str, sound: Path, seconds: Fraction, remedy: str) -> Iterator
     else:
         return
     yield f"{key} {quote(sound.name)} {problem}; to make them end together, {remedy}"
+
+
+def _misfits(track: Track, size: tuple[int, int]) -> Iterator[str]:
+    images = [shot.image for shot in track.shots if shot.image] + [keyframe.image for keyframe in track.keyframes]
+    for image in dict.fromkeys(images):
+        yield from image_misfits(image, size)
+    for clip in dict.fromkeys(path for shot in track.shots for path in (shot.video, shot.reference) if path):
+        yield from footage_misfits(clip, size, track.fps)
 
 
 def _hidden_shots(track: Track) -> Iterator[str]:
