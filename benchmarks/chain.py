@@ -60,8 +60,9 @@ class _Race:
         keys = {"ours": ("ours", precision, stages), "peer": ("peer", tiled, stages)}
         sides = {"ours": mine, "peer": theirs}
         due = {name: side for name, side in sides.items() if not (bench.is_brief and keys[name] in self._times)}
-        # A CPU's times scatter more, so it takes four samples even when quick.
-        times = bench.alternate(due, [warm_ups[name] for name in due], passes=1 if bench.is_brief else 4)
+        # A CPU's times scatter more, so the first row takes four samples even when quick.
+        passes = 1 if bench.is_brief else 2 if bench.quick and self._times else 4
+        times = bench.alternate(due, [warm_ups[name] for name in due], passes)
         self._times |= {keys[name]: time for name, time in times.items()}
         if "ours" in due and stages == 1:
             steps = clip.chunks * DISTILLED.stages[0].steps

@@ -13,6 +13,7 @@ from ltxchain.media.frames import read_frames
 from ltxchain.media.images import Pixels
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.memory.quantised import QuantisedLinear
+from ltxchain.options import Options
 
 _PRECISIONS = "int8", "fp8", "nf4", "fp32"  # fp32 shows what rounding alone does
 
@@ -31,7 +32,7 @@ def run(bench: Bench) -> Iterator[Figures]:
 
 def _render(bench: Bench, precision: str, fields: Figures) -> tuple[Pixels, int]:
     """Lossless frames, and how many layers held weights of that precision in one byte or less."""
-    with ltxchain.load("demo", device=bench.device.torch, precision=precision) as pipe:
+    with ltxchain.Pipeline(Options("demo", device=str(bench.device.torch), precision=precision)) as pipe:
         video = pipe.txt2vid(PROMPT, bench.folder / "precision.mkv", progress=False, **fields)
         modules = ours.model_of(pipe).placement.network("transformer").modules()
         layers = [layer for layer in modules if isinstance(layer, QuantisedLinear) and layer.weight.itemsize == 1]

@@ -30,7 +30,7 @@ def write_page(folder: Path, endings: Mapping[str, Mapping[str, Any]]) -> Path:
     files = {name: folder / f"{name}.json" for name in endings}
     results = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
     figures = dict(_flattened(results))
-    first = next(iter(results.values()), {})
+    first: dict[str, Any] = next(iter(results.values()), {})
     page = ["# ltxchain on a GPU", ""]
     if any(result["rehearsal"] for result in results.values()):
         page += ["**This is a rehearsal at a tiny size. Its figures mean nothing.**", ""]
