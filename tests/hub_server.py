@@ -20,6 +20,8 @@ class StandIn:
         self.outage = None  # (bytes sent before it, seconds, status or None for dropped connections)
         self.outage_began = threading.Event()
         self.serves_ranges = True
+        self.storage = None  # another stand-in, to which each GET is redirected
+        self.tokens = set()  # that came with requests
         self.address = None
         self._outage_ends = 0
 
@@ -65,6 +67,9 @@ def serving(files):
         def answer(self):
             """Sends the headers, and gives the bytes of the file that are to follow."""
             hub.requests += 1
+            hub.tokens.update(self.headers.get_all("authorization", ()))
+            if hub.storage and self.command == "GET":
+                return self.begin(302, {"Location": hub.storage.address + self.path})
             if hub.is_down():
                 return self.begin(hub.outage[2], {}) if hub.outage[2] else range(0)
             if hub.refusal:

@@ -101,7 +101,7 @@ def test_the_files_that_a_plan_assumes_are_the_real_ones():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "gigabytes"), [("ltx-2.3", 70.7), ("ltx-2.5-dev", 79.9)])
+@pytest.mark.parametrize(("name", "gigabytes"), [("ltx-2.3", 71.5), ("ltx-2.5-dev", 79.9)])
 def test_a_named_model_opens_for_a_plan_with_no_network(name, gigabytes):
     checkpoint = Checkpoint(name, planning=True)
     assert checkpoint.guided == name.endswith("-dev") and not checkpoint.can_tokenize_offline

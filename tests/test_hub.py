@@ -16,7 +16,7 @@ from huggingface_hub import constants, hf_api
 import ltxchain
 from ltxchain.checkpoint import downloads, hub_errors, locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.families import LTX_2_5
+from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
 from tests.checkpoints import DEMO, write_demo_as_25
@@ -27,13 +27,8 @@ MODEL = locations.DEFAULT_MODEL
 SIZE = DEMO.stat().st_size
 FILES = {
     f"/{MODEL.repo}/resolve/main/{MODEL.name}": DEMO,
-    f"/{MODEL.repo}/resolve/main/{locations.DEFAULT_UPSAMPLER.rpartition('/')[2]}": DEMO.with_name(
-        "upsampler.safetensors"
-    ),
-    **{
-        f"/{locations.DEFAULT_TEXT_ENCODER}/resolve/main/{path.name}": path
-        for path in (DEMO.parent / "gemma").iterdir()
-    },
+    f"/{MODEL.repo}/resolve/main/{LTX_2_3.upsampler.name}": DEMO.with_name("upsampler.safetensors"),
+    **{f"/{LTX_2_3.text_encoder}/resolve/main/{path.name}": path for path in (DEMO.parent / "gemma").iterdir()},
 }
 
 
@@ -254,3 +249,27 @@ def test_a_small_tensor_is_read_without_the_rest_of_its_file(hub):
 def test_a_gguf_file_on_the_hub_says_how_to_fetch_it(hub):
     with pytest.raises(ltxchain.InputError, match=r"Run `hf download some/repo a.gguf`"):
         TensorFile(HubFile("some/repo", "a.gguf"), "model")
+
+
+def test_a_redirect_to_storage_keeps_the_range_and_drops_the_token(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    with serving(FILES) as storage:
+        hub.storage = storage
+        file = TensorFile(MODEL, "model")
+        assert not storage.downloaded
+        download([file])
+    assert file.path.read_bytes() == DEMO.read_bytes()
+    assert hub.tokens == {"Bearer hf_made_up"} and not storage.tokens
+
+
+@pytest.mark.parametrize("given", ["loras/ink--wash", "loras/ink.", "old--loras/a/ink.safetensors"])
+def test_a_missing_path_that_no_repo_could_be_called_is_not_a_file(hub, given):
+    with pytest.raises(ltxchain.InputError, match="is not a file"):
+        Checkpoint("demo", loras=[(given, 1.0)])
+    assert not hub.requests
+
+
+def test_a_lora_in_a_repos_distilled_folder_makes_a_dev_model_distilled(hub, tmp_path):
+    hub.files["/someone/loras/resolve/main/distilled/a.safetensors"] = locations.DEMO_IC_LORA
+    dev = shutil.copy(DEMO, tmp_path / "ltx-2.3-22b-dev.safetensors")
+    assert not Checkpoint(str(dev), loras=[("someone/loras/distilled/a.safetensors", 1.0)]).guided

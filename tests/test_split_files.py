@@ -12,8 +12,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ltxchain
+from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_5
+from ltxchain.checkpoint.modules import build
+from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, translate
+from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.checkpoint.tokenizer import Tokenizer
 from tests.checkpoints import DEMO, character_tokenizer, edited_demo
 from tests.outputs import RED, SMALL, same
@@ -200,3 +204,25 @@ def test_embeddings_are_tied_to_the_models_own_file(models):
     assert whole["connectors"].fingerprint != mixed["connectors"].fingerprint
     assert whole["connectors"].fingerprint == whole.embeddings_fingerprint == mixed.embeddings_fingerprint
     assert opened(models).embeddings_fingerprint != whole.embeddings_fingerprint
+
+
+def test_smaller_gemmas_and_the_upscaler_of_2_0_are_passed_over(models):
+    encoders = models / "text_encoders"
+    save_file({"model.layers.0.pre_feedforward_layernorm.weight": torch.ones(2304)}, encoders / "gemma_2b.safetensors")
+    folder = shutil.copytree(GEMMA, encoders / "gemma-4b")
+    (folder / "config.json").write_text(json.dumps({"text_config": {"model_type": "gemma3_text", "hidden_size": 2560}}))
+    with safe_open(models / PATHS["upsampler"], "pt") as file:
+        config = json.loads(file.metadata()["config"]) | {"rational_resampler": True}
+    older = build("upsampler", configs.upsampler(config)).state_dict()
+    save_file(older, old_path := models / "latent_upscale_models/old.safetensors", {"config": json.dumps(config)})
+    assert opened(models, upsampler=old_path)["upsampler"].files[0].path == old_path
+    taken = [file.path for file in opened(models).files_for(["gemma", "upsampler"])]
+    assert taken == [models / PATHS["text_encoder"], models / PATHS["upsampler"]]
+
+
+def test_the_projections_config_does_not_stand_in_for_the_transformers(tmp_path):
+    save_file({"patchify_proj.weight": torch.ones(1)}, tmp_path / "model")
+    partial = {"config": json.dumps({"transformer": {"caption_channels": 3840}})}
+    save_file({PROJECTION_WEIGHT: torch.ones(1, 49 * 3840)}, tmp_path / "projection", partial)
+    config = translate("connectors", *(TensorFile(tmp_path / name, name) for name in ("model", "projection")))
+    assert (config["video_hidden_dim"], config["text_proj_in_factor"]) == (4096, 49)

@@ -24,11 +24,12 @@ _EMBEDDED_TOKENIZERS = {"tokenizer_json": Tokenizer.from_json, "spiece_model": T
 _OTHER_NETWORKS = "vision_tower", "vision_model", "multi_modal_projector", "audio_projector", "lm_head", PROJECTION
 _NOT_THE_LANGUAGE_MODEL = re.compile("|".join([*_OTHER_NETWORKS, *_EMBEDDED_TOKENIZERS, "hf_asset__"]))
 _INDEX = "model.safetensors.index.json"
+_FIRST_NORM = "layers.0.pre_feedforward_layernorm.weight"
 _TITLES = {"gemma3_text": "Gemma 3", "gemma4_unified_text": "Gemma 4"}
 
 
 def is_gemma(file: TensorFile) -> bool:
-    return any(name.endswith("layers.0.pre_feedforward_layernorm.weight") for name in file.stored)
+    return any(name.endswith(_FIRST_NORM) for name in file.stored)
 
 
 class GemmaFolder:
@@ -203,6 +204,16 @@ def check_kind(gemma: Gemma, family: Family, version: str | None) -> None:
         raise _refusal(gemma.place, f"is a {has} model, and {family.title} needs {needs}", remedy)
     if version and gemma.config.get("gemma_version") != version:
         raise _refusal(gemma.place, f"is not the fine-tune {version!r:.40} that the model was trained with", remedy)
+
+
+def check_width(gemma: Gemma, needed: int) -> None:
+    """Other models' text encoders are smaller Gemmas, which a file with no config shows only by its tensors."""
+    if isinstance(gemma, GemmaFile):
+        widths = [norm.shape for name, norm in gemma.files[0].stored.items() if name.endswith(_FIRST_NORM)]
+    else:
+        widths = [(gemma.config.get("text_config", gemma.config).get("hidden_size"),)]
+    if (needed,) not in widths:
+        raise _refusal(gemma.place, f"is a Gemma of another size: the model needs a width of {needed}")
 
 
 def _model_type(config: Config) -> str:

@@ -3,6 +3,9 @@
 import re
 from pathlib import Path
 
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
 from ltxchain.checkpoint import hub, unsupported
 from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3
 from ltxchain.checkpoint.hub import HubFile
@@ -12,8 +15,6 @@ from ltxchain.paths import expand_home
 Location = Path | HubFile
 
 DEFAULT_MODEL = LTX_2_3.model
-DEFAULT_UPSAMPLER = str(LTX_2_3.upsampler)
-DEFAULT_TEXT_ENCODER = str(LTX_2_3.text_encoder)
 
 _DEMO_FOLDER = Path(__file__).parents[1] / "demo" / "weights"
 DEMO_IC_LORA = _DEMO_FOLDER / "ic-lora.safetensors"
@@ -71,5 +72,9 @@ def _hub_name(given: str) -> re.Match[str] | None:
     """A name in a folder that exists is a mistyped path, unless it is one of Lightricks' repos."""
     match = _REPO.fullmatch(given)
     if not match or match[1].endswith(SUFFIXES):
+        return None
+    try:
+        validate_repo_id(match[1])
+    except HFValidationError:
         return None
     return match if given.startswith("Lightricks/") or not expand_home(given).parent.exists() else None

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from ltxchain.checkpoint import locations, neighbours, published
 from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
-from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, is_gemma
+from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, check_width, is_gemma
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.names import PROJECTION, official_prefix
+from ltxchain.checkpoint.skeletons import skeleton_of
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
 from ltxchain.errors import InputError
 
@@ -20,6 +21,8 @@ T = TypeVar("T")
 TRANSFORMER = "model.diffusion_model."
 # The official names of each part's tensors start with these.
 PREFIXES = {"video_vae": ("vae.",), "audio_vae": ("audio_vae.", "vocoder."), "text_projection": (PROJECTION,)}
+# LTX-2.0's x2 upscaler has this and states no version. It would load, but was trained on another VAE's latents.
+_IN_RATIONAL_UPSAMPLER = "upsampler.conv.weight"
 _TITLES = {
     "video_vae": "video VAE",
     "audio_vae": "audio VAE",
@@ -85,12 +88,17 @@ class PartFinder:
             check_kind(gemma, self.family, self._gemma_version())
             return gemma
 
+        def fitting(gemma: Gemma) -> Gemma:
+            transformer = skeleton_of("transformer", [self.model], self.family)
+            check_width(checked(gemma), transformer.config.caption_channels)
+            return gemma
+
         if given := self._given("text_encoder"):
             return checked(self._gemma_at(locations.find_text_encoder(given)))
         default = self.family.text_encoder
         is_downloaded = GemmaFolder(default).is_downloaded() if isinstance(default, str) else bool(default.cached())
         looking = self._should_look(is_downloaded)
-        found = self._choose("text_encoder", [dict(self._gemmas_near())], checked) if looking else []
+        found = self._choose("text_encoder", [dict(self._gemmas_near())], fitting) if looking else []
         return found[0] if found else checked(self._gemma_at(default))
 
     def names(self, argument: str) -> bool:
@@ -160,6 +168,8 @@ class PartFinder:
 
     def _may_be(self, file: TensorFile, argument: str) -> bool:
         """A part inside another model or a text encoder belongs to that one."""
+        if _IN_RATIONAL_UPSAMPLER in file.stored:
+            return False
         return holds(file, argument) and not holds(file, "model") and not is_gemma(file)
 
     def _gemmas_near(self) -> Iterator[tuple[Path, Gemma]]:

@@ -14,6 +14,7 @@ from ltxchain.checkpoint.names import PROJECTION, official_name
 from ltxchain.errors import LtxchainError
 
 GEMMA_3 = HubFile(str(LTX_2_3.text_encoder), "model.safetensors")  # stands for the repo's five shards
+_GEMMA_3_VISION_VALUES = 421_290_864  # never loaded, but downloaded with the rest
 _ITEM_BYTES = {"F32": 4, "BF16": 2, "F8_E4M3": 1, "U8": 1}
 # The fp8 file's size shows that it has 43 of the 48 blocks in fp8. Which they are does not matter to a plan.
 _FP8_BLOCKS = tuple(f"model.diffusion_model.transformer_blocks.{number}." for number in range(3, 46))
@@ -86,6 +87,10 @@ def _transformer_alone() -> _Layout:
     return {name: entry for name, entry in layout.items() if not name.startswith(PROJECTION)}
 
 
+def _gemma_3() -> _Layout:
+    return _component(LTX_2_3, "gemma") | {"vision_tower": _Entry("BF16", (_GEMMA_3_VISION_VALUES,))}
+
+
 def _gemma_with_projection() -> _Layout:
     projection = {name: entry for name, entry in _component(LTX_2_5, "connectors").items() if PROJECTION in name}
     return _component(LTX_2_5, "gemma") | projection | {"tokenizer_json": _Entry("U8", (32_169_626,))}
@@ -111,7 +116,7 @@ _FILES: dict[object, tuple[Family, Callable[[], _Layout]]] = {
     LTX_2_3.model: (LTX_2_3, _whole_model),
     LTX_2_3.dev_model: (LTX_2_3, _whole_model),
     FP8_MODEL: (LTX_2_3, _fp8_model),
-    GEMMA_3: (LTX_2_3, partial(_components, LTX_2_3, "gemma")),
+    GEMMA_3: (LTX_2_3, _gemma_3),
     LTX_2_5.model: (LTX_2_5, _transformer_alone),
     LTX_2_5.dev_model: (LTX_2_5, _transformer_alone),
     LTX_2_5.text_encoder: (LTX_2_5, _gemma_with_projection),

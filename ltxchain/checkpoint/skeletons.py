@@ -18,12 +18,12 @@ PROJECTION_WEIGHT = f"{PROJECTION}video_aggregate_embed.weight"
 def translate(name: str, *files: TensorFile, family: Family = LTX_2_3) -> Config:
     """The component's arguments. Each section is from the first file that has it, or else the published one.
 
-    For the connectors, the last file holds the text projection.
+    For the connectors, the last file holds the text projection. Only the first one's config counts.
     """
     if name == "upsampler":
         return configs.upsampler(_stated(files[0]) or family.config["upsampler"])
     official = dict(family.config)
-    for file in reversed(files):
+    for file in reversed(files[:1] if name == "connectors" else files):
         official |= _stated(file)
     if name != "connectors":
         return getattr(configs, name)(official)  # type: ignore[no-any-return]

@@ -66,7 +66,7 @@ def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | No
     """A dev and a distilled file have the same header, so only their names tell them apart."""
     model = finder.model
     is_dev = bool(_DEV.search(_base_name(model)))
-    is_distilled = any("distil" in _base_name(file) for file in (model, *loras))
+    is_distilled = any("distil" in file.name.lower() for file in (model, *loras))
     is_published = isinstance(finder.location, HubFile) and finder.location.repo.startswith("Lightricks/")
     if recipe not in (None, "guided", "distilled"):
         raise InputError(f"recipe must be 'distilled' or 'guided', not {recipe!r:.40}.", "recipe")
