@@ -5,6 +5,7 @@ import torch
 from hypothesis import settings
 
 import ltxchain
+from ltxchain.render.recipe_choice import recipe_for
 from tests import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
@@ -41,6 +42,12 @@ def two_steps():
     with pytest.MonkeyPatch.context() as patch:
         recipes.shorten(patch)
         yield
+
+
+@pytest.fixture
+def whole_recipe(monkeypatch):
+    """For a test in such a module that needs the real steps."""
+    monkeypatch.setattr("ltxchain.render.workload.recipe_for", recipe_for)
 
 
 @pytest.fixture(scope="session")

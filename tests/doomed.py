@@ -3,16 +3,19 @@
 import resource
 import signal
 
+import pytest
 import torch
 
 import ltxchain
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from tests import recipes
 
 Checkpoint("demo")["gemma"]  # imports the model classes
 
 
 def render(script, output, threads, started, largest_file=None):
     torch.set_num_threads(threads)
+    recipes.shorten(pytest.MonkeyPatch())
     with ltxchain.load("demo", device="cpu") as pipe:
         if largest_file:  # writes then fail as they do on a full disk
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -20,6 +20,8 @@ from tests.checkpoints import DEMO
 from tests.media_files import tone, write_clip, write_image, write_sound
 from tests.outputs import BLUE, RED, SMALL
 
+pytestmark = pytest.mark.usefixtures("two_steps")
+
 TINY = ["--model", "demo", "--device", "cpu", "--size", "64x64", "--window", "25", "--overlap", "9", "--frames", "30"]
 COMMAND = [sys.executable, "-m", "ltxchain"]
 
@@ -52,7 +54,7 @@ def test_help_and_plain_mistakes_do_not_import_torch(arguments, tmp_path):
     assert "typer" in imported and "torch" not in imported
 
 
-def test_a_new_process_gives_the_same_file_and_prints_only_json(demo, tmp_path):
+def test_a_new_process_gives_the_same_file_and_prints_only_json(demo, tmp_path, whole_recipe):
     """In the C locale, with names that a shell or a markup language would act on."""
     prompt, output = f"{RED} [/bold] $(touch owned) é", tmp_path / "[red]$(x) é:1.mp4"
     environment = os.environ | {"LC_ALL": "C", "OMP_NUM_THREADS": str(torch.get_num_threads())}

@@ -4,11 +4,11 @@ import json
 
 import pytest
 import torch
-from ltxchain.render.decode import to_uint8
 
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.model import audio_codec, video_codec
+from ltxchain.render.streams import to_uint8
 from tests.checkpoints import REAL
 
 

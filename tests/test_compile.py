@@ -1,6 +1,6 @@
 """The compiled block. Generating code is slow on a CPU, so most cases there stop at the traced graph."""
 
-from functools import partial
+from functools import cache, partial
 
 import pytest
 import torch
@@ -14,7 +14,7 @@ from ltxchain.model.compiled import CompiledBlock
 from tests.outputs import RED, frames_of
 from tests.test_conformance import CASES, check_chain, check_velocity
 
-pytestmark = pytest.mark.filterwarnings("error:The transformer runs uncompiled")
+pytestmark = [pytest.mark.filterwarnings("error:The transformer runs uncompiled"), pytest.mark.usefixtures("two_steps")]
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 CLIP = {"size": "64x64", "frames": 9, "stages": 1, "progress": False}
@@ -35,8 +35,14 @@ def graphs(monkeypatch):
     torch.compiler.reset()
 
 
+@cache
+def embeds():
+    with ltxchain.load("demo", device="cpu") as pipe:
+        return pipe.encode(RED, progress=False)
+
+
 def render(pipe, folder, **fields):
-    return frames_of(pipe.txt2vid(RED, folder / "clip.mkv", **CLIP | fields)).astype(float)
+    return frames_of(pipe.txt2vid(None, folder / "clip.mkv", connector_embeds=embeds(), **CLIP | fields)).astype(float)
 
 
 @pytest.fixture(params=DEVICES)
@@ -54,7 +60,7 @@ def test_generated_code_conforms(conformance):
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
 
 
-def test_a_chain_conforms(graphs, conformance, tmp_path, monkeypatch):
+def test_a_chain_conforms(graphs, conformance, tmp_path, monkeypatch, whole_recipe):
     check_chain(conformance, "chain_one_stage", tmp_path, monkeypatch)
     assert 1 <= len(graphs) <= 2  # the last window has more sound
 
@@ -62,7 +68,7 @@ def test_a_chain_conforms(graphs, conformance, tmp_path, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("conformance", ["cuda"], indirect=True)
 @pytest.mark.parametrize("case", [name for name in CASES if name.startswith(("velocity", "chain"))])
-def test_every_case_conforms(conformance, case, tmp_path, monkeypatch):
+def test_every_case_conforms(conformance, case, tmp_path, monkeypatch, whole_recipe):
     if case.startswith("chain"):
         check_chain(conformance, case, tmp_path, monkeypatch)
     else:
@@ -85,7 +91,7 @@ def test_one_graph_serves_every_streamed_block(graphs, device, precision, tmp_pa
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_works_after_another_pipeline_was_closed(graphs, device, tmp_path):
-    load = partial(ltxchain.load, "demo", device=device, precision="bf16", compile=True)
+    load = partial(ltxchain.load, "demo", device=device, compile=True)
     with load(residency="resident") as survivor:
         with load(residency="streamed") as closed:
             render(closed, tmp_path)

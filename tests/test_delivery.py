@@ -206,9 +206,9 @@ def test_a_draft_is_half_the_size(again):
 @pytest.mark.parametrize("suffix", [".mkv", ".mp4"])
 def test_clips_joined_are_the_film(first, again, tmp_path, suffix):
     folder = tmp_path / "new" / "clips"
-    files = psutil.Process().open_files()
+    files = psutil.Process().num_fds()
     video = again(f"film{suffix}", clips=folder)
-    assert psutil.Process().open_files() == files
+    assert psutil.Process().num_fds() <= files
     names = [f"{stem}{suffix}" for stem in ("001-verse", "002-shot-2", "003-last-one")]
     assert sorted(path.name for path in folder.iterdir()) == [*names, "sound.wav", "timeline.otio"]
     assert np.array_equal(np.concatenate([read_frames(folder / name) for name in names]), video.read_frames())

@@ -1,6 +1,5 @@
 """Directing: shots, pictures in, soundtracks and retakes, with the demo model."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,12 @@ import torch
 
 from ltxchain import LtxchainWarning, Track
 from ltxchain.demo import scenes
+from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.denoiser import Denoiser
-from ltxchain.render import decode
+from ltxchain.pipeline import driver
+from ltxchain.placement.demand import Demand
+from ltxchain.render.streams import to_uint8
+from ltxchain.track.windows import Geometry
 from tests.media_files import pitch, tone, write_clip, write_image, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, colours, frames_of, phase_names, reused, sound_of
 
@@ -25,11 +28,19 @@ def distance(frame, position):
 
 @pytest.fixture
 def given_stages(monkeypatch):
-    """Collects what each window is given."""
-    seen, generate = [], Denoiser.generate
+    """What each stage of each window is given, in the order that they are rendered: all of stage 1 first."""
+    seen, denoise = [], Denoiser.denoise
     monkeypatch.setattr(
-        Denoiser, "generate", lambda d, e, stages, *rest: (seen.append(stages), generate(d, e, stages, *rest))[1]
+        Denoiser, "denoise", lambda d, stage, given, *rest: seen.append(given) or denoise(d, stage, given, *rest)
     )
+    return seen
+
+
+@pytest.fixture
+def chains(monkeypatch):
+    """Of each render."""
+    seen, write_video = [], driver.write_video
+    monkeypatch.setattr(driver, "write_video", lambda model, job: seen.append(job.chain) or write_video(model, job))
     return seen
 
 
@@ -78,9 +89,9 @@ def test_a_keyframes_strength_and_time_reach_both_stages(demo, tmp_path, given_s
     demo.txt2vid(
         RED, tmp_path / "a.mkv", frames=41, **SMALL, keyframes=[{"at": 1.25, "image": image, "strength": 0.75}]
     )
-    first, second = given_stages
-    assert [stage.keyframes for stage in (*first, *second)] == [(), (), (14,), (14,)]
-    assert [stage.video_mask.tolist() for stage in second] == [[0, 0, 1, 1, 0.25]] * 2
+    guides = [[(guide.spans, guide.strength) for guide in given.guides] for given in given_stages]
+    assert guides == [[], [(((14, 15),), 0.75)]] * 2
+    assert [given.video_mask.tolist() for given in given_stages[1::2]] == [[0, 0, 1, 1]] * 2
 
 
 @pytest.mark.parametrize("start", [(0.2, 0.3), (0.6, 0.7)])
@@ -93,23 +104,23 @@ def test_footage_is_continued_and_left_out(demo, tmp_path, given_stages, start, 
     frames = frames_of(video)
     assert len(frames) == 30 and sound_of(video).shape == (2, 60_000)
     assert distance(frames[0], path[50]) < NEAR / 2 and distance(frames[8], path[58]) < NEAR
-    assert [int((stage.audio_mask == 0).sum()) for stage in given_stages[0]] == [26 * sound] * 2
+    assert [int((stage.audio_mask == 0).sum()) for stage in given_stages] == [26 * sound] * 2
 
 
-def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, monkeypatch):
-    whole, decoders = {}, {name: getattr(decode, name) for name in ("_frames", "_sound")}
-    for name, decoder in decoders.items():
-
-        def also_with_the_lead(*given, name=name, decoder=decoder):
-            run, rest = given[-3], given[-2:]
-            whole[name] = list(decoder(*given[:-3], replace(run, lead=0, frames=range(25 + 20)), *rest))
-            return decoder(*given)
-
-        monkeypatch.setattr(decode, name, also_with_the_lead)
+def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, chains):
     footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(30)))
-    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage)
-    assert np.array_equal(np.concatenate(whole["_frames"])[25:], frames_of(video))
-    assert np.abs(np.concatenate(whole["_sound"], axis=1)[:, 50_000:90_000] - sound_of(video)).max() < 1e-6
+    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage, keep_work=True)
+    timeline, placement = chains[0].timeline(0, 1), demo._model.placement
+    picture, sound = timeline.video.read(0, 1000), timeline.audio.read(0, 1000)
+    with placement.on_device("decode", Demand(Geometry((64, 64), 2), 1, 1, prompts=0)):
+        vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
+        pixels = video_codec.decode_stream(
+            vae, picture.split(video_codec.PIECE_LATENTS), placement.plan.pieces.codec_bytes
+        )
+        frames = to_uint8(torch.cat(list(pixels))).numpy()
+        samples = audio_codec.decode_piece(audio_vae, vocoder, timeline.audio.read, len(sound), 0).numpy()
+    assert np.array_equal(frames[25:45], frames_of(video))
+    assert np.abs(samples[:, 50_000:90_000] - sound_of(video)).max() < 1e-6
 
 
 def test_short_footage_is_padded_with_a_warning(demo, tmp_path):
@@ -126,7 +137,7 @@ def test_a_soundtrack_sets_the_length_and_keeps_its_bandwidth(demo, tmp_path, gi
     delivered = sound_of(video)
     assert video.frames == 37 and pitch(delivered, rate) == pytest.approx(12_000, abs=1)
     assert np.abs(delivered[:, : song.shape[1]] - song).max() < 1e-4
-    assert all(stage.frozen_audio and not stage.audio_mask.any() for stages in given_stages for stage in stages)
+    assert all(stage.frozen_audio and not stage.audio_mask.any() for stage in given_stages)
 
 
 def test_each_window_hears_its_own_part_of_the_soundtrack(demo, tmp_path, given_stages):
@@ -135,7 +146,7 @@ def test_each_window_hears_its_own_part_of_the_soundtrack(demo, tmp_path, given_
     footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(30)))
     shots = [{"prompt": RED, "seconds": 2, "video": footage}, {"prompt": RED, "join": "cut"}]
     demo.render(Track(audio=write_sound(tmp_path / "song.wav", song), size="64x64", shots=shots), tmp_path / "a.mkv")
-    first, second = (stages[0].audio for stages in given_stages)
+    first, second = (given.audio for given in given_stages[:2])
     red, yellow = second[10], second[60]
 
     def nearest(latents):
@@ -153,9 +164,7 @@ def test_a_track_longer_than_its_soundtrack_says_so(demo, tmp_path):
     assert not sound_of(video)[:, 24_000:].any()
 
 
-def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, monkeypatch):
-    timelines, frames = [], decode._frames
-    monkeypatch.setattr(decode, "_frames", lambda *given: (timelines.append(given[3]), frames(*given))[1])
+def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, chains):
     shots = [{"prompt": RED, "seconds": 18}]
     video = demo.render(Track(shots=shots), tmp_path / "a.mkv")
     before, heard_before = frames_of(video), sound_of(video)
@@ -170,7 +179,7 @@ def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, monkeypatch
     assert np.array_equal(heard_before[:, 15 * 48_000 :], heard_after[:, 15 * 48_000 :])
     for lane, retaken in (("video", range(18, 37)), ("audio", range(143, 301))):
         for stage in (0, 1):
-            old, new = (getattr(timeline, lane).read(0, 1000, stage) for timeline in timelines)
+            old, new = (getattr(chain.timeline(0, stage), lane).read(0, 1000) for chain in chains)
             assert (old != new).flatten(1).any(dim=1).nonzero().flatten().tolist() == list(retaken)
 
 
@@ -181,4 +190,4 @@ def test_a_retake_stops_at_a_cut_and_leaves_a_soundtrack_alone(demo, tmp_path, g
         Track(audio=song, size="64x64", shots=shots, retakes=[{"start": 0.5, "end": 1.3}]), tmp_path / "a.mkv"
     )
     assert [(chunk["start"], chunk["end"]) for chunk in video.chunks if chunk["retake"]] == [(9, 24), (24, 33)]
-    assert all(stage.frozen_audio for stages in given_stages for stage in stages)
+    assert all(stage.frozen_audio for stage in given_stages)

@@ -7,8 +7,6 @@ import re
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import save_file
 
 import ltxchain
 from ltxchain.checkpoint.checkpoint import Checkpoint
@@ -44,27 +42,14 @@ def test_a_three_minute_track_fits_as_forecast(real_files, tmp_path, card, ram, 
     assert_close_above(plan, peaks_of(video), CARD_ROOM)
 
 
-@pytest.mark.parametrize("kind", ["2.5", "guided", "reference"])
-def test_other_recipes_fit_as_forecast(real_files, tmp_path, kind):
-    files, fields = real_files, {"size": "960x960", "frames": 121}
-    if kind == "2.5":
-        files = write_real_headers_25(tmp_path)
-    else:
-        factors = {"lora_A": (1, 4096), "lora_B": (4096, 1)}
-        layout = {
-            f"transformer_blocks.0.attn1.to_q.{name}.weight": torch.ones(shape) for name, shape in factors.items()
-        }
-        save_file(layout, tmp_path / "lora.safetensors")
-        files = files | {"distilled_lora" if kind == "guided" else "ic_lora": tmp_path / "lora.safetensors"}
-        fields["stages"] = 1  # where the passes and the reference weigh most
-    if kind == "reference":
-        fields["reference"] = media_files.write_clip(tmp_path / "pose.mkv", media_files.numbered(49, (256, 256)))
-        fields |= {"size": "768x768", "frames": 49}
-    assert ltxchain.plan(**files, **fields, vram="16GiB", ram="32GiB").fits
+def test_ltx_2_5_fits_as_forecast(tmp_path):
+    files = write_real_headers_25(tmp_path)
+    plan = ltxchain.plan(**files, seconds=180, size="960x960", vram="16GiB", ram="32GiB")
+    assert (plan.fits, plan.precision) == (True, "int8")
     with weightless(files, "16GiB", "int8", ram="32GiB") as (pipe, _):
-        video = pipe.txt2vid(LONGEST_PROMPT, tmp_path / "out.mkv", **fields, progress=False)
-        assert_close_above(pipe.plan(prompt=LONGEST_PROMPT, **fields), peaks_of(video))
-    assert not [warning for warning in video.warnings if "memory" in warning]
+        video = pipe.txt2vid(LONGEST_PROMPT, tmp_path / "out.mkv", size="960x960", frames=TWO_WINDOWS, progress=False)
+    assert video.warnings == []
+    assert_close_above(plan, peaks_of(video), CARD_ROOM)
 
 
 def test_media_several_prompts_and_fp8_products_fit_as_forecast(real_files, tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ from tests.outputs import BLUE, GREEN, RED, SMALL
 
 RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
 SCRIPTS = {
-    "a": {**SMALL, "shots": [{"prompt": prompt, "frames": 105, "join": "cut"} for prompt in (RED, BLUE, RED)]},
+    "a": {**SMALL, "shots": [{"prompt": prompt, "frames": 57, "join": "cut"} for prompt in (RED, BLUE, RED)]},
     "b": {**SMALL, "shots": [{"prompt": GREEN, "frames": 89}], "retakes": [{"start": 1, "end": 1.5}]},
 }
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
@@ -105,8 +105,8 @@ def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
     out, err = job.communicate(timeout=300)
     assert job.returncode == 0, err
     results = json.loads(out)  # one list, for the whole job
-    assert [result["frames"] for result in results] == [315, 89] and err.count("315 frames at") == 1
-    assert {chunk["reused"] for result in results for chunk in result["chunks"]} == {True, False}
+    assert [result["frames"] for result in results] == [171, 89] and err.count("171 frames at") == 1
+    assert {0, 1} <= {chunk["reused_stages"] for result in results for chunk in result["chunks"]}
     assert [phase["name"] for phase in results[0]["phases"]].count("denoise") == 2  # both worked on the first film
     assert films(folder) == alone
 

@@ -15,6 +15,8 @@ from tests.outputs import RED, SMALL, frames_of, reused
 LAYERS = ["transformer_blocks.0.attn1.to_out.0", "transformer_blocks.1.ff.net.0.proj", "patchify_proj"]
 RANK = 4
 
+pytestmark = pytest.mark.usefixtures("two_steps")
+
 
 @pytest.fixture(scope="module")
 def factors():

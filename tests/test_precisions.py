@@ -20,6 +20,8 @@ SHOT = {"frames": 9, "progress": False}
 # What each format loses on normal values, as a share of the product.
 LOSSES = {"int8": (0.005, 0.02), "int8-weights": (0.004, 0.012), "fp8": (0.02, 0.045), "nf4": (0.08, 0.11)}
 
+pytestmark = pytest.mark.usefixtures("two_steps")
+
 
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path, monkeypatch):
@@ -102,7 +104,9 @@ def test_the_fp8_product_of_newer_cards_agrees_with_the_unpacked_one(monkeypatch
         ("text_precision", "nf4", "gemma", Nf4Linear),
     ],
 )
-def test_each_precision_quantises_the_blocks_and_still_shows_the_prompt(tmp_path, option, precision, component, kind):
+def test_each_precision_quantises_the_blocks_and_still_shows_the_prompt(
+    tmp_path, whole_recipe, option, precision, component, kind
+):
     with ltxchain.load("demo", device="cpu", **{option: precision}) as pipe:
         video = pipe.txt2vid(RED, tmp_path / "out.mkv", **SHOT)
         network = pipe._model.placement.network(component)

@@ -18,6 +18,8 @@ from tests.checkpoints import edited_demo
 from tests.media_files import tone, write_image, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, loaded_units, phase_names, reused, same
 
+pytestmark = pytest.mark.usefixtures("two_steps")
+
 SHOTS = [{"prompt": RED, "frames": 41}, {"prompt": GREEN, "frames": 16}, {"prompt": BLUE, "frames": 20, "join": "cut"}]
 
 
@@ -68,7 +70,7 @@ def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
         resumed = demo.render(script, output)
         assert output.read_bytes() == uninterrupted.path.read_bytes() and resumed.warnings == uninterrupted.warnings
         assert not list(tmp_path.glob("*/*.partial"))
-        kept.add(sum(reused(resumed)))
+        kept.add(sum(chunk["reused_stages"] for chunk in resumed.chunks))
     assert len(kept) >= 3  # the kills did land in different chunks
 
 
@@ -81,7 +83,7 @@ def test_a_full_disk_loses_nothing(demo, script, uninterrupted, tmp_path):
     demo.render(Track(**SMALL, shots=[{"prompt": shot["prompt"], "frames": 41} for shot in SHOTS]), output)
     before = output.read_bytes()
     process, connection = start_elsewhere(script, output, largest_file=30_000)  # room for chunks, but not the film
-    assert "its disk has room" in connection.recv()
+    assert "make room" in connection.recv()
     process.join()
     assert output.read_bytes() == before
     resumed = demo.render(script, output)
@@ -89,14 +91,14 @@ def test_a_full_disk_loses_nothing(demo, script, uninterrupted, tmp_path):
 
 
 def test_ctrl_c_keeps_the_finished_chunks_even_of_txt2vid(demo, tmp_path):
-    def interrupt(label, done, total):
-        if label == "Denoising" and done > 0.85 * total:
+    def interrupt(label, *_):
+        if "chunk 2, stage 2" in label.detail:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         demo.txt2vid(RED, tmp_path / "a.mkv", frames=57, **SMALL, progress=interrupt)
     resumed = demo.txt2vid(RED, tmp_path / "a.mkv", frames=57, **SMALL)
-    assert [chunk["reused_stages"] for chunk in resumed.chunks] == [2, 2, 1]
+    assert [chunk["reused_stages"] for chunk in resumed.chunks] == [2, 1, 1]
     assert same(resumed, demo.txt2vid(RED, tmp_path / "b.mkv", frames=57, **SMALL))
 
 

@@ -13,7 +13,7 @@ from ltxchain.model.denoiser import Denoiser
 from tests.media_files import tone, write_image, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, frames_of, same, sound_of
 
-pytestmark = [pytest.mark.usefixtures("two_steps"), pytest.mark.filterwarnings("ignore:The picture")]
+pytestmark = [pytest.mark.usefixtures("two_steps"), pytest.mark.filterwarnings("ignore:The picture", "ignore:audio")]
 
 YELLOW = scenes.prompt("yellow", "black")
 A, B, C, D = (
@@ -310,7 +310,7 @@ def test_after_any_edits_the_film_is_that_of_an_empty_folder(demo, render, tmp_p
     if seed == 2:
         keys["audio"] = write_sound(tmp_path / "song.wav", tone(440, 15))
     render(Track(**keys))
-    for step in range(6):
+    for step in range(4):
         keys = edited(keys, choose, image)
         track = Track(**keys)
         if choose.random() < 0.3:

@@ -16,6 +16,8 @@ from ltxchain.model import text
 from tests.checkpoints import edited_demo
 from tests.outputs import GREEN, RED, SMALL, frames_of, loaded_units, phase_names, same, sound_of
 
+pytestmark = pytest.mark.usefixtures("two_steps")
+
 
 @pytest.mark.parametrize(
     ("frames", "fps", "exact"),
@@ -47,7 +49,7 @@ def test_a_size_off_the_grid_is_the_middle_of_a_larger_one(demo, tmp_path):
     assert np.array_equal(frames_of(cropped), frames_of(whole)[:, 7:57, 14:114])
 
 
-def test_defaults(demo):
+def test_defaults(demo, whole_recipe):
     video = demo.txt2vid(RED)
     assert (video.frames, video.fps, video.width, video.height, video.seed) == (120, 24, 128, 128, 0)
     assert video.path.exists() and video.warnings == []
@@ -79,7 +81,7 @@ def test_phases_account_for_the_time_and_progress_reaches_its_end(demo, tmp_path
     assert [name for name in phase_names(video) if name != "load"] == ["plan", "text", "denoise", "decode"]
     assert 0.9 * wall < sum(phase["seconds"] for phase in video.phases) <= wall
     denoising = [done / total for label, done, total in reports if label == "Denoising"]
-    assert denoising == sorted(denoising) and (denoising[0], denoising[-1], len(denoising)) == (0, 1, 1 + 3 * 11)
+    assert denoising == sorted(denoising) and (denoising[0], denoising[-1], len(denoising)) == (0, 1, 1 + 3 * 2)
 
 
 def test_saved_embeddings_need_neither_gemma_nor_the_connectors(demo, tmp_path):

@@ -14,8 +14,8 @@ from ltxchain.memory import in_use, products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.precision import BF16, INT8, Precision
-from ltxchain.model import kernels, transformer
-from ltxchain.model.block import BlockFunction
+from ltxchain.model import kernels
+from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.compiled import CompiledBlock
 from ltxchain.model.race import Entry, Race, measured_once
 from ltxchain.options import Options
@@ -127,7 +127,7 @@ class Kernels:
     def block_function(self, choice: KernelChoice, recurring_shape: bool) -> BlockFunction:
         """Unless the user asked for it, only the shape that most chunks have is compiled."""
         if not (choice.compile and (recurring_shape or self._options.compile)):
-            return transformer.run_block
+            return run_block
         self._compiled = self._compiled or CompiledBlock()
         return self._compiled
 
