@@ -19,7 +19,7 @@ _PRECISIONS = "int8", "fp8", "nf4", "fp32"  # fp32 shows what rounding alone doe
 
 
 def run(bench: Bench) -> Iterator[Figures]:
-    fields = {"frames": 1, "size": "32x32", "stages": 1} if bench.rehearsal else {"seconds": 2}
+    fields = {"frames": 9, "size": "32x32", "stages": 1} if bench.rehearsal else {"seconds": 2}
     yield {"weights": "demo", "clip": fields}
     reference, _ = _render(bench, "bf16", fields)
     for precision in ("int8",) if bench.rehearsal else _PRECISIONS:
