@@ -34,6 +34,8 @@ def test_the_forecast_covers_the_peak_and_is_near_it(tmp_path, kind):
         path = tmp_path / "a.jpg"
         grain.resize((3200, 2400)).save(path)
     else:
-        path = write_clip(tmp_path / "a.mp4", np.stack([grain.resize((1920, 1440))] * 6))
+        # The forecast is for a decoder that holds 16 earlier frames, so the clip makes it hold them.
+        frames = np.stack([grain.resize((1920, 1440))] * 18)
+        path = write_clip(tmp_path / "a.mp4", frames, options={"preset": "ultrafast", "refs": "16"})
     peak = int(subprocess.run([sys.executable, "-c", _PEAK, path, kind], capture_output=True, check=True).stdout)
     assert peak < reading_bytes(path, kind) < 3 * peak
