@@ -22,10 +22,14 @@ def run(bench: Bench) -> Iterator[Figures]:
     clip = replace(bench.clip(_CPU_CLIP), chunks=2)
     options: dict[str, Any] = {"model": bench.model(shape), "device": str(bench.device.torch), "precision": "int8"}
     options |= {"vram": f"{CARD_GIB}GiB"} if bench.device.is_cuda else {"ram": _CPU_RAM}
+    # A step takes two cores about a minute. So a quick run there has one stage, and one step a chunk the second time.
+    is_short = bench.quick and bench.device.is_cpu and not bench.rehearsal
+    options |= {"stages": 1} if is_short else {}
     plan = ltxchain.plan(**options, **clip.fields)
     is_widened = bench.device.emulates_bf16
     yield setting(shape, clip, "none") | {
         "products": "in float32, as this CPU has no kernels for int8 or bf16" if is_widened else "in int8 and bf16",
+        "steps_a_chunk": {"first_start": 8, "later_start": 1} if is_short else 11,
         "forecast": {"ram_bytes": plan.ram_bytes, "vram_bytes": plan.vram_bytes, "pinned_bytes": plan.pinned_bytes},
     }
 
@@ -36,6 +40,8 @@ def run(bench: Bench) -> Iterator[Figures]:
     for start in ("first_start", "later_start"):
         shutil.rmtree(work, ignore_errors=True)
         output = bench.folder / "full_size.mp4"
+        if is_short and start == "later_start":
+            module = f"benchmarks.harness.one_step {module}"
         sample = processes.generate(PROMPT, output, "--keep-work", module=module, work=work, **options, **clip.fields)
         (choices,) = Store(work).manifest().choices.values()
         peak = max(peak, sample.peaks["rss_bytes"])

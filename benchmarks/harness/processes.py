@@ -37,7 +37,7 @@ def run_command(arguments: Sequence[object], environment: Mapping[str, str] | No
 def generate(prompt: str, output: Path, *switches: str, module: str = "ltxchain", **flags: object) -> Sample:
     """With the time outside the render, which is Python's imports and exit, as the phase `start`."""
     given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-    video, seconds, peak = run_command([module, "generate", prompt, "-o", output, *switches, *given])
+    video, seconds, peak = run_command([*module.split(), "generate", prompt, "-o", output, *switches, *given])
     check_video(output, video["frames"])
     sample = phased(seconds, video["phases"])
     phases = {"start": seconds - sum(sample.phases.values())} | sample.phases
