@@ -1,47 +1,69 @@
 """The lines between R and the worker.
 
-R says `call` or `stop`. The worker says `version V`, `ready`, `progress DONE TOTAL LABEL` and `done`, with tabs
-between the words. The first two keep their form in every release, so that a mismatch can be reported.
+R says `call N` or `stop N`, and calls are answered in order. The worker says `version V`, `ready` and `done`, with
+tabs between the words. The first two keep their form in every release, so that a mismatch can be reported.
+
+What happens during a call goes to the file `N.events`, since R may not listen for hours, and a full pipe would halt
+the render. Its lines are `started`, `progress DONE TOTAL LABEL DETAIL`, `notice TEXT` and `preview FILE`.
 """
 
 import os
+import queue
 import signal
 import threading
+from pathlib import Path
 
 
 class Channel:
     """Takes stdin and stdout for itself. What libraries print goes to stderr, which R keeps in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.call = 0  # the one that is being answered
         self._from_r = os.fdopen(os.dup(0), "rb")
         self._to_r = os.fdopen(os.dup(1), "wb", buffering=0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self._calls, self._stopping = threading.Semaphore(0), threading.Event()
+        self._calls = queue.SimpleQueue[int]()
+        self._stopped: set[int] = set()
         threading.Thread(target=self._listen, name="ltxchain-listener", daemon=True).start()
 
     def wait_for_call(self) -> None:
-        self._calls.acquire()
+        self.call = self._calls.get()
+
+    def file(self, suffix: str) -> Path:
+        return self.folder / f"{self.call}.{suffix}"
 
     def send(self, *words: object) -> None:
-        self._to_r.write("\t".join(map(str, words)).encode(errors="backslashreplace") + b"\n")
+        self._to_r.write(_line(words))
+
+    def record(self, *words: object) -> None:
+        with self.file("events").open("ab", buffering=0) as events:
+            events.write(_line(words))
 
     def report(self, label: str, done: float, total: float) -> None:
         """A render's `progress`. Stopping here, between steps, never leaves an import or an upload half done."""
-        if not self._stopping.is_set():
-            for line in label.splitlines():
-                self.send("progress", done, total, line)
+        self.stop_if_asked()
+        for line in label.splitlines():
+            self.record("progress", done, total, line, getattr(label, "detail", ""))
+
+    def stop_if_asked(self) -> None:
+        if self.call not in self._stopped:
             return
-        self._stopping.clear()
+        self._stopped.discard(self.call)
         if threading.current_thread() is threading.main_thread():
             raise KeyboardInterrupt
         signal.raise_signal(signal.SIGINT)  # Downloads report from threads of their own.
 
     def _listen(self) -> None:
         for line in self._from_r:
-            if line.strip() == b"stop":
-                self._stopping.set()
+            order, number = line.split()
+            if order == b"stop":
+                self._stopped.add(int(number))
             else:
-                self._stopping.clear()
-                self._calls.release()
+                self._calls.put(int(number))
         os._exit(0)  # The pipe closes however R ends, even when it is killed.
+
+
+def _line(words: tuple[object, ...]) -> bytes:
+    return "\t".join(str(word).replace("\t", " ") for word in words).encode(errors="backslashreplace") + b"\n"

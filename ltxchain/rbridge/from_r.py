@@ -1,31 +1,36 @@
 """R's values as Python's. `NULL` and `NA` become None, which means "not given" to everything below."""
 
+import math
 import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from ltxchain.errors import InputError
+from ltxchain.rbridge.containers import Column, Frame, Named, NotFinite, Unnamed, Vector
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.pictures import write_picture
+from ltxchain.rbridge.sounds import write_sound
+from ltxchain.track.fields import spelling
 
 _VECTORS = ("logical", "integer", "double", "character")
-
-
-class Rows(list[dict[str, Any]]):
-    """A data frame."""
+_NAMED_NUMBERS = ("lora", "distilled_lora", "ic_lora", "scales")
 
 
 class Reader:
-    """Pictures and embeddings that R holds in memory become files in `scratch`."""
+    """Pictures, sounds and embeddings that R holds in memory become files."""
 
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self._files = scratch, 0
+        self._scratch = scratch
+        self._files = 0
+        self._sample_rate: object = None
+        self._has_samples = False
 
     def arguments(self, given: RObject) -> dict[str, Any]:
         """A named list. A mistake anywhere inside an argument is blamed on that argument."""
         arguments = {}
-        for name, value in zip(_names(given), given, strict=True):
+        # The rate is read first, since samples anywhere in the call need it.
+        for name, value in sorted(zip(_names(given), given, strict=True), key=lambda pair: pair[0] != "sample_rate"):
             if not name:
                 raise InputError("every argument in ... needs a name, as in seconds = 5", "...")
             if name in arguments:
@@ -34,6 +39,9 @@ class Reader:
                 arguments[name] = self._value(value, name)
             except InputError as error:
                 raise InputError(f"{name} {error}", name) from None
+            self._sample_rate = arguments.get("sample_rate")
+        if arguments.pop("sample_rate", None) is not None and not self._has_samples:
+            raise InputError("sample_rate is for sound that is given as numbers; leave it out", "sample_rate")
         return arguments
 
     def _value(self, x: RObject, key: str) -> Any:
@@ -44,23 +52,28 @@ class Reader:
             return None
         if "ltxchain_video" in classes:
             return self._value(r("[[", x, "path"), key)
-        if "ltxchain_embeds" in classes:
-            path = self._new_file(".safetensors")
+        if "ltxchain_embeds" in classes or "ltxchain_png" in classes:
+            path = self._new_file(".png" if "ltxchain_png" in classes else ".safetensors")
             r("writeBin", r("[[", x, "bytes"), native(path))
             return path
         if "data.frame" in classes:
-            return self._rows(x)
+            return self._frame(x)
+        if key in ("audio", "mix") and kind in ("integer", "double") and len(x) > 1 and "factor" not in classes:
+            self._has_samples = True
+            return write_sound(x, self._sample_rate)
         if key == "image" and kind != "list" and r("is.array", x)[0] and len(r("dim", x)) > 1:
             return write_picture(x, self._new_file(".png"))
         if kind == "list" and any(names := _names(x)):
-            return _table(names, [self._value(item, name) for name, item in zip(names, x, strict=True)])
+            return _table(names, [self._value(item, spelling(name)) for name, item in zip(names, x, strict=True)])
         items = self._items(x, key)
         # Elsewhere names are only labels, such as sapply() leaves on its results.
-        if key == "lora" and kind in ("integer", "double") and any(names := _names(x)):
+        if key in _NAMED_NUMBERS and kind in ("integer", "double") and any(names := _names(x)):
             return _table(names, items)
         if key == "size" and _names(x) == ["height", "width"]:
             return items[::-1]
-        return items[0] if len(items) == 1 and kind != "list" else items
+        if kind == "list":
+            return Unnamed(items)
+        return items[0] if len(items) == 1 else Vector(items)
 
     def _items(self, x: RObject, key: str) -> list[Any]:
         kind, classes = r("typeof", x)[0], [name for name in r("oldClass", x) or () if name != "AsIs"]
@@ -77,14 +90,19 @@ class Reader:
         absent = [na and not nan for na, nan in zip(r("is.na", x), r("is.nan", x), strict=True)]
         return [None if gone else _as_typed(item) for item, gone in zip(x, absent, strict=True)]
 
-    def _rows(self, frame: RObject) -> Rows:
-        names, count = _names(frame), r("nrow", frame)[0]
-        columns = [self._items(column, name) for name, column in zip(names, frame, strict=True)]
-        if any(len(column) != count for column in columns):
-            raise InputError("has a column that is itself a table; put arrays in a list column, as in I(list(image))")
+    def _frame(self, frame: RObject) -> Frame:
+        count = r("nrow", frame)[0]
+        return Frame([self._column(*pair, count) for pair in zip(_names(frame), frame, strict=True)], count)
+
+    def _column(self, name: str, column: RObject, count: int) -> Column:
+        try:
+            cells = self._items(column, spelling(name))
+        except InputError as error:
+            return Column(name, [], str(error))
+        if len(cells) != count or r("is.data.frame", column)[0]:
+            return Column(name, [], "is itself a table; put arrays in a list column, as in I(list(image))")
         # read.csv() gives "" for an empty cell of text.
-        rows = ([None if cell == "" else cell for cell in row] for row in zip(*columns, strict=True))
-        return Rows(_table(names, row) for row in rows)
+        return Column(name, [None if isinstance(cell, str) and not cell.strip() else cell for cell in cells])
 
     def _new_file(self, suffix: str) -> Path:
         self._files += 1
@@ -93,6 +111,8 @@ class Reader:
 
 def _as_typed(item: object) -> object:
     """R's 5 is a double, and a message should not call it 5.0."""
+    if isinstance(item, float) and not math.isfinite(item):
+        return NotFinite(item)
     return int(item) if isinstance(item, float) and item.is_integer() and abs(item) <= 2**53 else item
 
 
@@ -105,7 +125,7 @@ def _table(names: list[str], values: list[Any]) -> dict[str, Any]:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"has {count} entries named {name!r}; give each its own name")
-    return dict(zip(names, values, strict=True))
+    return Named(zip(names, values, strict=True))
 
 
 def _texts(strings: RObject) -> list[str | None]:

@@ -14,7 +14,7 @@ class Models:
     """One for each of R's open pipelines, and the last that a call named by its options alone."""
 
     def __init__(self) -> None:
-        self._open: dict[int, ltxchain.Pipeline] = {}
+        self._open: dict[str, ltxchain.Pipeline] = {}
         self._last: tuple[object, ltxchain.Pipeline] | None = None
 
     def choose(self, handle: dict[str, Any] | None, options: dict[str, Any]) -> "ltxchain.Pipeline":
@@ -27,12 +27,14 @@ class Models:
                 raise InputError(
                     "pipeline was loaded in a folder that has gone. Call load_pipeline() again", "pipeline"
                 )
-            self._close_last()
             with contextlib.chdir(handle["folder"]):
+                if handle["is_copy"]:  # R cannot tell when the last copy has gone, so only the latest is kept.
+                    return self._by_options(handle["options"])
+                self._close_last()
                 self._open[handle["id"]] = ltxchain.load(**handle["options"])
         return self._open[handle["id"]]
 
-    def close(self, ids: Iterable[int]) -> None:
+    def close(self, ids: Iterable[str]) -> None:
         for id_ in self._open.keys() & set(ids):
             self._open.pop(id_).close()
 
@@ -54,7 +56,9 @@ class Models:
 
 def _identity(options: Options) -> object:
     """The same name can mean other weights after setwd(), or once a LoRA has been trained further."""
-    names = options.model, options.text_encoder, options.upsampler, *(file for file, _ in options.lora)
+    loras = filter(None, [*options.lora, options.distilled_lora, options.ic_lora])
+    parts = options.text_encoder, options.upsampler, options.video_vae, options.audio_vae, options.text_projection
+    names = options.model, *parts, *(file for file, _ in loras)
     files = []
     for name in filter(None, names):
         with contextlib.suppress(OSError, RuntimeError):  # not a local file

@@ -9,49 +9,53 @@ from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 from ltxchain.errors import LtxchainWarning
-from ltxchain.media.quoting import printable
 from ltxchain.rbridge import to_r
 from ltxchain.rbridge.channel import Channel
 from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.from_r import Reader
+from ltxchain.rbridge.listener import Listener
 from ltxchain.rbridge.models import Models
+from ltxchain.rbridge.reading import FILE_VERBS
 from ltxchain.rbridge.verbs import Verbs
+from ltxchain.rbridge.wording import in_r
 
 
-def serve(channel: Channel, folder: Path) -> NoReturn:
+def serve(channel: Channel) -> NoReturn:
     models = Models()
     channel.send("ready")
     while True:
         channel.wait_for_call()
-        with TemporaryDirectory(dir=folder) as scratch:
-            verbs = Verbs(models, channel.report, Path(scratch))
-            embedded.save(_reply(verbs, folder / "request.rds"), folder / "reply.rds")
+        with TemporaryDirectory(dir=channel.folder) as scratch:
+            embedded.save(_reply(channel, Verbs(models, Listener(channel), Path(scratch))), channel.file("reply"))
         channel.send("done")
         r("gc", full=False)  # The R in here cannot tell that a large result has been let go.
 
 
-def _reply(verbs: Verbs, request: Path) -> RObject:
+def _reply(channel: Channel, verbs: Verbs) -> RObject:
     reply: dict[str, object] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LtxchainWarning)
         try:
-            reply["value"] = _answer(verbs, embedded.load(request))
+            reply["value"] = _answer(channel, verbs)
         except KeyboardInterrupt:
-            pass  # R has stopped listening.
+            reply["cancelled"] = True
         except Exception as error:
             reply["error"] = to_r.condition(error)
-    reply["warnings"] = list(dict.fromkeys(printable(str(warning.message)) for warning in caught))
+    reply["warnings"] = list(dict.fromkeys(in_r(str(warning.message)) for warning in caught))
     return to_r.record(reply)
 
 
-def _answer(verbs: Verbs, request: RObject) -> object:
+def _answer(channel: Channel, verbs: Verbs) -> object:
+    request = embedded.load(channel.file("request"))
     reader = Reader(verbs.scratch)
     call = reader.arguments(r("[[", request, "call"))
     verbs.models.close(call["dropped"])
+    channel.stop_if_asked()
+    channel.record("started")
     os.chdir(call["folder"])
     given = reader.arguments(r("[[", request, "arguments"))
     arguments = {name: value for name, value in given.items() if value is not None}
     if "pipeline" in arguments:
         options = reader.arguments(r("[[", request, "options"))
         arguments["pipeline"]["options"] = options
-    return getattr(verbs, call["verb"])(**arguments)
+    return (FILE_VERBS.get(call["verb"]) or getattr(verbs, call["verb"]))(**arguments)

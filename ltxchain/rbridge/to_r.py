@@ -1,17 +1,13 @@
 """Results as R objects: lists, data frames and conditions."""
 
-import re
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ltxchain.errors import InputError, LtxchainError
-from ltxchain.media.quoting import printable
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
-
-_FLAG = re.compile(r'`--([a-z]+) (\w+)`(?: \(\1="\2"\))?')  # in a remedy, such as `--device cpu`
-
+from ltxchain.rbridge.wording import in_r
 
 # Where no value shows a vector's type, its name does. Other missing values are doubles.
 _TEXTS = ("problem", "name", "warnings", "notices", "file")
@@ -46,11 +42,15 @@ def data_frame(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -
     return r("list2DF", record({name: _vector([row.get(name) for row in rows], name) for name in names}))
 
 
-def condition(error: Exception) -> RObject:
-    fields: dict[str, object] = {"message": printable(_FLAG.sub(r'`\1 = "\2"`', str(error)))}
+def condition(error: Exception, **more: object) -> RObject:
+    fields: dict[str, object] = {"message": in_r(str(error)), **more}
     classes = ["ltxchain_error", "error", "condition"]
     if isinstance(error, InputError):
-        return record(fields | {"argument": error.argument}, "ltxchain_input_error", *classes)
+        fields["argument"] = error.argument
+        fields["suggestion"] = error.suggestion
+        if error.place and error.place.row:
+            fields |= {"row": error.place.row, "column": error.place.key}
+        return record(fields, "ltxchain_input_error", *classes)
     if isinstance(error, MemoryError):
         fields["message"] = fields["message"] or "The worker ran out of RAM. Ask for less, or close other programs."
         return record(fields, "ltxchain_memory_error", *classes)
@@ -67,6 +67,8 @@ def _vector(values: list[Any], name: str) -> RObject:
     if not known:
         absent = rinterface.BoolSexpVector([rinterface.NA_Logical] * len(values))
         return r("as.character" if name in _TEXTS else "as.double" if values else "as.integer", absent)
+    if all(isinstance(value, Path) for value in values):
+        return r("c", *map(native, values))
     if all(isinstance(value, bool) for value in known):
         return rinterface.BoolSexpVector([rinterface.NA_Logical if value is None else value for value in values])
     # A seed can be longer than a double holds, and text is read back as the same seed.

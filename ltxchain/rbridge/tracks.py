@@ -1,68 +1,146 @@
-"""R's arguments as tracks. Mistakes are blamed on the argument as R knows it."""
+"""R's arguments as tracks. Mistakes are blamed on the argument and the column as R knows them."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ltxchain.errors import InputError
-from ltxchain.rbridge.from_r import Rows
+from ltxchain.errors import InputError, Place
+from ltxchain.options import Options
+from ltxchain.rbridge.containers import Frame
+from ltxchain.rbridge.tables import Notice, Sheet, cell_lines, meant_key, read_sheet, together
+from ltxchain.rbridge.wording import of_data_frames
+from ltxchain.track.fields import Fields, overridden, spelling
+from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES, Key
 from ltxchain.track.tables import KEYS
-from ltxchain.track.track import Track
+from ltxchain.track.track import Track, one_shot
 
-_TABLES = ("shots", "keyframes", "retakes")
-_FIRST_PLACE = re.compile(r"(?:the request has .*\n  )?(shot|keyframe|retake) \d+: ")
-_TOML_TABLE = re.compile(r"a \[\[(shot|keyframe)\]\]")
-_TOML_TABLES = re.compile(r"a list of tables \(.*? in TOML, with two brackets\)")
+_NESTED = ("keyframes", "retakes", "scales", "keyframe", "retake")
 
 
-def track_of(given: object, argument: str) -> Track:
-    """From a script's path, a data frame of shots, or a list of a script's keys."""
-    try:
+def split(given: Fields, own: Collection[str] = ()) -> tuple[Fields, Fields, Fields]:
+    """The options of `load`, the call's `own` arguments, and a track's settings. Any other name is refused."""
+    options = {name: value for name, value in given.items() if name in Options.names()}
+    mine = {name: value for name, value in given.items() if name in own}
+    settings = {name: value for name, value in given.items() if name not in options and name not in mine}
+    for name in settings:
+        if spelling(name) not in (*ONE_SHOT, *_NESTED):
+            raise unknown_argument(name, ONE_SHOT, [*Options.names(), *own, *_NESTED, "progress", "pipeline", "wait"])
+    return options, mine, settings
+
+
+def unknown_argument(name: str, keys: Mapping[str, Key], others: Collection[str]) -> InputError:
+    meant = meant_key(spelling(name), keys, others)
+    remedy = f"did you mean `{meant}`?" if meant else "see this function's help for those that it takes"
+    if keys and name in KEYS["shot"]:
+        remedy = "it is a column of a data frame of shots"
+    return InputError(f"unknown argument `{name}`; {remedy}", name, suggestion=meant)
+
+
+class TrackReader:
+    """Reads the track in one argument. `sheets` has the data frames that it held, by their kind of row."""
+
+    def __init__(self, argument: str, notice: Notice) -> None:
+        self.sheets: dict[str, Sheet] = {}
+        self._argument = argument
+        self._notice = notice
+
+    def track(self, given: object, settings: Fields) -> Track:
+        """From a script's path, a data frame of shots, or a list of a script's keys. `settings` override its own."""
+        if isinstance(given, str) and settings.keys() & set(KEYS["shot"]):
+            self._script(given, {})  # It may be a prompt and no script, which is then the mistake to tell.
+        for name in settings:
+            if name in KEYS["shot"]:
+                where = "make it a column" if isinstance(given, Frame) else "it belongs to each shot, so set it there"
+                form = "a data frame of shots" if isinstance(given, Frame) else "a script or a list"
+                raise InputError(f"{name} cannot be given beside {form}; {where}", name)
         if isinstance(given, str):
-            return Track.read(given)
-        if isinstance(given, Rows | dict):
-            with blaming_tables(argument):
-                return Track(**with_tables(given)) if isinstance(given, dict) else Track(shots=given)
-    except InputError as error:
-        raise InputError(str(error), argument) from None
-    raise InputError(f"{argument} must be one script's path, a data frame of shots, or a named list", argument)
+            return self._script(given, self.tables(settings))
+        if isinstance(given, Frame):
+            given = {"shots": given}
+        if not isinstance(given, dict):
+            forms = "one script's path, a data frame of shots, or a named list"
+            raise InputError(f"{self._argument} must be {forms}", self._argument)
+        fields = overridden(self.tables(given, self._argument), self.tables(settings))
+        if "shot" in self.sheets and not self.sheets["shot"].rows:
+            raise InputError(f"{self._argument} has no rows; give one for each shot", self._argument)
+        with self.blaming(settings):
+            return Track(**fields)
+
+    def one_shot(self, prompt: object, settings: Fields) -> Track:
+        fields = self.tables(settings)
+        with self.blaming({"prompt": prompt, **settings}):
+            return one_shot(prompt, **fields)
+
+    def tables(self, fields: Fields, argument: str | None = None) -> Fields:
+        """With each data frame as rows. A lone named list, such as list(at = 2, image = "a.png"), is one row."""
+        read = dict(fields)
+        for name, value in fields.items():
+            kind = spelling(name).removesuffix("s")
+            if kind in LISTS and isinstance(value, Frame):
+                self.sheets[kind] = read_sheet(value, kind, argument or name, self._notice)
+                read[name] = self.sheets[kind].rows
+            elif kind in LISTS and isinstance(value, dict):
+                read[name] = [value]
+        return read
+
+    @contextmanager
+    def blaming(self, arguments: Collection[str] | None = None) -> Iterator[None]:
+        """A mistake is blamed on one of `arguments`, or else on the track's. With none, any key is an argument."""
+        try:
+            yield
+        except InputError as error:
+            if error.place is None:
+                raise
+            raise self._by_column(error, arguments) from None
+
+    def _script(self, path: str, settings: Fields) -> Track:
+        try:
+            return Track.read(path, **settings)
+        except InputError as error:
+            if all(self._argument_of(mistake.place) in settings for mistake in error.mistakes or [error]):
+                raise self._by_column(error, settings) from None
+            raise InputError(str(error), self._argument, suggestion=error.suggestion) from None
+
+    def _argument_of(self, place: Place | None) -> str | None:
+        if place is None or place.table == "shot":
+            return self._argument
+        return place.key if place.table is None else f"{place.table.removesuffix('s')}s"
+
+    def _by_column(self, error: InputError, arguments: Collection[str] | None) -> InputError:
+        columns: dict[tuple[str | None, str | None], dict[int, str]] = {}
+        for mistake in error.mistakes or [error]:
+            table, row, key = mistake.place or Place(None, None, None)
+            problem = mistake.problem
+            if mistake.suggestion in TABLES[table or "track"]:
+                problem = f"unknown name `{key}`; did you mean `{mistake.suggestion}`?"
+            columns.setdefault((table, key), {}).setdefault(self._row(table, row), problem)
+        lines = [self._line(table, key, problems) for (table, key), problems in columns.items()]
+        argument = self._argument_of(error.place)
+        if arguments is not None and argument not in arguments:
+            argument = self._argument
+        reworded = together(lines, argument, error)
+        if error.place and (sheet := self.sheets.get(error.place.table or "")):
+            table, row, key = error.place
+            reworded.place = Place(table, self._row(table, row), sheet.headers.get(key or "", key))
+        return reworded
+
+    def _row(self, table: str | None, row: int | None) -> int:
+        """In the data frame, with its empty rows. 0 stands for no row."""
+        sheet = self.sheets.get(table or "")
+        return sheet.numbers[row - 1] if sheet and row else row or 0
+
+    def _line(self, table: str | None, key: str | None, problems: dict[int, str]) -> str:
+        if table is None or 0 in problems:
+            return of_data_frames(f"{table}: " * bool(table) + problems[0])
+        if (sheet := self.sheets.get(table)) is None:
+            return cell_lines(table, None, problems)
+        has_gaps = sheet.numbers[-1] > len(sheet.numbers)
+        return cell_lines("row" if has_gaps else table, sheet.headers.get(key or "", key), problems)
 
 
-def track_of_shots(shots: Rows, fields: dict[str, Any], argument: str) -> Track:
-    """From a data frame, with the settings of the whole track beside it."""
-    for name in fields:
-        if name in (*KEYS["shot"], "shots", "connector_embeds"):
-            remedy = "make it a column" if name in KEYS["shot"] else "leave one out"
-            raise InputError(f"{name} cannot be given beside a data frame of shots; {remedy}", name)
-    if not shots:
-        raise InputError(f"{argument} has no rows; give one for each shot", argument)
-    with blaming_tables(argument):
-        return Track(shots=shots, **with_tables(fields))
-
-
-def track_with(given: object, fields: dict[str, Any]) -> Track:
-    """From the argument `track`, and the settings beside it, which only a data frame lacks."""
-    if isinstance(given, Rows):
-        return track_of_shots(given, fields, "track")
-    track = track_of(given, "track")
-    if name := next(iter(fields), None):
-        raise InputError(f"{name} is not an argument beside a script or a list; put a track's settings in that", name)
-    return track
-
-
-def with_tables(fields: dict[str, Any]) -> dict[str, Any]:
-    """A lone named list, such as list(at = 2, image = "a.png"), is a table of one row."""
-    return {name: [value] if name in _TABLES and isinstance(value, dict) else value for name, value in fields.items()}
-
-
-@contextmanager
-def blaming_tables(shots: str) -> Iterator[None]:
-    """Speak of data frames, not TOML, and blame `keyframes`, not `at`. `shots` is the argument that holds those."""
-    try:
-        yield
-    except InputError as error:
-        if place := _FIRST_PLACE.match(str(error)):
-            error.argument = shots if place[1] == "shot" else f"{place[1]}s"
-        error.args = (_TOML_TABLE.sub(r"a row of \1s", _TOML_TABLES.sub("a data frame", str(error))),)
-        raise
+def seeds_by_row(reader: TrackReader, seeds: dict[int, int]) -> list[dict[str, Any]]:
+    sheet = reader.sheets.get("shot")
+    return [
+        {"shot": shot, "seed": seed} | ({"row": sheet.numbers[shot - 1]} if sheet else {})
+        for shot, seed in seeds.items()
+    ]

@@ -1,21 +1,58 @@
+#' Errors, warnings and messages
+#'
+#' Every error has the class `ltxchain_error`, and most have one of these as well:
+#'
+#' * `ltxchain_input_error`: an argument is wrong, and the field `argument` names it. For a cell of
+#'   a data frame, `row` and `column` say which. For a misspelt name, `suggestion` is the likely
+#'   one.
+#' * `ltxchain_memory_error`: the job does not fit the device or the RAM.
+#' * `ltxchain_cancelled_error`: the result of an [ltxchain_job] that was cancelled.
+#' * `ltxchain_worker_error`: the worker died or was stopped. The next call starts another.
+#' * `ltxchain_setup_error`: the Python half is missing, broken or of another version.
+#'
+#' No error loses a finished chunk. One that comes from a fault in ltxchain has Python's
+#' `traceback`.
+#'
+#' Warnings have the class `ltxchain_warning`. They are given when the render ends, and stay in the
+#' result's `warnings`. Notices are ordinary messages, so [suppressMessages()] hides them.
+#'
+#' @seealso [txt2vid()], [render_tracks()], [doctor()]
+#' @examplesIf has_ltxchain()
+#' \donttest{
+#' shots <- data.frame(prompt = "a red ball on a black background", seconds = c(1, -1))
+#' tryCatch(
+#'   txt2vid(shots, model = "demo"),
+#'   ltxchain_input_error = function(error) error[c("argument", "row", "column")]
+#' )
+#' }
+#' @name ltxchain_conditions
+#' @aliases ltxchain_error ltxchain_warning ltxchain_input_error ltxchain_memory_error
+#'   ltxchain_cancelled_error ltxchain_worker_error ltxchain_setup_error
+NULL
+
 # Messages hold users' text, so they are pasted together and never pass through cli's markup.
 
-abort <- function(kind, ..., argument = NULL) {
+new_error <- function(kind, ..., argument = NULL) {
   classes <- c(sprintf("ltxchain_%s_error", kind), "ltxchain_error")
-  raise(errorCondition(paste0(...), argument = argument, class = classes))
+  errorCondition(paste0(...), argument = argument, class = classes)
+}
+
+abort <- function(kind, ..., argument = NULL) {
+  raise(new_error(kind, ..., argument = argument))
 }
 
 raise <- function(error) {
+  error$message <- shown_text(error$message)
   error$call <- entry_call()
   stop(error)
 }
 
 warn <- function(message) {
-  warning(warningCondition(message, class = "ltxchain_warning", call = entry_call()))
+  warning(warningCondition(shown_text(message), class = "ltxchain_warning", call = entry_call()))
 }
 
 inform <- function(...) {
-  text <- paste0(...)
+  text <- shown_text(paste0(...))
   cli::cli_alert_info("{text}", .envir = list2env(list(text = text)))
 }
 
@@ -24,7 +61,8 @@ entry_call <- function() {
   for (frame in seq_len(sys.nframe())) {
     if (identical(environment(sys.function(frame)), topenv())) {
       name <- sys.call(frame)[[1]]
-      return(if (!is.function(name)) as.call(list(name)))
+      is_helper <- is.name(name) && as.character(name) %in% c("outcome", "refresh", "await")
+      return(if (!is.function(name) && !is_helper) as.call(list(name)))
     }
   }
 }

@@ -6,25 +6,40 @@
 #' Ctrl-C returns to the prompt at once. The render stops at the end of its step, and keeps its
 #' finished chunks: the same call, with the same `output` and `seed`, goes on from there.
 #'
-#' @section Conditions:
-#' Warnings have the class `ltxchain_warning`. Errors have the class `ltxchain_error`, and most
-#' have one of these as well:
-#'
-#' * `ltxchain_input_error`: an argument is wrong, and the field `argument` names it.
-#' * `ltxchain_memory_error`: the job does not fit the device or the RAM.
-#' * `ltxchain_worker_error`: the worker died. The next call starts another.
-#' * `ltxchain_setup_error`: the Python half is missing, broken or of another version.
+#' @seealso
+#' * To begin: `vignette("ltxchain")`, [install_ltxchain()], [txt2vid()]
+#' * Films and sweeps: [render_track()], [render_tracks()], [ltxchain_tables], [storyboard()]
+#' * Revising: [plan_track()], [render_takes()], [pin_seeds()]
+#' * Results: [ltxchain_video], [read_frames()], [video_info()]
+#' * Reports and apps: [ltxchain_reports], [ltxchain_job]
+#' * When something is wrong: [ltxchain_conditions], [doctor()]
 #' @keywords internal
 "_PACKAGE"
 
 the <- new.env(parent = emptyenv())
 
 .onLoad <- function(...) {
-  the$workers <- list() # by R's process id, so that a forked R never writes to its parent's
-  the$pipelines <- 0L # how many have been loaded
-  the$session <- new.env(parent = emptyenv()) # A saved pipeline comes back with a mere copy of it.
+  the$workers <- list()
+  the$session <- new.env(parent = emptyenv()) # What was saved comes back with a mere copy of it.
 }
 
 .onUnload <- function(...) {
   stop_worker()
+}
+
+`%||%` <- function(x, otherwise) if (is.null(x)) otherwise else x
+
+is_absent <- function(x) {
+  is.null(x) || (is.atomic(x) && length(x) == 1 && is.na(x))
+}
+
+is_string <- function(x) {
+  is.character(x) && length(x) == 1 && !is.na(x)
+}
+
+# The calling function's named arguments, but for `except`.
+named_arguments <- function(except = character()) {
+  names <- setdiff(names(formals(sys.function(sys.parent()))), c("...", except))
+  frame <- parent.frame()
+  sapply(names, function(name) eval(as.name(name), frame), simplify = FALSE)
 }

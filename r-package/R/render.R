@@ -1,79 +1,22 @@
-#' Make a video with sound from text
+#' Render a film
 #'
-#' Renders one prompt, or a data frame of shots, at any length.
+#' A track describes a whole film: its shots, soundtrack, keyframes, retakes and seed. Settings
+#' beside it take the place of its own. Finished chunks are kept, so rendering it again resumes, or
+#' redoes only what an edit has changed.
 #'
-#' @section Settings:
-#' A time is a number of seconds, a [difftime], or text such as `"1:06.5"`. An image is a path, a
-#' raster, or an array of height x width x channels, either raw or from 0 to 1. In a data frame,
-#' such arrays go in a list column, and `NA` leaves a cell out.
-#'
-#' * `frames`: the length, in place of `seconds`.
-#' * `fps`: such as `24` (the default), `29.97` or `"30000/1001"`.
-#' * `image`: the first frame.
-#' * `video`: footage to carry on from, as a path or an earlier result.
-#' * `audio`: a sound file. It drives the picture, is the soundtrack, and sets the default length.
-#' * `keyframes`: a data frame with the columns `at`, `image` and, if wanted, `strength`.
-#' * `retakes`: a data frame of ranges to generate again, with `start`, `end` and, if wanted, `seed`
-#'   and `prompt`.
-#' * `window`, `overlap`: the frames in a chunk, and those carried from the one before. Both are
-#'   8k+1.
-#' * `stages`: 2 starts at half size, and 1 is at full size throughout.
-#' * `drift`: from 0 to 1, how hard each chunk is pulled towards the look of its shot's first.
-#' * `keep_work`: `TRUE` keeps finished chunks beside `output`, for a later call to reuse.
-#'
-#' @param prompt What is seen and heard. Or a data frame with a row for each shot, and the columns
-#'   `prompt`, `seconds` or `frames` and, if wanted, `join` (`"continue"` or `"cut"`), `image` and
-#'   `video`.
-#' @param output An `.mp4` file, or a lossless `.mkv`. By default, a new file in [tempdir()].
-#' @param ... The settings below, by name. Without a `pipeline`, also `model` and the other options
-#'   of [load_pipeline()]; that model then stays loaded until a call names another.
-#' @param seconds The length. The default is 5, or the soundtrack's.
-#' @param size `"768x512"` or `c(768, 512)`, width first. The default is the model's.
-#' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] applies. A
-#'   render resumes only with its own seed, which a call to the same `output` shows.
-#' @param connector_embeds From [encode_prompt()], or a file of them, in place of `prompt`.
-#' @param pipeline From [load_pipeline()].
-#' @param progress Whether to show notices and progress bars.
-#' @return An [ltxchain_video].
-#' @examplesIf has_ltxchain()
-#' \donttest{
-#' txt2vid("a red ball on a black background", model = "demo", seconds = 1, size = "64x64")
-#'
-#' shots <- data.frame(
-#'   prompt = c("a red ball on a black background", "a blue ball on a white background"),
-#'   seconds = c(1, 0.5),
-#'   join = c(NA, "cut")
-#' )
-#' txt2vid(shots, model = "demo", size = "64x64")$chunks
-#' }
-#' @export
-txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NULL, seed = NULL,
-                    connector_embeds = NULL, pipeline = NULL, progress = TRUE) {
-  if (is_absent(seed)) seed <- sample.int(.Machine$integer.max, 1)
-  if (is_absent(output)) output <- temporary_videos(1)
-  arguments <- list(
-    prompt = prompt, output = output, seconds = seconds, size = size, seed = seed,
-    connector_embeds = connector_embeds, ...
-  )
-  resumable(ask("txt2vid", arguments, pipeline, progress), output, seed)
-}
-
-#' Render scripts
-#'
-#' A track describes a whole film: its shots, soundtrack, keyframes, retakes and seed. Finished
-#' chunks are kept beside the output, so rendering it again resumes, or redoes only what an edit has
-#' changed.
-#'
-#' @param track The path of a TOML or JSON script, a data frame of shots, or a list with `shots` and
-#'   any of the settings of [txt2vid()] that apply to a whole track. Its default seed is 0.
-#' @param tracks The paths of scripts, or a list of tracks. All are checked before any is rendered.
-#' @param outputs A file for each track. By default, new files in [tempdir()].
-#' @param ... `keep_work = FALSE` removes the finished chunks after a success. Beside a data frame,
-#'   `render_track()` takes the track's settings, such as `size` and `seed`. Without a `pipeline`,
-#'   also `model` and the other options of [load_pipeline()].
+#' @inheritSection txt2vid Times, pictures and sounds
+#' @param track The path of a TOML or JSON script, a data frame of shots (see [ltxchain_tables]), or
+#'   a list with `shots` and any of the settings from `size` to `scales`.
+#' @param seed A whole number. The default is the track's own, or 0.
+#' @param shots Only these shots, by number or by name, as in `3:4` or `"chorus"`. The default is
+#'   all.
+#' @param clips A folder that also gets a clip for each shot, the sound, and a timeline for an
+#'   editor. The default is none.
+#' @param prune `TRUE` afterwards drops the work that this film does not use.
 #' @inheritParams txt2vid
-#' @return `render_track()` gives an [ltxchain_video], and `render_tracks()` a list of them. A track
-#'   that fails there does not stop the rest: its error takes its place, with a warning.
+#' @return An [ltxchain_video], or an [ltxchain_job] if `wait` is `FALSE`.
+#' @seealso [plan_track()] for the price of an edit, [render_takes()], [pin_seeds()],
+#'   [storyboard()], [render_tracks()]
 #' @examplesIf has_ltxchain()
 #' \donttest{
 #' track <- list(
@@ -86,45 +29,113 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, size = NU
 #' render_track(track, first$path, model = "demo")$chunks
 #' }
 #' @export
-render_track <- function(track, output = NULL, ..., pipeline = NULL, progress = TRUE) {
-  if (is_absent(output)) output <- temporary_videos(1)
-  arguments <- list(track = track, output = output, ...)
-  resumable(ask("render_track", arguments, pipeline, progress), output)
+render_track <- function(track, output = NULL, ..., size = NULL, fps = NULL, seed = NULL,
+                         audio = NULL, mix = NULL, sample_rate = NULL, keyframes = NULL,
+                         retakes = NULL, window = NULL, overlap = NULL, stages = NULL, drift = NULL,
+                         steps = NULL, guidance = NULL, negative_prompt = NULL, scales = NULL,
+                         keep_work = TRUE, work = NULL, draft = FALSE, shots = NULL, preview = NULL,
+                         on_preview = NULL, clips = NULL, tags = TRUE, prune = FALSE,
+                         progress = TRUE, wait = TRUE, pipeline = NULL, model = NULL,
+                         text_encoder = NULL, upsampler = NULL, video_vae = NULL, audio_vae = NULL,
+                         text_projection = NULL, lora = NULL, distilled_lora = NULL, ic_lora = NULL,
+                         recipe = NULL, device = NULL, precision = NULL, text_precision = NULL,
+                         attention = NULL, vram = NULL, ram = NULL, residency = NULL, pin = NULL,
+                         compile = NULL) {
+  if (is_absent(output)) output <- default_videos(1)
+  run_render("render_track", c(named_arguments(), list(...)))
 }
 
-#' @rdname render_track
+#' Render many videos
+#'
+#' Renders a data frame with a row for each video, or several tracks. All are checked before any is
+#' rendered, and one that fails later does not stop the rest.
+#'
+#' The data frame's columns are arguments of [txt2vid()]: `prompt`, any from `seconds` to
+#' `negative_prompt`, `output`, and the model's options, such as `lora`. A row gives the video that
+#' `txt2vid()` gives with those arguments. Arguments beside it fill in what a row leaves out. Beside
+#' scripts and lists, they take the place of each track's own.
+#'
+#' @inheritSection txt2vid Times, pictures and sounds
+#' @param tracks A data frame with a row for each video, the paths of scripts, or a list of tracks
+#'   as [render_track()] takes them.
+#' @param outputs A folder, or a file for each. In a folder, files are named by their number and
+#'   their prompt or script. By default, new files in [tempdir()], or under `fig.path` in a knitted
+#'   report.
+#' @param seed A whole number. The default is each track's own, or 0.
+#' @inheritParams txt2vid
+#' @return An `ltxchain_videos`: a list with an [ltxchain_video] for each, or its error, with a
+#'   warning, if it failed. Or an [ltxchain_job], if `wait` is `FALSE`.
+#' @seealso [as.data.frame.ltxchain_videos()], [render_takes()], [ltxchain_tables]
+#' @examplesIf has_ltxchain()
+#' \donttest{
+#' grid <- expand.grid(prompt = "a red ball on a black background", seed = 1:2)
+#' results <- render_tracks(grid, frames = 9, size = "64x64", model = "demo")
+#' as.data.frame(results)
+#' }
 #' @export
-render_tracks <- function(tracks, outputs = NULL, ..., pipeline = NULL, progress = TRUE) {
-  if (is_absent(outputs)) outputs <- temporary_videos(max(length(tracks), 1))
-  unlabelled <- if (is.data.frame(tracks)) tracks else unname(tracks)
-  arguments <- list(tracks = unlabelled, outputs = outputs, ...)
-  videos <- resumable(
-    ask("render_tracks", arguments, pipeline, progress), outputs,
-    argument = "outputs"
+render_tracks <- function(tracks, outputs = NULL, ..., seconds = NULL, frames = NULL, size = NULL,
+                          fps = NULL, seed = NULL, image = NULL, audio = NULL, mix = NULL,
+                          sample_rate = NULL, video = NULL, reference = NULL,
+                          reference_strength = NULL, keyframes = NULL, retakes = NULL,
+                          window = NULL, overlap = NULL, stages = NULL, drift = NULL, steps = NULL,
+                          guidance = NULL, negative_prompt = NULL, scales = NULL, keep_work = TRUE,
+                          work = NULL, draft = FALSE, tags = TRUE, progress = TRUE, wait = TRUE,
+                          pipeline = NULL, model = NULL, text_encoder = NULL, upsampler = NULL,
+                          video_vae = NULL, audio_vae = NULL, text_projection = NULL, lora = NULL,
+                          distilled_lora = NULL, ic_lora = NULL, recipe = NULL, device = NULL,
+                          precision = NULL, text_precision = NULL, attention = NULL, vram = NULL,
+                          ram = NULL, residency = NULL, pin = NULL, compile = NULL) {
+  arguments <- c(named_arguments(), list(...))
+  if (!is.data.frame(tracks)) arguments["tracks"] <- list(unname(tracks))
+  has_column <- is.data.frame(tracks) && "output" %in% tolower(names(tracks))
+  if (is_absent(outputs) && !has_column) arguments$spare <- default_videos(max(NROW(tracks), 1))
+  run_render("render_tracks", arguments, where = "outputs", finish = function(value) {
+    videos <- value$videos
+    for (n in seq_along(videos)) {
+      if (inherits(videos[[n]], "error")) {
+        warn(paste0("Track ", value$numbers[n], " failed: ", conditionMessage(videos[[n]])))
+      }
+      if (is.data.frame(tracks)) {
+        videos[[n]]$settings <- tracks[value$numbers[n], !vapply(tracks, is.list, NA), drop = FALSE]
+      }
+    }
+    if (!is.data.frame(tracks)) names(videos) <- names(tracks)
+    new_videos(videos)
+  })
+}
+
+# What every render shares. `where` is the argument that names its output.
+run_render <- function(verb, arguments, seed = NULL, where = "output", finish = identity) {
+  own <- sapply(c("pipeline", "progress", "wait", "on_preview"), function(name) arguments[[name]],
+    simplify = FALSE
   )
-  names(videos) <- names(tracks)
-  for (n in which(vapply(videos, inherits, logical(1), "error"))) {
-    warn(paste0("Track ", n, " failed: ", conditionMessage(videos[[n]])))
+  arguments <- arguments[!names(arguments) %in% names(own)]
+  if (!isTRUE(own$wait) && !isFALSE(own$wait)) {
+    abort("input", "wait must be TRUE or FALSE", argument = "wait")
   }
-  videos
-}
-
-is_absent <- function(x) {
-  is.null(x) || (is.atomic(x) && length(x) == 1 && is.na(x))
-}
-
-temporary_videos <- function(count) {
-  tempfile(rep("ltxchain-", count), tempdir(check = TRUE), ".mp4")
-}
-
-# If `render` is cut off, names its output and seed: either may have been chosen here.
-resumable <- function(render, output, seed = NULL, argument = "output") {
-  advise <- function(...) {
-    inform(
-      "To go on from the finished chunks, call it again with ", argument, " = ",
-      deparse1(as.character(output)),
-      if (!is.null(seed)) paste(" and seed =", format(seed, scientific = FALSE)), "."
-    )
+  if (is.function(own$on_preview) && is_absent(arguments[["preview"]])) {
+    arguments$preview <- tempfile("ltxchain-previews-", tempdir(check = TRUE))
   }
-  withCallingHandlers(render, interrupt = advise, ltxchain_worker_error = advise)
+  arguments <- with_media(arguments, own$pipeline)
+
+  # Either of these may have been chosen here, and without them the render cannot be resumed.
+  output <- arguments[["spare"]] %||% arguments[[where]]
+  if (inherits(output, "ltxchain_video")) output <- output$path
+  advice <- paste0(
+    "To go on from the finished chunks, call it again",
+    if (is.atomic(output) && length(output)) paste(" with", where, "=", deparse1(paste(output))),
+    if (is.atomic(seed) && length(seed)) paste(" and seed =", format(seed[1], scientific = FALSE)),
+    "."
+  )
+  if (own$wait) {
+    advise <- function(...) inform(advice)
+    return(finish(withCallingHandlers(
+      ask(verb, arguments, own$pipeline, own$progress, own$on_preview),
+      interrupt = advise, ltxchain_worker_error = advise
+    )))
+  }
+  call <- new_call(own$progress, own$on_preview)
+  call$advice <- advice
+  submit(call, verb, arguments, own$pipeline, wait = FALSE)
+  new_job(call, finish, output, seed %||% arguments[["seed"]])
 }

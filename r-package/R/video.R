@@ -1,25 +1,30 @@
 #' A finished video
 #'
-#' A list with the `path` of the file; its `frames`, `fps`, `width` and `height`; the `seed` and
-#' `precision` that made it; any `warnings`; and two data frames:
+#' A list with the `path` of the file; its `frames`, `fps`, `width`, `height` and `sample_rate`; the
+#' `prompts`, `seed` and `precision` that made it; whether it is a `draft`; any `warnings`; and the
+#' data frames below. In those, a row covers the film's frames from `start + 1` to `end`.
 #'
-#' * `chunks`: each made frames `start + 1` to `end`. It has its `shot`, whether it was `reused` or
-#'   a `retake`, and measures of its picture: `contrast`, `motion`, `jump` and `drift`.
+#' * `shots`: each has its number `shot`, and its `name`, `prompt`, `join` and own `seed`.
+#' * `chunks`: each has its `shot`, whether it was `reused` or a `retake`, and measures of its
+#'   picture: `contrast`, `motion`, `jump` and `drift`.
+#' * `retakes`: the ranges that were generated again.
 #' * `phases`: where the time went, by `name`, with `seconds`, `uploaded_bytes` and
 #'   `peak_device_bytes`.
 #'
-#' `plot()` draws its contact sheet: timestamped frames, with the joins between chunks marked. In
-#' HTML from knitr or Quarto it plays in the page, unless it is an `.mkv` or over 50 MB, when its
-#' contact sheet is shown.
+#' `plot()` draws its contact sheet: timestamped frames, with the shots and the joins between chunks
+#' marked. A result remembers its file's content, so reading a file that has since been replaced is
+#' an error. If you move the file, set the result's `path`.
 #'
 #' @param x,video A result of [txt2vid()] or [render_track()].
 #' @param file If given, the sheet is also saved there, as `.png`, `.jpg` or `.webp`.
 #' @param ... Ignored.
 #' @return `contact_sheet()` gives an array of height x width x 3, from 0 to 1, invisibly. `plot()`
 #'   gives `x`, invisibly.
+#' @seealso [as.data.frame.ltxchain_video()], [read_frames()], [ltxchain_reports], [video_info()]
 #' @examplesIf has_ltxchain()
 #' \donttest{
-#' v <- txt2vid("a red ball on a black background", model = "demo", seconds = 1, size = "64x64")
+#' v <- txt2vid("a red ball on a black background", model = "demo", frames = 9, size = "64x64")
+#' v$shots
 #' plot(v)
 #' contact_sheet(v, tempfile(fileext = ".png"))
 #' }
@@ -32,6 +37,7 @@ contact_sheet <- function(video, file = NULL) {
   if (!inherits(video, "ltxchain_video")) {
     abort("input", "video must come from txt2vid() or render_track()", argument = "video")
   }
+  check_file(video)
   invisible(intensities(ask("contact_sheet", list(video = sheet_fields(video), file = file))))
 }
 
@@ -50,7 +56,10 @@ plot.ltxchain_video <- function(x, ...) {
 print.ltxchain_video <- function(x, ...) {
   reused <- sum(x$chunks$reused)
   writeLines(c(
-    paste("<ltxchain video>", encodeString(x$path)),
+    paste(
+      if (isTRUE(x[["draft"]])) "<ltxchain draft>" else "<ltxchain video>",
+      encodeString(shown_path(x$path))
+    ),
     sprintf(
       "%.4g s at %dx%d and %.5g fps, seed %s",
       x$frames / x$fps, x$width, x$height, x$fps, format(x$seed, scientific = FALSE)
@@ -60,48 +69,53 @@ print.ltxchain_video <- function(x, ...) {
       x$frames, nrow(x$chunks), ngettext(nrow(x$chunks), "chunk", "chunks"),
       if (reused) sprintf(" (%d reused)", reused) else "", sum(x$phases$seconds), x$precision
     ),
-    sprintf("Warning: %s", x$warnings)
+    sprintf("Warning: %s", shown_text(x$warnings))
   ))
   invisible(x)
 }
 
-#' @exportS3Method knitr::knit_print
-knit_print.ltxchain_video <- function(x, ...) { # nolint: object_name_linter.
-  if (!knitr::is_html_output(excludes = c("markdown", "gfm", "epub"))) {
-    return(print(x))
-  }
-  # Fenced, so that pandoc does not read the file's name as Markdown.
-  html <- ask("knit_print", list(video = sheet_fields(x)))
-  knitr::asis_output(paste0("\n```{=html}\n", html, "\n```\n"))
-}
-
-#' Read frames into an array
-#'
-#' @param video An [ltxchain_video], or the path of a video that ltxchain wrote.
-#' @param frames Their numbers, from 1, in any order. Each takes 24 bytes a pixel.
-#' @return An array of height x width x 3 x frames, from 0 to 1.
-#' @examplesIf has_ltxchain()
-#' \donttest{
-#' v <- txt2vid("a red ball on a black background", model = "demo", seconds = 1, size = "64x64")
-#' frames <- read_frames(v, 1:10)
-#' plot(as.raster(frames[, , , 10]))
-#' }
-#' @export
-read_frames <- function(video, frames = seq_len(video$frames)) {
-  if (missing(frames) && !inherits(video, "ltxchain_video")) {
-    abort("input", "frames must be given when video is a path, as in 1:10", argument = "frames")
-  }
-  intensities(ask("read_frames", list(video = video, frames = frames)))
-}
-
-# Only what a sheet or a player needs, since users add fields and columns of any class.
+# Only what a sheet needs, since users add fields and columns of any class.
 sheet_fields <- function(video) {
   fields <- unclass(video)[c("path", "frames", "fps", "width", "height", "seed", "precision")]
-  c(fields, list(chunks = video$chunks[c("start", "end")]))
+  c(fields, list(
+    chunks = video$chunks[c("start", "end")],
+    shots = video[["shots"]][c("shot", "name", "prompt", "start", "end", "join")],
+    retakes = video[["retakes"]][c("start", "end")],
+    keyframes = as.list(video[["keyframes"]])
+  ))
 }
 
-intensities <- function(raw) {
-  levels <- as.integer(raw) / 255
-  dim(levels) <- dim(raw)
-  levels
+# That a result's file is still the one that it was made with. Anything but a result passes.
+check_file <- function(video, argument = "video", if_replaced = NULL) {
+  if (!inherits(video, "ltxchain_video") || !is_string(video$path)) {
+    return(invisible())
+  }
+  file <- paste(argument, encodeString(video$path, quote = "'"))
+  if (!file.exists(video$path)) {
+    cause <- if (grepl("Rtmp[[:alnum:]]{6}[/\\\\]", video$path) && !dir.exists(dirname(video$path))) {
+      paste(
+        ": it was in a temporary folder, which went with its R session. Render it again, with an",
+        "`output` that lasts."
+      )
+    } else {
+      ". Render it again or, if you moved it, set the result's `path`."
+    }
+    abort("input", file, " does not exist", cause, argument = argument)
+  }
+  if (is_replaced(video$path, video[["file_stamp"]])) {
+    problem <- paste(
+      file, "has been replaced since this result was made. Use the newer result or the path",
+      "itself, or give each render its own `output`."
+    )
+    if (is.null(if_replaced)) abort("input", problem, argument = argument) else if_replaced(problem)
+  }
+}
+
+# The content is read only where the time has changed, as it does in a copy.
+is_replaced <- function(path, stamp) {
+  if (is.null(stamp)) {
+    return(FALSE)
+  }
+  is_untouched <- abs(as.numeric(file.mtime(path)) - stamp$modified) < 1e-5
+  file.size(path) != stamp$size_bytes || (!is_untouched && tools::md5sum(path) != stamp$md5)
 }

@@ -14,7 +14,9 @@ encode_prompt(pipeline, prompt, file = NULL, progress = TRUE)
 \item{file}{If given, the embeddings are also saved there, as a safetensors file that
 \code{connector_embeds} takes in both R and Python.}
 
-\item{progress}{Whether to show notices and progress bars.}
+\item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
+called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an
+argument \code{detail}, that says where in the film.}
 }
 \value{
 An \code{ltxchain_embeds}, for the \code{connector_embeds} of \code{\link[=txt2vid]{txt2vid()}}. It holds the embeddings
@@ -28,7 +30,10 @@ Encode a prompt once, for any number of renders
 \donttest{
 pipe <- load_pipeline("demo")
 embeds <- encode_prompt(pipe, "a blue ball on a white background")
-txt2vid(connector_embeds = embeds, pipeline = pipe, seconds = 1, size = "64x64")
+txt2vid(connector_embeds = embeds, pipeline = pipe, frames = 9, size = "64x64")
 }
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=load_pipeline]{load_pipeline()}}, \code{\link[=txt2vid]{txt2vid()}}
 }

@@ -6,17 +6,81 @@
 \alias{stop_worker}
 \title{Load and free a model}
 \usage{
-load_pipeline(model = NULL, ...)
+load_pipeline(
+  model = NULL,
+  ...,
+  text_encoder = NULL,
+  upsampler = NULL,
+  video_vae = NULL,
+  audio_vae = NULL,
+  text_projection = NULL,
+  lora = NULL,
+  distilled_lora = NULL,
+  ic_lora = NULL,
+  recipe = NULL,
+  device = NULL,
+  precision = NULL,
+  text_precision = NULL,
+  attention = NULL,
+  vram = NULL,
+  ram = NULL,
+  residency = NULL,
+  pin = NULL,
+  compile = NULL
+)
 
 \method{close}{ltxchain_pipeline}(con, ...)
 
 stop_worker()
 }
 \arguments{
-\item{model}{\code{"ltx-2.3"} (the default), \code{"demo"}, a checkpoint file or a hub repo. The demo is a
-miniature that draws a coloured ball on a plain background, and needs no GPU or download.}
+\item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
+file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
+and needs no GPU or download.}
 
-\item{...}{Model options, by name. \code{close()} ignores them.}
+\item{...}{Must be empty, so that the options are given by their full names. \code{close()} ignores
+it.}
+
+\item{text_encoder}{Gemma, as a folder, a file or a hub repo. The default is the model's.}
+
+\item{upsampler}{The latent upsampler's file. The default is the model's.}
+
+\item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
+it is looked for near that file.}
+
+\item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
+
+\item{text_projection}{Likewise for the text projection. By default, it is looked for.}
+
+\item{lora}{Files, or strengths named by file, as in \code{c("style.safetensors" = 0.8)}. The default
+is none.}
+
+\item{distilled_lora}{The LoRA of the guided recipe's second stage, given as for \code{lora}. The
+default is the published one.}
+
+\item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
+The default is none.}
+
+\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
+name.}
+
+\item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
+
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+
+\item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
+
+\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+
+\item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
+
+\item{ram}{RAM to keep within, such as \code{"32GiB"}. The default is what is free.}
+
+\item{residency}{\code{"auto"} (the default), \code{"resident"}, \code{"cycled"} or \code{"streamed"}.}
+
+\item{pin}{Whether to page-lock the weights in RAM. The default is \code{TRUE}.}
+
+\item{compile}{Whether to compile the transformer. By default, it is where that saves time.}
 
 \item{con}{A pipeline.}
 }
@@ -25,35 +89,28 @@ miniature that draws a coloured ball on a plain background, and needs no GPU or 
 }
 \description{
 A pipeline is a model with its options. Its weights load when first needed, and stay until it is
-closed or garbage collected. It lasts for one R session, and cannot be saved.
+closed or garbage collected. With no options, each render chooses what fits the machine.
 }
 \details{
+A copy of a pipeline, such as one that is sent to a \code{future} worker or saved with \code{\link[=saveRDS]{saveRDS()}},
+loads itself where it is used. Each R process has its own Python worker, and so holds its own
+copy of the weights.
+
 \code{stop_worker()} frees all the memory that ltxchain holds, including the model that \code{\link[=txt2vid]{txt2vid()}}
-keeps between calls. The next call starts a new worker, in which open pipelines load again.
+keeps between calls, and ends any render in the background. The next call starts a new worker, in
+which open pipelines load again.
 }
-\section{Model options}{
-
-With none, each render chooses what fits the machine.
-\itemize{
-\item \code{text_encoder}: a Gemma3 folder or hub repo.
-\item \code{upsampler}: the latent upsampler's file.
-\item \code{lora}: files, or strengths named by file, as in \code{c("style.safetensors" = 0.8)}.
-\item \code{device}: such as \code{"cuda:1"} or \code{"cpu"}.
-\item \code{precision}: \code{"auto"}, \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.
-\item \code{text_precision}: \code{"bf16"}, \code{"int8"} or \code{"nf4"}.
-\item \code{vram}, \code{ram}: budgets to keep within, such as \code{"16GiB"}.
-\item \code{residency}: \code{"auto"}, \code{"resident"}, \code{"cycled"} or \code{"streamed"}.
-\item \code{pin}: whether to page-lock the weights in RAM.
-\item \code{compile}: whether to compile the transformer.
-}
-}
-
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 \donttest{
 pipe <- load_pipeline("demo", precision = "fp32")
 pipe
+}
+\dontrun{
 close(pipe)
 }
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=txt2vid]{txt2vid()}}, \code{\link[=plan_track]{plan_track()}}, \code{\link[=encode_prompt]{encode_prompt()}}, \code{\link[=doctor]{doctor()}}
 }

@@ -18,18 +18,16 @@ Ctrl-C returns to the prompt at once. The render stops at the end of its step, a
 finished chunks: the same call, with the same \code{output} and \code{seed}, goes on from there.
 }
 
-\section{Conditions}{
-
-Warnings have the class \code{ltxchain_warning}. Errors have the class \code{ltxchain_error}, and most
-have one of these as well:
+\seealso{
 \itemize{
-\item \code{ltxchain_input_error}: an argument is wrong, and the field \code{argument} names it.
-\item \code{ltxchain_memory_error}: the job does not fit the device or the RAM.
-\item \code{ltxchain_worker_error}: the worker died. The next call starts another.
-\item \code{ltxchain_setup_error}: the Python half is missing, broken or of another version.
+\item To begin: \code{vignette("ltxchain")}, \code{\link[=install_ltxchain]{install_ltxchain()}}, \code{\link[=txt2vid]{txt2vid()}}
+\item Films and sweeps: \code{\link[=render_track]{render_track()}}, \code{\link[=render_tracks]{render_tracks()}}, \link{ltxchain_tables}, \code{\link[=storyboard]{storyboard()}}
+\item Revising: \code{\link[=plan_track]{plan_track()}}, \code{\link[=render_takes]{render_takes()}}, \code{\link[=pin_seeds]{pin_seeds()}}
+\item Results: \link{ltxchain_video}, \code{\link[=read_frames]{read_frames()}}, \code{\link[=video_info]{video_info()}}
+\item Reports and apps: \link{ltxchain_reports}, \link{ltxchain_job}
+\item When something is wrong: \link{ltxchain_conditions}, \code{\link[=doctor]{doctor()}}
 }
 }
-
 \author{
 \strong{Maintainer}: ltxchain authors \email{maintainers@ltxchain.example}
 

@@ -22,27 +22,34 @@ contact_sheet(video, file = NULL)
 gives \code{x}, invisibly.
 }
 \description{
-A list with the \code{path} of the file; its \code{frames}, \code{fps}, \code{width} and \code{height}; the \code{seed} and
-\code{precision} that made it; any \code{warnings}; and two data frames:
+A list with the \code{path} of the file; its \code{frames}, \code{fps}, \code{width}, \code{height} and \code{sample_rate}; the
+\code{prompts}, \code{seed} and \code{precision} that made it; whether it is a \code{draft}; any \code{warnings}; and the
+data frames below. In those, a row covers the film's frames from \code{start + 1} to \code{end}.
 }
 \details{
 \itemize{
-\item \code{chunks}: each made frames \code{start + 1} to \code{end}. It has its \code{shot}, whether it was \code{reused} or
-a \code{retake}, and measures of its picture: \code{contrast}, \code{motion}, \code{jump} and \code{drift}.
+\item \code{shots}: each has its number \code{shot}, and its \code{name}, \code{prompt}, \code{join} and own \code{seed}.
+\item \code{chunks}: each has its \code{shot}, whether it was \code{reused} or a \code{retake}, and measures of its
+picture: \code{contrast}, \code{motion}, \code{jump} and \code{drift}.
+\item \code{retakes}: the ranges that were generated again.
 \item \code{phases}: where the time went, by \code{name}, with \code{seconds}, \code{uploaded_bytes} and
 \code{peak_device_bytes}.
 }
 
-\code{plot()} draws its contact sheet: timestamped frames, with the joins between chunks marked. In
-HTML from knitr or Quarto it plays in the page, unless it is an \code{.mkv} or over 50 MB, when its
-contact sheet is shown.
+\code{plot()} draws its contact sheet: timestamped frames, with the shots and the joins between chunks
+marked. A result remembers its file's content, so reading a file that has since been replaced is
+an error. If you move the file, set the result's \code{path}.
 }
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 \donttest{
-v <- txt2vid("a red ball on a black background", model = "demo", seconds = 1, size = "64x64")
+v <- txt2vid("a red ball on a black background", model = "demo", frames = 9, size = "64x64")
+v$shots
 plot(v)
 contact_sheet(v, tempfile(fileext = ".png"))
 }
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=as.data.frame.ltxchain_video]{as.data.frame.ltxchain_video()}}, \code{\link[=read_frames]{read_frames()}}, \link{ltxchain_reports}, \code{\link[=video_info]{video_info()}}
 }

@@ -2,33 +2,211 @@
 % Please edit documentation in R/plan.R
 \name{plan_track}
 \alias{plan_track}
-\title{Forecast a render}
+\title{Forecast a render, or price an edit}
 \usage{
-plan_track(track = NULL, ..., pipeline = NULL)
+plan_track(
+  track = NULL,
+  ...,
+  output = NULL,
+  work = NULL,
+  draft = FALSE,
+  shots = NULL,
+  prompt = NULL,
+  seconds = NULL,
+  frames = NULL,
+  size = NULL,
+  fps = NULL,
+  seed = NULL,
+  image = NULL,
+  audio = NULL,
+  mix = NULL,
+  sample_rate = NULL,
+  video = NULL,
+  reference = NULL,
+  reference_strength = NULL,
+  keyframes = NULL,
+  retakes = NULL,
+  window = NULL,
+  overlap = NULL,
+  stages = NULL,
+  drift = NULL,
+  steps = NULL,
+  guidance = NULL,
+  negative_prompt = NULL,
+  scales = NULL,
+  pipeline = NULL,
+  model = NULL,
+  text_encoder = NULL,
+  upsampler = NULL,
+  video_vae = NULL,
+  audio_vae = NULL,
+  text_projection = NULL,
+  lora = NULL,
+  distilled_lora = NULL,
+  ic_lora = NULL,
+  recipe = NULL,
+  device = NULL,
+  precision = NULL,
+  text_precision = NULL,
+  attention = NULL,
+  vram = NULL,
+  ram = NULL,
+  residency = NULL,
+  pin = NULL,
+  compile = NULL
+)
 }
 \arguments{
 \item{track}{As in \code{\link[=render_track]{render_track()}}. Leave it out to plan one shot.}
 
-\item{...}{The settings of \code{\link[=txt2vid]{txt2vid()}}, such as \code{seconds} and \code{size}, unless \code{track} is a script
-or a list. Without a \code{pipeline}, also \code{model} and the other options of \code{\link[=load_pipeline]{load_pipeline()}}.}
+\item{...}{Must be empty, so that the other arguments are given by their full names.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}.}
+\item{output}{The film's file, whose work folder is looked at. The default is none.}
+
+\item{work}{The film's work folder, if it was given one. The default is \code{output}'s.}
+
+\item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
+
+\item{shots}{Only these shots, by number or by name, as in \code{3:4} or \code{"chorus"}. The default is
+all.}
+
+\item{prompt}{The prompt of that one shot. By default, any prompt.}
+
+\item{seconds}{The length, as a time. The default is 5, or the soundtrack's.}
+
+\item{frames}{The length in frames. By default, \code{seconds} sets it.}
+
+\item{size}{\code{"768x512"} or \code{c(768, 512)}, width first. The default is the model's.}
+
+\item{fps}{Such as \code{24} (the default), \code{29.97} or \code{"30000/1001"}.}
+
+\item{seed}{A whole number. The default is the track's own, or 0.}
+
+\item{image}{A picture, for the first frame. The default is none.}
+
+\item{audio}{A sound. It drives the picture, is the soundtrack, and sets the default length. By
+default, the model makes the sound.}
+
+\item{mix}{A sound to deliver in place of all other. It does not change the picture. The default
+is none.}
+
+\item{sample_rate}{The samples a second of any sound that is given as numbers. The default is the
+frequency of a \code{ts}; a vector or a matrix needs it.}
+
+\item{video}{Footage to carry on from, as a path or an earlier result. The default is none.}
+
+\item{reference}{A depth, pose or edge video that drives the picture, through \code{ic_lora}. The
+default is none.}
+
+\item{reference_strength}{How closely that is followed: above 0, and at most 1 (the default).}
+
+\item{keyframes}{A data frame of pictures to pass through: see \link{ltxchain_tables}. The default is
+none.}
+
+\item{retakes}{A data frame of ranges to generate again: see \link{ltxchain_tables}. The default is
+none.}
+
+\item{window}{The frames that are generated together in one chunk, 8k+1. The default is 121.}
+
+\item{overlap}{The frames that are carried to the next chunk, 8k+1. The default is 25.}
+
+\item{stages}{2 (the default) starts at half size, and 1 is at full size throughout.}
+
+\item{drift}{From 0 (the default) to 1, how far each chunk is pulled to the look of its shot's
+first.}
+
+\item{steps}{The steps of guided sampling, with a dev model. The default is the recipe's.}
+
+\item{guidance}{How closely guided sampling follows the prompt, from 1 (no guidance) to 100. The
+default is the recipe's.}
+
+\item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
+
+\item{scales}{Guided sampling's other scales, as a named list or vector of \code{audio_guidance},
+\code{stg}, \code{audio_stg}, \code{modality}, \code{audio_modality}, \code{rescale}, \code{audio_rescale} and \code{stg_blocks}.
+The defaults are the recipe's.}
+
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
+the model that those describe is loaded, and stays loaded until a call names another.}
+
+\item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
+file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
+and needs no GPU or download.}
+
+\item{text_encoder}{Gemma, as a folder, a file or a hub repo. The default is the model's.}
+
+\item{upsampler}{The latent upsampler's file. The default is the model's.}
+
+\item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
+it is looked for near that file.}
+
+\item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
+
+\item{text_projection}{Likewise for the text projection. By default, it is looked for.}
+
+\item{lora}{Files, or strengths named by file, as in \code{c("style.safetensors" = 0.8)}. The default
+is none.}
+
+\item{distilled_lora}{The LoRA of the guided recipe's second stage, given as for \code{lora}. The
+default is the published one.}
+
+\item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
+The default is none.}
+
+\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
+name.}
+
+\item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
+
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+
+\item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
+
+\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+
+\item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
+
+\item{ram}{RAM to keep within, such as \code{"32GiB"}. The default is what is free.}
+
+\item{residency}{\code{"auto"} (the default), \code{"resident"}, \code{"cycled"} or \code{"streamed"}.}
+
+\item{pin}{Whether to page-lock the weights in RAM. The default is \code{TRUE}.}
+
+\item{compile}{Whether to compile the transformer. By default, it is where that saves time.}
 }
 \value{
-A data frame of one row, so that \code{\link[=rbind]{rbind()}} compares plans. Its columns include \code{fits},
-\code{problem}, \code{precision}, the peaks \code{vram_bytes} and \code{ram_bytes}, and \code{expected_seconds}, which
-is \code{NA} until \code{\link[=doctor]{doctor()}} has measured the device. \code{chunks} and \code{phases} each hold a data frame.
+A data frame of one row, which prints as a summary; \code{\link[=rbind]{rbind()}} compares plans. Its columns
+include \code{fits}, \code{problem}, \code{precision}, the peaks \code{vram_bytes} and \code{ram_bytes},
+\code{download_bytes}, and \code{expected_seconds}, which is \code{NA} until \code{\link[=doctor]{doctor()}} has measured the
+device. \code{shots}, \code{chunks} and \code{phases} each hold a data frame, and \code{notices} holds advice.
 }
 \description{
 Works out chunks, memory and time from the model's headers, without loading a weight. \code{vram} and
-\code{ram} are taken as given, so it can plan for another machine.
+\code{ram} are taken as given, so it can plan for another machine. With \code{output} or \code{work}, it counts
+only what is not rendered yet, and says for each shot why.
 }
+\section{Times, pictures and sounds}{
+
+A \strong{time} is a number of seconds, a \link{difftime}, or text such as \code{"1:06.5"}.
+
+A \strong{picture} is the path of a file, a ggplot, a magick image, a raster, a matrix of greys, or an
+array of height x width x channels, either raw or from 0 to 1. A ggplot is drawn on white at the
+video's size, with the layout that it has at 8 inches on its longer side. In a data frame,
+pictures go in a list column.
+
+A \strong{sound} is the path of a file, an earlier result, or samples from -1 to 1: a numeric vector,
+a matrix with a column for each channel, or a \link{ts} whose frequency is its sample rate.
+}
+
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 \donttest{
 plan <- plan_track(seconds = 20, model = "demo")
-plan[c("fits", "precision", "ram_bytes")]
+plan
 plan$chunks[[1]]
 }
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=doctor]{doctor()}}, \code{\link[=render_track]{render_track()}}, \code{\link[=pin_seeds]{pin_seeds()}}
 }

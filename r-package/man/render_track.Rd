@@ -2,40 +2,209 @@
 % Please edit documentation in R/render.R
 \name{render_track}
 \alias{render_track}
-\alias{render_tracks}
-\title{Render scripts}
+\title{Render a film}
 \usage{
-render_track(track, output = NULL, ..., pipeline = NULL, progress = TRUE)
-
-render_tracks(tracks, outputs = NULL, ..., pipeline = NULL, progress = TRUE)
+render_track(
+  track,
+  output = NULL,
+  ...,
+  size = NULL,
+  fps = NULL,
+  seed = NULL,
+  audio = NULL,
+  mix = NULL,
+  sample_rate = NULL,
+  keyframes = NULL,
+  retakes = NULL,
+  window = NULL,
+  overlap = NULL,
+  stages = NULL,
+  drift = NULL,
+  steps = NULL,
+  guidance = NULL,
+  negative_prompt = NULL,
+  scales = NULL,
+  keep_work = TRUE,
+  work = NULL,
+  draft = FALSE,
+  shots = NULL,
+  preview = NULL,
+  on_preview = NULL,
+  clips = NULL,
+  tags = TRUE,
+  prune = FALSE,
+  progress = TRUE,
+  wait = TRUE,
+  pipeline = NULL,
+  model = NULL,
+  text_encoder = NULL,
+  upsampler = NULL,
+  video_vae = NULL,
+  audio_vae = NULL,
+  text_projection = NULL,
+  lora = NULL,
+  distilled_lora = NULL,
+  ic_lora = NULL,
+  recipe = NULL,
+  device = NULL,
+  precision = NULL,
+  text_precision = NULL,
+  attention = NULL,
+  vram = NULL,
+  ram = NULL,
+  residency = NULL,
+  pin = NULL,
+  compile = NULL
+)
 }
 \arguments{
-\item{track}{The path of a TOML or JSON script, a data frame of shots, or a list with \code{shots} and
-any of the settings of \code{\link[=txt2vid]{txt2vid()}} that apply to a whole track. Its default seed is 0.}
+\item{track}{The path of a TOML or JSON script, a data frame of shots (see \link{ltxchain_tables}), or
+a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
 
-\item{output}{An \code{.mp4} file, or a lossless \code{.mkv}. By default, a new file in \code{\link[=tempdir]{tempdir()}}.}
+\item{output}{An \code{.mp4}, \code{.mov} (ProRes), \code{.webm}, \code{.gif} or lossless \code{.mkv} file. By default, a
+new \code{.mp4} in \code{\link[=tempdir]{tempdir()}}, or under \code{fig.path} in a knitted report.}
 
-\item{...}{\code{keep_work = FALSE} removes the finished chunks after a success. Beside a data frame,
-\code{render_track()} takes the track's settings, such as \code{size} and \code{seed}. Without a \code{pipeline},
-also \code{model} and the other options of \code{\link[=load_pipeline]{load_pipeline()}}.}
+\item{...}{Must be empty, so that the other arguments are given by their full names.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}.}
+\item{size}{\code{"768x512"} or \code{c(768, 512)}, width first. The default is the model's.}
 
-\item{progress}{Whether to show notices and progress bars.}
+\item{fps}{Such as \code{24} (the default), \code{29.97} or \code{"30000/1001"}.}
 
-\item{tracks}{The paths of scripts, or a list of tracks. All are checked before any is rendered.}
+\item{seed}{A whole number. The default is the track's own, or 0.}
 
-\item{outputs}{A file for each track. By default, new files in \code{\link[=tempdir]{tempdir()}}.}
+\item{audio}{A sound. It drives the picture, is the soundtrack, and sets the default length. By
+default, the model makes the sound.}
+
+\item{mix}{A sound to deliver in place of all other. It does not change the picture. The default
+is none.}
+
+\item{sample_rate}{The samples a second of any sound that is given as numbers. The default is the
+frequency of a \code{ts}; a vector or a matrix needs it.}
+
+\item{keyframes}{A data frame of pictures to pass through: see \link{ltxchain_tables}. The default is
+none.}
+
+\item{retakes}{A data frame of ranges to generate again: see \link{ltxchain_tables}. The default is
+none.}
+
+\item{window}{The frames that are generated together in one chunk, 8k+1. The default is 121.}
+
+\item{overlap}{The frames that are carried to the next chunk, 8k+1. The default is 25.}
+
+\item{stages}{2 (the default) starts at half size, and 1 is at full size throughout.}
+
+\item{drift}{From 0 (the default) to 1, how far each chunk is pulled to the look of its shot's
+first.}
+
+\item{steps}{The steps of guided sampling, with a dev model. The default is the recipe's.}
+
+\item{guidance}{How closely guided sampling follows the prompt, from 1 (no guidance) to 100. The
+default is the recipe's.}
+
+\item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
+
+\item{scales}{Guided sampling's other scales, as a named list or vector of \code{audio_guidance},
+\code{stg}, \code{audio_stg}, \code{modality}, \code{audio_modality}, \code{rescale}, \code{audio_rescale} and \code{stg_blocks}.
+The defaults are the recipe's.}
+
+\item{keep_work}{Whether to keep the finished chunks after a success, for a later call to reuse.}
+
+\item{work}{The folder for those, which outputs, formats and drafts can share. One that you name
+is kept. The default is \code{output} with \code{.work} added.}
+
+\item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
+
+\item{shots}{Only these shots, by number or by name, as in \code{3:4} or \code{"chorus"}. The default is
+all.}
+
+\item{preview}{A folder for each shot's draft, written as soon as it is rendered. The default is
+none, or a temporary one if there is an \code{on_preview}.}
+
+\item{on_preview}{A function that is called with each of those: a list of its \code{path}, \code{shot},
+\code{name}, \code{start} and \code{end}. The default is none.}
+
+\item{clips}{A folder that also gets a clip for each shot, the sound, and a timeline for an
+editor. The default is none.}
+
+\item{tags}{Whether the file holds its script and the model's name, for \code{\link[=video_info]{video_info()}}.}
+
+\item{prune}{\code{TRUE} afterwards drops the work that this film does not use.}
+
+\item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
+called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an
+argument \code{detail}, that says where in the film.}
+
+\item{wait}{\code{FALSE} gives an \link{ltxchain_job} at once, and renders in the background.}
+
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
+the model that those describe is loaded, and stays loaded until a call names another.}
+
+\item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
+file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
+and needs no GPU or download.}
+
+\item{text_encoder}{Gemma, as a folder, a file or a hub repo. The default is the model's.}
+
+\item{upsampler}{The latent upsampler's file. The default is the model's.}
+
+\item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
+it is looked for near that file.}
+
+\item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
+
+\item{text_projection}{Likewise for the text projection. By default, it is looked for.}
+
+\item{lora}{Files, or strengths named by file, as in \code{c("style.safetensors" = 0.8)}. The default
+is none.}
+
+\item{distilled_lora}{The LoRA of the guided recipe's second stage, given as for \code{lora}. The
+default is the published one.}
+
+\item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
+The default is none.}
+
+\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
+name.}
+
+\item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
+
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+
+\item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
+
+\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+
+\item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
+
+\item{ram}{RAM to keep within, such as \code{"32GiB"}. The default is what is free.}
+
+\item{residency}{\code{"auto"} (the default), \code{"resident"}, \code{"cycled"} or \code{"streamed"}.}
+
+\item{pin}{Whether to page-lock the weights in RAM. The default is \code{TRUE}.}
+
+\item{compile}{Whether to compile the transformer. By default, it is where that saves time.}
 }
 \value{
-\code{render_track()} gives an \link{ltxchain_video}, and \code{render_tracks()} a list of them. A track
-that fails there does not stop the rest: its error takes its place, with a warning.
+An \link{ltxchain_video}, or an \link{ltxchain_job} if \code{wait} is \code{FALSE}.
 }
 \description{
-A track describes a whole film: its shots, soundtrack, keyframes, retakes and seed. Finished
-chunks are kept beside the output, so rendering it again resumes, or redoes only what an edit has
-changed.
+A track describes a whole film: its shots, soundtrack, keyframes, retakes and seed. Settings
+beside it take the place of its own. Finished chunks are kept, so rendering it again resumes, or
+redoes only what an edit has changed.
 }
+\section{Times, pictures and sounds}{
+
+A \strong{time} is a number of seconds, a \link{difftime}, or text such as \code{"1:06.5"}.
+
+A \strong{picture} is the path of a file, a ggplot, a magick image, a raster, a matrix of greys, or an
+array of height x width x channels, either raw or from 0 to 1. A ggplot is drawn on white at the
+video's size, with the layout that it has at 8 inches on its longer side. In a data frame,
+pictures go in a list column.
+
+A \strong{sound} is the path of a file, an earlier result, or samples from -1 to 1: a numeric vector,
+a matrix with a column for each channel, or a \link{ts} whose frequency is its sample rate.
+}
+
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 \donttest{
@@ -49,4 +218,8 @@ track$retakes <- data.frame(start = 0.4, end = 0.8, seed = 11)
 render_track(track, first$path, model = "demo")$chunks
 }
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=plan_track]{plan_track()}} for the price of an edit, \code{\link[=render_takes]{render_takes()}}, \code{\link[=pin_seeds]{pin_seeds()}},
+\code{\link[=storyboard]{storyboard()}}, \code{\link[=render_tracks]{render_tracks()}}
 }

@@ -4,7 +4,8 @@
 set -eu
 
 debian="r-base-core r-cran-cli r-cran-processx r-cran-withr r-cran-testthat r-cran-tibble"
-debian="$debian r-cran-knitr r-cran-rmarkdown r-cran-lintr pandoc qpdf"
+debian="$debian r-cran-knitr r-cran-rmarkdown r-cran-lintr r-cran-future r-cran-ggplot2 r-cran-magick"
+debian="$debian r-cran-shiny pandoc qpdf"
 
 fail() {
     echo "R checks FAILED: $1" >&2
@@ -22,7 +23,7 @@ for program in R Rscript pandoc qpdf; do
     command -v "$program" >/dev/null || skip "$program is not installed"
 done
 missing=$(Rscript -e 'cat(setdiff(commandArgs(TRUE), .packages(all.available = TRUE)))' \
-    cli processx withr testthat tibble knitr rmarkdown lintr)
+    cli processx withr testthat tibble knitr rmarkdown lintr future ggplot2 magick shiny)
 [ -z "$missing" ] || skip "these R packages are not installed: $missing"
 
 python=$(command -v "${LTXCHAIN_PYTHON:-}") || fail "set LTXCHAIN_PYTHON to a Python that has ltxchain[r]"

@@ -15,10 +15,10 @@ demo <- local({
   }
 })
 
-# The miniature's clips may well be called flat or frozen, which is no fault of the bridge.
+# The miniature's clips may well be called flat or frozen, and the tests' picture is cropped.
 ignoring_health <- function(code) {
   withCallingHandlers(code, ltxchain_warning = function(warning) {
-    if (startsWith(conditionMessage(warning), "The picture ")) invokeRestart("muffleWarning")
+    if (grepl("^The picture | is cropped ", conditionMessage(warning))) invokeRestart("muffleWarning")
   })
 }
 
@@ -90,6 +90,16 @@ draw = lambda *shape: numpy.random.default_rng(int(sys.argv[2])).normal(0, 0.3, 
 save_file({f'{layer}.lora_A': draw(2, columns), f'{layer}.lora_B': draw(rows, 2)}, sys.argv[1])
 ", path, seed)
   path
+}
+
+render <- function(verb, ...) ignoring_health(verb(..., pipeline = demo(), progress = FALSE))
+
+two_shots <- data.frame(prompt = c(red, blue), frames = 9, join = c(NA, "cut"))
+
+# A worker that has started, and has loaded nothing.
+ready_worker <- function() {
+  ask("close")
+  current_worker()
 }
 
 worker_pid <- function() current_worker()$process$get_pid()

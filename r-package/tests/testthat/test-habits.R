@@ -56,3 +56,17 @@ test_that("progress goes through cli, and can be turned off", {
   expect_identical(cli::cli_progress_num(), 0L)
   expect_silent(clip())
 })
+
+test_that("progress takes a function, whose error stops the render", {
+  seen <- NULL
+  note <- function(label, done, total, detail) {
+    seen <<- rbind(seen, data.frame(label, done, total, detail))
+  }
+  expect_silent(clip(progress = note))
+  denoising <- seen[seen$label == "Denoising", ]
+  expect_false(is.unsorted(denoising$done))
+  expect_identical(max(denoising$done), denoising$total[1])
+  expect_match(denoising$detail, "shot 1|chunk", all = FALSE)
+  expect_error(clip(frames = 8001, progress = function(...) stop("enough")), "enough")
+  expect_identical(clip()$frames, 9L)
+})

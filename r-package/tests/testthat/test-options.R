@@ -45,6 +45,7 @@ test_that("the other options reach the loader", {
   skip_without_python()
   expect_input_error(clip(model = "demo", text_encoder = "no such"), "text_encoder", "no such")
   expect_input_error(clip(model = "demo", upsampler = "no such"), "upsampler", "no such")
+  expect_input_error(clip(model = "demo", ic_lora = c("no such" = 0.5)), "ic_lora", "no such")
   expect_input_error(load_pipeline("demo", device = "abacus"), "device", "abacus")
   expect_input_error(load_pipeline("demo", compile = "yes"), "compile", "yes")
 })
@@ -56,6 +57,8 @@ test_that("plans are data frames that bind, and match the render", {
     plan_track(write_script(), pipeline = demo()),
     plan_track(seconds = 10, model = "demo", ram = "1MiB")
   )
+  expect_output(print(plans[3, ]), "240 frames \\(10 s\\) at 128x128.*3 new.*It does not fit")
+  expect_output(print(plans[1, c("fits", "frames")]), "fits frames")
   expect_identical(plans$frames, c(17L, 9L, 240L))
   expect_identical(plans$fits, c(TRUE, TRUE, FALSE))
   expect_identical(is.na(plans$problem), plans$fits)

@@ -1,5 +1,3 @@
-render <- function(verb, ...) ignoring_health(verb(..., pipeline = demo(), progress = FALSE))
-
 test_that("a script and a list give the same film, and a second render reuses it", {
   scripted <- render(render_track, write_script(), mkv())
   expect_identical(read_frames(scripted), pixels(seed = 0))
@@ -13,6 +11,15 @@ test_that("a data frame takes its settings beside it", {
   shots <- data.frame(prompt = red, frames = 9)
   video <- render(render_track, shots, mkv(), size = "64x64", seed = 1)
   expect_identical(read_frames(video), pixels())
+})
+
+test_that("settings beside a script or a list override it", {
+  expected <- pixels(size = "96x64")
+  track <- list(size = "64x64", seed = 5, shots = data.frame(prompt = red, frames = 9))
+  for (given in list(write_script(), track)) {
+    video <- render(render_track, given, mkv(), size = "96x64", seed = 1)
+    expect_identical(read_frames(video), expected)
+  }
 })
 
 test_that("several tracks render in one call", {
@@ -29,7 +36,8 @@ test_that("all tracks are checked before any is rendered", {
   scripts <- c(write_script(), write_script("join = 'wipe'"))
   expect_input_error(render(render_tracks, scripts, outputs), "tracks", "^track 2: .*wipe")
   expect_false(file.exists(outputs[1]))
-  expect_input_error(render(render_tracks, scripts, outputs[c(1, 1)]), "outputs", "different file")
+  twice <- c(1, 1)
+  expect_input_error(render(render_tracks, scripts[twice], outputs[twice]), "outputs", "different")
 })
 
 test_that("a track that fails leaves its error in its place", {
@@ -41,4 +49,6 @@ test_that("a track that fails leaves its error in its place", {
     class = "ltxchain_warning"
   )
   expect_s3_class(videos[[1]], "ltxchain_error")
+  table <- as.data.frame(videos)
+  expect_identical(table[c("prompt", "health")], data.frame(prompt = red, health = "failed"))
 })

@@ -11,6 +11,7 @@ test_that("frames count from 1, in any order, and as.raster() takes one", {
   all <- read_frames(v)
   expect_identical(read_frames(v$path, c(9, 1, 9)), all[, , , c(9, 1, 9)])
   expect_identical(dim(as.raster(all[, , , 1])), c(64L, 96L))
+  expect_identical(as.raster(v, 9), as.raster(all[, , , 9]))
   expect_identical(dim(read_frames(v, integer())), c(64L, 96L, 3L, 0L))
   expect_input_error(read_frames(v, 0:1), "frames", "from 1, not 0")
   expect_input_error(read_frames(v, 10), "frames", "the video has 9")
@@ -39,21 +40,6 @@ test_that("plot() draws the contact sheet, which marks the joins", {
   expect_identical(par("mar"), margins)
 })
 
-test_that("a video plays in HTML, and its name stays text", {
-  skip_if_not_installed("rmarkdown")
-  skip_if_not(rmarkdown::pandoc_available())
-  v <- clip(output = file.path(tempdir(), "*a* & b.mp4"))
-  page <- tempfile(fileext = ".Rmd")
-  writeLines(c("---", "title: A film", "---", "```{r}", "v", "```"), page)
-  knit <- function(format) {
-    paste(readLines(rmarkdown::render(page, format, envir = list2env(list(v = v)), quiet = TRUE)))
-  }
-  html <- knit("html_fragment")
-  expect_match(html, '<video controls src="data:video/mp4;base64,', all = FALSE)
-  expect_match(html, "*a* &amp; b.mp4", fixed = TRUE, all = FALSE)
-  expect_match(knit("md_document"), "9 frames in 1 chunk", all = FALSE)
-})
-
 test_that("a result that its user has annotated gives the same sheet", {
   plain <- annotated <- clip()
   annotated$note <- Sys.time()
@@ -61,8 +47,23 @@ test_that("a result that its user has annotated gives the same sheet", {
   expect_identical(contact_sheet(annotated), contact_sheet(plain))
 })
 
-test_that("a result whose file was replaced by a shorter one says so", {
-  longer <- clip(frames = 17)
-  clip(output = longer$path)
-  expect_input_error(contact_sheet(longer), "video", "replaced")
+test_that("a result whose file was replaced says so, and a copy of its file is no replacement", {
+  first <- clip()
+  frames <- read_frames(first)
+  moved <- first
+  moved$path <- mkv()
+  file.copy(first$path, moved$path)
+  expect_identical(read_frames(moved), frames)
+  clip(output = first$path, seed = 2)
+  for (read in list(read_frames, read_audio, contact_sheet, as.raster, video_info)) {
+    expect_input_error(read(first), "video", "replaced")
+  }
+  expect_differs(read_frames(first$path, 1:9), frames)
+
+  bytes <- readBin(moved$path, raw(), 1e7)
+  writeBin(rev(bytes), moved$path)
+  expect_input_error(read_frames(moved), "video", "replaced")
+  moved$path <- file.path(dirname(tempdir()), "RtmpAb12Cd", "ltxchain-1.mp4")
+  expect_input_error(read_frames(moved), "video", "temporary folder")
+  expect_input_error(clip(video = moved), "video", "temporary folder")
 })

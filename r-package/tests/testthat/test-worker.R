@@ -28,14 +28,14 @@ test_that("Ctrl-C stops the render, keeps its chunks, and spares the worker", {
   )
   expect_identical(outcome, "interrupted")
   resumed <- chained(25, output)
-  expect_true(resumed$chunks$reused[1])
+  expect_identical(resumed$chunks$reused_stages[1], 1L)
   expect_identical(worker_pid(), worker)
 })
 
-test_that("a closed, restored or forgotten pipeline holds no model", {
+test_that("a closed or forgotten pipeline holds no model, and a copy is no owner", {
   restored <- unserialize(serialize(demo(), NULL))
-  expect_output(print(restored), "restored")
-  expect_input_error(clip(pipeline = restored), "pipeline", "restored from a saved copy")
+  expect_output(print(restored), "a copy")
+  expect_identical(pixels(pipeline = restored), pixels())
   close(restored)
   expect_output(print(demo()), "open")
 
@@ -44,6 +44,24 @@ test_that("a closed, restored or forgotten pipeline holds no model", {
   close(other)
   expect_input_error(clip(pipeline = other), "pipeline", "closed")
   load_pipeline("demo") # That this is let go is shown below, where the worker ends.
+})
+
+test_that("a pipeline that is sent to a future loads itself there", {
+  skip_if_not_installed("future")
+  pipe <- demo()
+  earlier <- future::plan(future::multisession, workers = I(1))
+  withr::defer(future::plan(earlier))
+  output <- mkv()
+  prompt <- red
+  there <- future::value(future::future({
+    v <- suppressWarnings(
+      txt2vid(prompt, output, frames = 9, size = "64x64", seed = 1, pipeline = pipe)
+    )
+    stop_worker()
+    list(video = v, process = Sys.getpid())
+  }, conditions = "error"))
+  expect_false(there$process == Sys.getpid())
+  expect_identical(read_frames(there$video), pixels())
 })
 
 test_that("closing the last pipeline ends the worker", {
@@ -86,7 +104,7 @@ test_that("a worker killed in a render gives a clear error, and the next call re
     expect_error(chained(8001, output), "died \\(signal 9\\)", class = "ltxchain_worker_error"),
     "call it again"
   )
-  expect_true(chained(25, output)$chunks$reused[1])
+  expect_identical(chained(25, output)$chunks$reused_stages[1], 1L)
 })
 
 test_that("a forked R leaves its parent's worker alone", {
@@ -105,7 +123,8 @@ test_that("no worker outlives R, even when R is killed", {
   skip_on_os("windows")
   note <- tempfile()
   r <- start_r(bquote({
-    worker <- asNamespace("ltxchain")$ready_worker()
+    asNamespace("ltxchain")$ask("close")
+    worker <- asNamespace("ltxchain")$current_worker()
     cat(worker$process$get_pid(), file = .(note))
     Sys.sleep(600)
   }), c(TMPDIR = withr::local_tempdir()))

@@ -1,0 +1,46 @@
+"""Finished videos as R's lists, and back."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import ltxchain
+from ltxchain.rbridge import to_r
+from ltxchain.rbridge.containers import Frame
+from ltxchain.rbridge.embedded import RObject
+from ltxchain.rbridge.wording import in_r
+
+
+def video_record(video: "ltxchain.Video", **more: object) -> RObject:
+    shot_columns = "shot", "name", "prompt", "start", "end", "join", "seed"
+    fields = {
+        "path": video.path,
+        "warnings": [in_r(warning) for warning in video.warnings],
+        "shots": to_r.data_frame(video.shots, shot_columns),
+        "retakes": to_r.data_frame(video.retakes, ("start", "end", "retake")),
+        "prompts": [shot["prompt"] for shot in video.shots],
+        "file_stamp": _stamp(video.path),
+    }
+    return to_r.record(video.to_dict() | fields | more, "ltxchain_video")
+
+
+def rebuilt(fields: dict[str, Any], path: Path) -> "ltxchain.Video":
+    """Enough of a video to read its file and draw its sheet."""
+    names = {field.name for field in dataclasses.fields(ltxchain.Video)}
+    known = {name: _rows(value) for name, value in fields.items() if name in names and value is not None}
+    return ltxchain.Video(**known | {"path": path, "warnings": [], "phases": []})
+
+
+def _rows(value: Any) -> Any:
+    if not isinstance(value, Frame):
+        return value
+    return [{column.name: column.cells[row] for column in value.columns} for row in range(value.count)]
+
+
+def _stamp(path: Path) -> dict[str, object]:
+    """By which R tells that the file has been replaced. MD5 is the one digest that every R can compute."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+    status = path.stat()
+    return {"size_bytes": status.st_size, "modified": status.st_mtime, "md5": digest.hexdigest()}

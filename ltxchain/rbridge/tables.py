@@ -1,0 +1,113 @@
+"""A data frame as a spreadsheet leaves it, made into a script's rows. Mistakes are told by column."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from ltxchain.errors import InputError, Place
+from ltxchain.options import Options
+from ltxchain.rbridge.containers import Column, Frame
+from ltxchain.rbridge.wording import of_data_frames, vector
+from ltxchain.track.fields import spelling
+from ltxchain.track.files import Files
+from ltxchain.track.keys import ONE_SHOT, TABLES, Key
+from ltxchain.track.tables import Mistakes, Table
+
+Notice = Callable[[str], None]
+
+# What read.csv() makes of a byte order mark, in a UTF-8 locale and in Windows' own.
+_BYTE_ORDER_MARK = re.compile("^(X\\.U\\.FEFF\\.|X\\.\\.\\.|\u00ef\\.\\.|\ufeff)")
+_UNTITLED = re.compile(r"(X(\.\d+)?|\.\.\.\d+)?")  # by read.csv() and by readr
+_REMARKS = ("status", "state")  # Lists of shots often have these, and they only look like `start`.
+_OTHER_NAMES = {"cut": "join"}
+_SETTINGS = {*TABLES["track"], *Options.names(), "keyframes", "retakes", "scales"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows that hold something. `numbers` are their places in the data frame, from 1."""
+
+    rows: list[dict[str, Any]]
+    numbers: list[int]
+    headers: dict[str, str]  # for each key, its column's own name
+
+
+def read_sheet(frame: Frame, kind: str, argument: str, notice: Notice, others: Collection[str] = ()) -> Sheet:
+    """`kind` is a script's table, or "video" for a row of settings for each video. `others` are further columns."""
+    keys = ONE_SHOT if kind == "video" else TABLES[kind]
+    used: dict[str, Column] = {}
+    ignored = []
+    mistakes = []
+    for column in frame.columns:
+        key = spelling(_BYTE_ORDER_MARK.sub("", column.name).replace(".", " "))
+        if key in used:
+            mistakes.append(_mistake(column, f"repeats `{used[key].name}`; keep one"))
+        elif key in keys or key in others:
+            used[key] = column
+            mistakes += [_mistake(column, column.problem)] if column.problem else []
+        elif _UNTITLED.fullmatch(column.name) and not column.problem and not any(column.cells):
+            continue
+        elif misplaced := _misplaced(key, kind):
+            mistakes.append(_mistake(column, misplaced))
+        elif key not in _REMARKS and (meant := meant_key(key, keys, others)):
+            mistakes.append(_mistake(column, f"is unknown; did you mean `{meant}`?", meant))
+        else:
+            ignored.append(f"`{column.name}`" if column.name else "one with no name")
+    if mistakes:
+        raise together([str(mistake) for mistake in mistakes], argument, mistakes[0])
+    if ignored:
+        notice(f"Ignored {'a column' if len(ignored) == 1 else 'columns'} of the {kind}s: {', '.join(ignored)}.")
+    rows = {n + 1: {key: column.cells[n] for key, column in used.items()} for n in range(frame.count)}
+    filled = {number: row for number, row in rows.items() if any(cell is not None for cell in row.values())}
+    return Sheet(list(filled.values()), list(filled), {key: column.name for key, column in used.items()})
+
+
+def meant_key(name: str, keys: Mapping[str, Key], others: Collection[str] = ()) -> str | None:
+    """One of `others` that is spelt much like it, or the key that a script's reader would suggest."""
+    if close := get_close_matches(name[:40], [*keys, *others], 1, 0.75):
+        return close[0]
+    if _OTHER_NAMES.get(name) in keys:
+        return _OTHER_NAMES[name]
+    mistakes = Mistakes()
+    Table({name: None}, keys, mistakes, Files(None))
+    return mistakes.found[0].suggestion if mistakes.found else None
+
+
+def cell_lines(noun: str, header: str | None, problems: dict[int, str]) -> str:
+    """One line for a column, from the problem of each of its wrong rows."""
+    (first, problem), *rest = problems.items()
+    alike = [first, *(number for number, other in rest if other == problem)]
+    others = [number for number, other in rest if other != problem]
+    where = _rows(noun, alike) if header is None else f"column `{header}`, {_rows(noun, alike)}"
+    also = f" (see also {_rows(noun, others)})" if others else ""
+    return f"{where}: {of_data_frames(problem)}{also}"
+
+
+def together(lines: list[str], argument: str | None, first: InputError) -> InputError:
+    message = lines[0] if len(lines) == 1 else "\n  ".join([f"There are {len(lines)} mistakes:", *lines])
+    return InputError(message, argument, place=first.place, suggestion=first.suggestion)
+
+
+def _rows(noun: str, numbers: list[int]) -> str:
+    return f"{noun}{'s' * (len(numbers) > 1)} {vector(numbers)}"
+
+
+def _mistake(column: Column, problem: str, meant: str | None = None) -> InputError:
+    return InputError(f"column `{column.name}` {problem}", place=Place(None, None, column.name), suggestion=meant)
+
+
+def _misplaced(key: str, kind: str) -> str | None:
+    """A column that means something elsewhere. Ignoring it would give another film than the one that was asked for."""
+    if key in TABLES["scales"]:
+        return "is a scale of guidance; give it in the argument `scales`"
+    if key in _SETTINGS:
+        return "cannot differ from row to row; give it as an argument"
+    if kind in ("shot", "video") and key == "end":
+        return "is not how a length is given; use `seconds`, `frames`, or the `start` of the next shot"
+    if kind in ("shot", "video") and key in ("end_image", "last_image", "end_frame", "last_frame"):
+        return "is not a shot's; for a last picture, use a row of `keyframes` with at = 'end'"
+    if kind == "video" and key == "join":
+        return "joins shots, and here each row is a video of its own; for one film, call render_track()"
+    return None

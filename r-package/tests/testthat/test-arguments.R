@@ -1,0 +1,66 @@
+in_python <- local({
+  found <- NULL
+  function(name) {
+    skip_without_python()
+    found <<- found %||% strsplit(strsplit(python("
+import ast, inspect, pathlib, ltxchain
+from ltxchain.options import Options
+from ltxchain.track.keys import ONE_SHOT, TABLES
+for function in ltxchain.txt2vid, ltxchain.load, ltxchain.plan, ltxchain.storyboard:
+    print(function.__name__, *inspect.signature(function).parameters)
+# Read and not imported, to spare the time that torch takes.
+source = (pathlib.Path(ltxchain.__file__).parent / 'pipeline/pipeline.py').read_text()
+for node in ast.walk(ast.parse(source)):
+    if isinstance(node, ast.FunctionDef) and node.name in ('render', 'render_all', 'takes'):
+        print(node.name, *(a.arg for a in node.args.args[1:] + node.args.kwonlyargs))
+for table, keys in TABLES.items():
+    print(table, *keys)
+defaults = {name: key.default for name, key in ONE_SHOT.items()} | vars(Options())
+shown = lambda x: str(x).upper() if x is True else x if isinstance(x, str) else f'{float(x):g}'
+print('defaults', *(f'{k}={shown(x)}' for k, x in defaults.items() if x not in (None, ())))
+"), "\n")[[1]], " ")
+    setdiff(Find(function(words) words[1] == name, found)[-1], "unknown")
+  }
+})
+
+# The text of each argument's entry in a page of the help.
+help_entries <- function(page) {
+  rd <- tools::Rd_db("ltxchain")[[paste0(page, ".Rd")]]
+  tagged <- function(parts, tag) Filter(function(part) attr(part, "Rd_tag") == tag, parts)
+  items <- tagged(tagged(rd, "\\arguments")[[1]], "\\item")
+  text <- function(part) vapply(items, function(item) paste(unlist(item[[part]]), collapse = ""), "")
+  stats::setNames(text(2), text(1))
+}
+
+test_that("the arguments are Python's", {
+  own <- function(f) setdiff(names(formals(f)), c("...", "pipeline", "wait", "sample_rate"))
+  expect_setequal(own(txt2vid), in_python("txt2vid"))
+  expect_setequal(own(load_pipeline), in_python("load"))
+  expect_setequal(own(plan_track), in_python("plan"))
+  expect_setequal(own(storyboard), in_python("storyboard"))
+  expect_setequal(own(render_takes), in_python("takes"))
+  expect_setequal(own(render_track), c(
+    in_python("render"), in_python("track"), in_python("load"), "keyframes", "retakes", "scales"
+  ))
+  expect_setequal(own(render_tracks), c(
+    in_python("render_all"), "outputs",
+    setdiff(in_python("plan"), c("track", "output", "prompt", "shots"))
+  ))
+})
+
+test_that("the help gives each default, and it is Python's", {
+  entries <- help_entries("txt2vid")
+  unset <- setdiff(names(Filter(is.null, formals(txt2vid))), "prompt")
+  for (name in unset) expect_match(entries[[name]], "default", info = name)
+  for (pair in strsplit(in_python("defaults"), "=")) {
+    said <- sprintf('(%1$s"? \\(the default\\)|default is %1$s\\b|it is %1$s\\b)', pair[2])
+    expect_match(entries[[pair[1]]], said, info = pair[1])
+  }
+})
+
+test_that("the help names every column and scale", {
+  page <- unlist(tools::Rd_db("ltxchain")[["ltxchain_tables.Rd"]])
+  columns <- c(in_python("shot"), in_python("keyframe"), in_python("retake"))
+  expect_identical(setdiff(columns, page), character())
+  for (scale in in_python("scales")) expect_match(help_entries("txt2vid")[["scales"]], scale)
+})

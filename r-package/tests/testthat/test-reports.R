@@ -1,0 +1,42 @@
+test_that("a video is a tag, alone or in a list, and its text stays text", {
+  skip_if_not_installed("htmltools")
+  v <- clip("<b>a red ball</b>", output = file.path(tempdir(), "*a* & b.mp4"))
+  html <- as.character(htmltools::div(v, list(v, clip()), c(v, v)))
+  count <- function(text) lengths(regmatches(html, gregexpr(text, html, fixed = TRUE)))
+  expect_identical(count('<video controls src="data:video/mp4;base64,'), 4L)
+  expect_identical(count('<img src="data:image/png;base64,'), 1L)
+  expect_identical(count("*a* &amp; b.mp4"), 4L)
+  expect_identical(count("<b>") + count(tempdir()), 0L)
+})
+
+test_that("a report takes knitr's options, names no folder, and survives in its cache", {
+  skip_if_not_installed("rmarkdown")
+  skip_if_not(rmarkdown::pandoc_available())
+  pipe <- demo()
+  folder <- withr::local_tempdir()
+  page <- file.path(folder, "report.Rmd")
+  writeLines(con = page, c(
+    "---", "title: A film", "---",
+    "```{r ball, cache = TRUE, fig.cap = c('A <i>', 'B'), out.width = '40%', fig.align = 'right'}",
+    "make <- function() txt2vid(red, frames = 9, size = '64x64', pipeline = pipe)",
+    "(v <- make())", "make()", "```",
+    "```{r}", "print(v)", "as.data.frame(v)$path", "dim(read_frames(v))", "v", "```"
+  ))
+  knit <- function(format) {
+    readLines(rmarkdown::render(page, format, envir = list2env(list(pipe = pipe, red = red),
+      parent = asNamespace("ltxchain")
+    ), quiet = TRUE))
+  }
+  format <- rmarkdown::html_document(theme = NULL, highlight = NULL, mathjax = NULL)
+  html <- knit(format)
+  videos <- file.path(folder, "report_files", "figure-html", c("ball-1.mp4", "ball-2.mp4"))
+  made <- file.mtime(videos)
+  expect_false(anyNA(made))
+  expect_match(html, "text-align: right.*width: 40%.*<video .*A &lt;i&gt;</figcaption>", all = FALSE)
+  expect_match(html, ">B</figcaption>", all = FALSE)
+  expect_length(grep("<figure[^>]* width:", html), 2)
+  expect_length(grep(paste0(basename(folder), "|Denoising|new chunk"), html), 0)
+  expect_identical(knit(format), html)
+  expect_identical(file.mtime(videos), made)
+  expect_match(knit("md_document"), "9 frames in 1 chunk", all = FALSE)
+})
