@@ -84,7 +84,14 @@ figure <- function(video, number, is_among_others) {
 }
 
 chunk_option <- function(name, number) {
-  values <- knitr::opts_current$get(name)
+  # knitr leaves a caption as code until the chunk has ended.
+  values <- tryCatch(
+    eval(knitr::opts_current$get(name), knitr::knit_global()),
+    error = function(error) {
+      warn(paste0(name, " is left out, as it fails before the video: ", conditionMessage(error)))
+      NULL
+    }
+  )
   value <- if (length(values)) values[[(number - 1) %% length(values) + 1]]
   if (!is_absent(value)) value
 }

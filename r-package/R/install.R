@@ -43,7 +43,8 @@ install_ltxchain <- function(source, python = NULL, torch_index = NULL, extras =
   private <- private_python()
   install_step(found$path, "venv", dirname(dirname(private)))
   if (is_url) {
-    install_step(private, "pip", "install", "--force-reinstall", "torch", "--index-url", torch_index)
+    torch <- c("torch", "--index-url", torch_index)
+    install_step(private, "pip", "install", "--force-reinstall", torch)
   }
   install_step(private, "pip", "install", requirement)
   # Otherwise pip would keep an ltxchain from another source that has the same version number.

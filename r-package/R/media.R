@@ -33,7 +33,9 @@ is_plain_list <- function(x) {
 # Width and height, from the plain forms of `size`. The worker reads any other, or refuses it.
 pixel_size <- function(size) {
   if (is.factor(size)) size <- as.character(size)
-  if (is_string(size) && grepl("^[0-9]+x[0-9]+$", size)) size <- as.numeric(strsplit(size, "x")[[1]])
+  if (is_string(size) && grepl("^[0-9]+x[0-9]+$", size)) {
+    size <- as.numeric(strsplit(size, "x")[[1]])
+  }
   if (is.numeric(size) && length(size) == 2 && all(size %in% 2:4096)) {
     if (identical(names(size), c("height", "width"))) rev(size) else size
   }

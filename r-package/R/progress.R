@@ -40,7 +40,7 @@ new_lines <- function(call) {
   strsplit(text, "\n", fixed = TRUE)[[1]]
 }
 
-# Passes the events on. `bars` maps each task under way to its cli bar, and without it none is drawn.
+# Passes the events on. `bars` maps each task under way to its cli bar. Without it, none is drawn.
 deliver <- function(call, bars = NULL) {
   events <- call$events
   call$events <- list()

@@ -92,7 +92,8 @@ check_file <- function(video, argument = "video", if_replaced = NULL) {
   }
   file <- paste(argument, encodeString(video$path, quote = "'"))
   if (!file.exists(video$path)) {
-    cause <- if (grepl("Rtmp[[:alnum:]]{6}[/\\\\]", video$path) && !dir.exists(dirname(video$path))) {
+    is_temporary <- grepl("Rtmp[[:alnum:]]{6}[/\\\\]", video$path)
+    cause <- if (is_temporary && !dir.exists(dirname(video$path))) {
       paste(
         ": it was in a temporary folder, which went with its R session. Render it again, with an",
         "`output` that lasts."

@@ -18,7 +18,8 @@ demo <- local({
 # The miniature's clips may well be called flat or frozen, and the tests' picture is cropped.
 ignoring_health <- function(code) {
   withCallingHandlers(code, ltxchain_warning = function(warning) {
-    if (grepl("^The picture | is cropped ", conditionMessage(warning))) invokeRestart("muffleWarning")
+    is_expected <- grepl("^The picture | is cropped ", conditionMessage(warning))
+    if (is_expected) invokeRestart("muffleWarning")
   })
 }
 

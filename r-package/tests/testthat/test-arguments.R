@@ -28,7 +28,7 @@ help_entries <- function(page) {
   rd <- tools::Rd_db("ltxchain")[[paste0(page, ".Rd")]]
   tagged <- function(parts, tag) Filter(function(part) attr(part, "Rd_tag") == tag, parts)
   items <- tagged(tagged(rd, "\\arguments")[[1]], "\\item")
-  text <- function(part) vapply(items, function(item) paste(unlist(item[[part]]), collapse = ""), "")
+  text <- function(n) vapply(items, function(item) paste(unlist(item[[n]]), collapse = ""), "")
   stats::setNames(text(2), text(1))
 }
 

@@ -44,7 +44,8 @@ test_that("a vector, a matrix and a ts are sounds, and read_audio() gives them b
   expect_identical(colnames(heard), c("left", "right"))
   expect_lt(max(abs(unclass(heard) - both)), 1e-6)
   expect_identical(read_audio(v$path), heard)
-  expect_identical(pixels(frames = NULL, audio = stats::ts(both, frequency = 44100)), read_frames(v))
+  series <- stats::ts(both, frequency = 44100)
+  expect_identical(pixels(frames = NULL, audio = series), read_frames(v))
 
   mixed <- clip(frames = 12, mix = left, sample_rate = 44100)
   expect_lt(max(abs(read_audio(mixed)[, "right"] - left)), 1e-6)

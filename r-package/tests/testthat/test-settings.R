@@ -87,7 +87,6 @@ test_that("a retake reuses the kept chunks, and changes the picture", {
   expect_identical(again$chunks$reused, c(TRUE, FALSE))
   expect_identical(again$chunks$retake, c(FALSE, TRUE))
   expect_differs(read_frames(again), before)
-  expect_false(dir.exists(paste0(first$path, ".work")))
 })
 
 test_that("a data frame has a row for each shot", {

@@ -53,7 +53,7 @@ test_that("a grid can vary the model's options, and name its files", {
   skip_without_python()
   grid <- data.frame(prompt = red, precision = c("int8", "fp32"), output = c(mkv(), mkv()))
   sweep <- function(grid) {
-    render_tracks(grid, frames = 9, size = "64x64", model = "demo", device = "cpu", progress = FALSE)
+    render_tracks(grid, frames = 9, size = "64x64", model = "demo", progress = FALSE)
   }
   expect_input_error(sweep(cbind(grid, lora = c(NA, "no such"))), "lora")
   expect_false(file.exists(grid$output[1]))

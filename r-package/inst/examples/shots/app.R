@@ -60,7 +60,7 @@ ui <- fluidPage(
 )
 
 server <- function(input, output, session) {
-  folder <- tempfile("film-") # Every render uses it, so only what an edit changes is rendered again.
+  folder <- tempfile("film-") # Every render uses it, so only what changes is rendered again.
   dir.create(folder)
   ids <- reactiveVal(integer())
   last_id <- 0
