@@ -16,7 +16,10 @@ demo: setup
 check: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
-test: lint test-r test-python
+# The linters and R each keep one core busy, so they run side by side.
+test: setup
+	$(MAKE) --jobs=2 lint test-r
+	$(MAKE) test-python
 
 gpu: setup
 	$(BIN)/python -m benchmarks.gpu_run gpu-results

@@ -229,6 +229,7 @@ def test_the_page_keeps_the_figures_and_the_log_of_a_step_that_failed(tmp_path):
     assert "\n    ```\n    <b>RuntimeError</b>\n" in page
 
 
+@pytest.mark.slow
 def test_a_step_that_overruns_is_stopped_with_its_children(tmp_path):
     assert gpu_run.run_step(["sh", "-c", "sleep 60 & echo $!; wait"], tmp_path / "log", limit=1) == "out of time"
     child = int((tmp_path / "log").read_text())

@@ -83,6 +83,7 @@ def test_the_real_models_cache_is_known_from_its_header(real_files):
     assert Weights(real, BF16).cache_bytes(mapped=True) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["pageable", "mapped"])
 @pytest.mark.parametrize("name", [A_WEIGHT, f"{A_WEIGHT}_scale", "checksums"])
 def test_one_changed_bit_is_found_at_load_and_mended(transformer, folder, name, tier):

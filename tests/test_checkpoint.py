@@ -87,6 +87,7 @@ def test_a_mistyped_model_is_not_looked_for_on_the_hub(name):
         ltxchain.load(name)
 
 
+@pytest.mark.slow
 def test_parts_of_another_model_are_refused(conformance_files, real_files, tmp_path):
     for argument, given, message in [
         ("upsampler", conformance_files["upsampler"], "does not go with the model"),

@@ -44,6 +44,7 @@ def write_script(path, prompt=RED, **fields):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["--help"], ["generate", "--help"], ["generate", "", "-o", "a.mp4"]])
 def test_help_and_plain_mistakes_do_not_import_torch(arguments, tmp_path):
     done = subprocess.run(
@@ -54,6 +55,7 @@ def test_help_and_plain_mistakes_do_not_import_torch(arguments, tmp_path):
     assert "typer" in imported and "torch" not in imported
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_file_and_prints_only_json(demo, tmp_path, whole_recipe):
     """In the C locale, with names that a shell or a markup language would act on."""
     prompt, output = f"{RED} [/bold] $(touch owned) é", tmp_path / "[red]$(x) é:1.mp4"
@@ -72,6 +74,7 @@ def test_a_new_process_gives_the_same_file_and_prints_only_json(demo, tmp_path, 
     assert set(result["phases"][0]) == {"name", "seconds", "uploaded_bytes", "peak_device_bytes"}
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_bar_with_the_time_left_and_ctrl_c_keeps_the_work(tmp_path):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
@@ -93,6 +96,7 @@ def test_a_terminal_shows_a_bar_with_the_time_left_and_ctrl_c_keeps_the_work(tmp
     assert len(list(tmp_path.glob("*.work/*.safetensors"))) >= 3 and not (tmp_path / "a.mp4").exists()
 
 
+@pytest.mark.slow
 def test_every_flag_reaches_the_render(run, tmp_path):
     """Each gives what the same argument gives in Python, and not what its absence does."""
     weight = "model.diffusion_model.patchify_proj"
@@ -119,6 +123,7 @@ def test_every_flag_reaches_the_render(run, tmp_path):
         assert (read_frames(python.path) != read_frames(tmp_path / "plain.mkv")).any(), name
 
 
+@pytest.mark.slow
 def test_memory_flags_reach_the_plan(run):
     status, _, err = run("generate", RED, "-o", "a.mp4", *TINY, "--residency", "streamed", "--vram", "1GiB")
     assert status == 0 and "blocks streamed" in err and "of 1.0 GiB" in err

@@ -30,6 +30,7 @@ def narrow():
     return networks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "piece", "piece_bytes"), [(1, 4, 1), (2, 1, 1), (3, 4, 2**30), (18, 4, 5000), (18, 1, 2**30)]
 )
@@ -48,6 +49,7 @@ def test_streamed_footage_equals_one_encode(narrow, pieces, piece_bytes):
     assert (video_codec.encode(vae, pixels.split(pieces), piece_bytes) - whole).abs().max() <= 1e-4
 
 
+@pytest.mark.slow
 def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):
     monkeypatch.setattr(audio_codec, "DECODE_PIECE_LATENTS", 40)
     vae, vocoder = narrow["audio_vae"], narrow["vocoder"]

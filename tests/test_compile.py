@@ -54,12 +54,14 @@ def conformance(request, conformance_files):
         yield pipe
 
 
+@pytest.mark.slow
 def test_generated_code_conforms(conformance):
     before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
     check_velocity(conformance, "velocity_carry", CompiledBlock())
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
 
 
+@pytest.mark.slow
 def test_a_chain_conforms(graphs, conformance, tmp_path, monkeypatch, whole_recipe):
     check_chain(conformance, "chain_one_stage", tmp_path, monkeypatch)
     assert 1 <= len(graphs) <= 2  # the last window has more sound
@@ -75,6 +77,7 @@ def test_every_case_conforms(conformance, case, tmp_path, monkeypatch, whole_rec
         check_velocity(conformance, case, CompiledBlock(), piece_tokens=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["bf16", "int8", "fp8", "nf4"])
 def test_one_graph_serves_every_streamed_block(graphs, device, precision, tmp_path):
@@ -89,6 +92,7 @@ def test_one_graph_serves_every_streamed_block(graphs, device, precision, tmp_pa
     assert abs(compiled - plain).mean() < abs(another - plain).mean() / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_works_after_another_pipeline_was_closed(graphs, device, tmp_path):
     load = partial(ltxchain.load, "demo", device=device, compile=True)
@@ -101,6 +105,7 @@ def test_it_works_after_another_pipeline_was_closed(graphs, device, tmp_path):
     assert len(graphs) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("always:The transformer runs uncompiled")
 def test_with_no_compiler_it_warns_once_and_renders(tmp_path, monkeypatch, recwarn):
     monkeypatch.setattr("torch._inductor.config.cpp.cxx", (str(tmp_path / "no-compiler"),))

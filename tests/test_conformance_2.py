@@ -110,6 +110,7 @@ def test_decode(pipe_for):
     CASES.check("ltx25_decode", {"pixels": video_out(pixels), "waveform": torch.cat(sound, dim=1)[None]})
 
 
+@pytest.mark.slow
 def test_schedule():
     sizes = CASES["guided_schedule"]["steps_and_tokens"]
     outputs = {f"sigmas_{steps}_{tokens}": torch.tensor(recipe.guided_sigmas(steps, tokens)) for steps, tokens in sizes}

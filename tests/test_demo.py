@@ -23,6 +23,7 @@ def test_twenty_chunks_keep_their_colour_and_hide_their_joins(demo, tmp_path):
     assert join_ratio(video) <= 1.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stages", [1, 2])
 @pytest.mark.parametrize(("colour", "background"), list(zip(scenes.COLOURS, ["white", "black"] * 2, strict=True)))
 def test_each_prompt_has_its_ball_and_its_tone(demo, tmp_path, colour, background, stages):

@@ -32,6 +32,7 @@ def by_name(rows):
     return {row["name"]: row for row in rows}
 
 
+@pytest.mark.slow
 def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
     assert ltxchain.plan(model="demo", device="cpu").expected_seconds is None
     command = [sys.executable, "-m", "ltxchain", "doctor", "--device", "cpu", "--json", "--quiet"]
@@ -57,6 +58,7 @@ def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
     assert plan.expected_seconds == pytest.approx(teraflops / rows["bf16_rate"]["value"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("rpy2"), reason="needs rpy2")
 def test_a_wrong_kernel_and_a_broken_r_fail_their_checks(monkeypatch, tmp_path):
     monkeypatch.setattr(torch, "_int_mm", lambda a, b: torch.full((len(a), b.shape[1]), torch.nan))

@@ -44,6 +44,7 @@ def chains(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_the_worked_example(demo, tmp_path):
     video = demo.render(STORY, tmp_path / "story.mkv")
     seen, sound = colours(frames_of(video)), sound_of(video)
@@ -63,6 +64,7 @@ def test_the_worked_example(demo, tmp_path):
     assert video.sheet(tmp_path / "sheet.png").width > 500 and (tmp_path / "sheet.png").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", [(0.25, 0.7), (0.75, 0.3)])
 @pytest.mark.parametrize("stages", [1, 2])
 def test_a_start_image_puts_the_ball_where_it_has_it(demo, tmp_path, position, stages):
@@ -77,6 +79,7 @@ def test_a_lone_frame_from_an_image(demo, tmp_path):
     assert distance(frames_of(video)[0], (0.3, 0.3)) < NEAR and sound_of(video).shape == (2, 2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", [(0.25, 0.7), (0.75, 0.3)])
 def test_a_keyframe_in_a_later_window_puts_the_ball_where_it_has_it(demo, tmp_path, position):
     image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", position))
@@ -86,14 +89,14 @@ def test_a_keyframe_in_a_later_window_puts_the_ball_where_it_has_it(demo, tmp_pa
 
 def test_a_keyframes_strength_and_time_reach_both_stages(demo, tmp_path, given_stages):
     image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", (0.5, 0.5)))
-    demo.txt2vid(
-        RED, tmp_path / "a.mkv", frames=41, **SMALL, keyframes=[{"at": 1.25, "image": image, "strength": 0.75}]
-    )
+    keyframes = [{"at": 3, "image": image, "strength": 0.75}]  # frame 72, and the second window starts at frame 32
+    demo.txt2vid(RED, tmp_path / "a.mkv", frames=73, size="64x64", window=41, overlap=9, keyframes=keyframes)
     guides = [[(guide.spans, guide.strength) for guide in given.guides] for given in given_stages]
-    assert guides == [[], [(((14, 15),), 0.75)]] * 2
-    assert [given.video_mask.tolist() for given in given_stages[1::2]] == [[0, 0, 1, 1]] * 2
+    assert guides == [[], [(((40, 41),), 0.75)]] * 2
+    assert [given.video_mask.tolist() for given in given_stages[1::2]] == [[0, 0, 1, 1, 1, 1]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [(0.2, 0.3), (0.6, 0.7)])
 @pytest.mark.parametrize("sound", [True, False])
 def test_footage_is_continued_and_left_out(demo, tmp_path, given_stages, start, sound):
@@ -157,13 +160,14 @@ def test_each_window_hears_its_own_part_of_the_soundtrack(demo, tmp_path, given_
 
 
 def test_a_track_longer_than_its_soundtrack_says_so(demo, tmp_path):
-    with pytest.warns(LtxchainWarning, match=r"ends 0.50 s before"):
+    with pytest.warns(LtxchainWarning, match=r"lasts 0.5 s of the track's 1 s, and silence follows"):
         video = demo.txt2vid(
             RED, tmp_path / "a.mkv", seconds=1, **SMALL, audio=write_sound(tmp_path / "s.wav", tone(440, 0.5))
         )
     assert not sound_of(video)[:, 24_000:].any()
 
 
+@pytest.mark.slow
 def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, chains):
     shots = [{"prompt": RED, "seconds": 18}]
     video = demo.render(Track(shots=shots), tmp_path / "a.mkv")

@@ -31,6 +31,7 @@ def assert_close_above(plan, peaks, room=0):
     assert max(peaks.values()) <= plan.vram_bytes - room
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("card", "ram", "size", "precision"), MACHINES)
 def test_a_three_minute_track_fits_as_forecast(real_files, tmp_path, card, ram, size, precision):
     plan = ltxchain.plan(**real_files, seconds=180, size=size, vram=card, ram=ram)
@@ -42,6 +43,7 @@ def test_a_three_minute_track_fits_as_forecast(real_files, tmp_path, card, ram, 
     assert_close_above(plan, peaks_of(video), CARD_ROOM)
 
 
+@pytest.mark.slow
 def test_ltx_2_5_fits_as_forecast(tmp_path):
     files = write_real_headers_25(tmp_path)
     plan = ltxchain.plan(**files, seconds=180, size="960x960", vram="16GiB", ram="32GiB")
@@ -52,6 +54,7 @@ def test_ltx_2_5_fits_as_forecast(tmp_path):
     assert_close_above(plan, peaks_of(video), CARD_ROOM)
 
 
+@pytest.mark.slow
 def test_media_several_prompts_and_fp8_products_fit_as_forecast(real_files, tmp_path, monkeypatch):
     monkeypatch.setattr(quantised, "_multiplies_fp8", lambda _: True)
     image = media_files.write_image(tmp_path / "image.png", media_files.quadrants((640, 360)))
@@ -65,12 +68,14 @@ def test_media_several_prompts_and_fp8_products_fit_as_forecast(real_files, tmp_
     assert_close_above(plan, peaks_of(video))
 
 
+@pytest.mark.slow
 def test_a_small_picture_leaves_room_for_a_whole_piece_of_sound(real_files, tmp_path):
     track = ltxchain.Track(shots=[{"prompt": LONGEST_PROMPT, "seconds": 21}], size="32x32", fps=4, stages=1)
     with weightless(real_files, "80GiB", "bf16", residency="cycled") as (pipe, _):
         assert_close_above(pipe.plan(track), peaks_of(pipe.render(track, tmp_path / "out.mkv", progress=False)))
 
 
+@pytest.mark.slow
 def test_a_card_with_a_third_of_the_room_that_was_planned_still_finishes(real_files, tmp_path):
     with weightless(real_files, "16GiB", "int8") as (pipe, ledger), pytest.warns(LtxchainWarning):
         ledger.capacity = 4.5 * GIB
@@ -91,6 +96,7 @@ def status_bytes(name):
     return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc" or spare_ram() < 7 * GIB, reason="needs Linux, and RAM")
 def test_loading_gigabytes_peaks_within_a_block_of_the_final_size(real_files):
     with ltxchain.load(**real_files, device="cpu", precision="bf16", ram="6GiB") as pipe:

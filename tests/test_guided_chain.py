@@ -38,6 +38,7 @@ def two_shots(negative=GREEN, **keys):
     return ltxchain.Track(shots=shots, **GUIDED, **keys)
 
 
+@pytest.mark.slow
 def test_a_draft_is_finished_and_revised_without_doing_anything_twice(guided, tmp_path):
     output = tmp_path / "a.mkv"
     guided.render(two_shots(), output, draft=True)
@@ -49,6 +50,7 @@ def test_a_draft_is_finished_and_revised_without_doing_anything_twice(guided, tm
     assert reused(guided.render(two_shots(guidance=2), output)) == [False, False]
 
 
+@pytest.mark.slow
 def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, tmp_path, monkeypatch):
     uploads, denoise = [], Denoiser.denoise
 
@@ -70,6 +72,7 @@ def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, t
     assert guided_bytes == plain_bytes > 0
 
 
+@pytest.mark.slow
 def test_the_forecast_covers_four_passes_with_a_reference(real_files, tmp_path):
     layer, lora = "diffusion_model.transformer_blocks.1.attn1.to_v", tmp_path / "ic.safetensors"
     factors = {f"{layer}.lora_A.weight": torch.empty(2, 4096), f"{layer}.lora_B.weight": torch.empty(4096, 2)}

@@ -95,6 +95,7 @@ def test_a_nan_stops_at_its_chunk_and_keeps_those_before(demo, tmp_path, monkeyp
     assert reused(video) == [True, False, False] and [row["reused_stages"] for row in video.chunks] == [2, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tensor", "what"), [("vae.decoder.conv_out.conv.bias", "picture"), ("vocoder.vocoder.conv_pre.bias", "sound")]
 )

@@ -98,6 +98,7 @@ def test_the_notice_is_given_even_when_progress_is_off(hub):
         pipe.encode(RED, progress=False)
 
 
+@pytest.mark.slow
 def test_planning_and_refusals_download_no_weights(hub, tmp_path, monkeypatch):
     assert ltxchain.plan(seconds=60, vram="16GiB", ram="32GiB").fits and not hub.requests
     with pytest.raises(ltxchain.NotEnoughMemoryError):

@@ -92,6 +92,7 @@ def wait_for_chunks(folder, process):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
     job = start(folder, *accelerate(), *RENDER)
     wait_for_chunks(folder, job)
@@ -111,6 +112,7 @@ def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
     assert films(folder) == alone
 
 
+@pytest.mark.slow
 def test_pipeline_render_under_torchrun(folder, alone):
     (folder / "films").mkdir()
     (folder / "job.py").write_text(
@@ -137,6 +139,7 @@ def test_pipeline_render_under_torchrun(folder, alone):
     assert all("here they differ" in (folder / f"refused{rank}").read_text() for rank in (0, 1))
 
 
+@pytest.mark.slow
 def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
     """As on another machine."""
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
@@ -148,6 +151,7 @@ def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
     assert first.returncode == 1 and "Another process of this job has stopped" in err and "Traceback" not in err
 
 
+@pytest.mark.slow
 def test_a_process_that_never_joins_is_not_waited_for(folder):
     program = "from ltxchain.pipeline import processes; processes.JOINING /= 300; from ltxchain.cli import main; main()"
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "RANK": "0"}

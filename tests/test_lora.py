@@ -55,6 +55,7 @@ def merged(folder, factors, strength, **options):
     return render(folder, edited_demo(folder / "merged", merge), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names",
     [
@@ -71,12 +72,14 @@ def test_each_naming_gives_the_merged_result(tmp_path, factors, names):
     assert np.array_equal(render(tmp_path, lora=f"{lora}:0.5"), merged(tmp_path, factors, 0.5))
 
 
+@pytest.mark.slow
 def test_an_alpha_in_the_header_counts(tmp_path, factors):
     tensors = load_file(write_lora(tmp_path / "l", factors))
     save_file(tensors, tmp_path / "l2", {"lora_adapter_metadata": f'{{"transformer.lora_alpha": {RANK / 2}}}'})
     assert np.array_equal(render(tmp_path, lora=tmp_path / "l2"), merged(tmp_path, factors, 0.5))
 
 
+@pytest.mark.slow
 def test_several_are_fused_before_quantising(tmp_path, factors):
     loras = [(write_lora(tmp_path / layer, {layer: pair}), -0.5) for layer, pair in factors.items()]
     fused = render(tmp_path, lora=loras, precision="int8")
@@ -84,6 +87,7 @@ def test_several_are_fused_before_quantising(tmp_path, factors):
     assert not np.array_equal(fused, render(tmp_path, lora=loras[:1], precision="int8"))
 
 
+@pytest.mark.slow
 def test_another_strength_is_rendered_again(tmp_path, factors):
     lora = write_lora(tmp_path / "l", factors)
     request = {"frames": 9, **SMALL, "model": "demo", "keep_work": True}

@@ -36,6 +36,7 @@ def tail(path, frames=9, fps=24, size=(64, 48)):
     return read_footage(path, frames, Fraction(fps), size, 48_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "codec"),
     [
@@ -91,6 +92,7 @@ def test_wide_pixels_are_made_square(tmp_path):
     assert_allclose(tail(path, 1).frames[0, 2, 32], RED, atol=8)  # Cropping would have lost this edge.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "encoding"),
     [
@@ -121,6 +123,7 @@ def test_colour_under_transparency_stays_hidden(tmp_path):
     assert tail(path, 1).frames.max() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "flac"), ("a.ts", "aac")])
 @pytest.mark.parametrize(("start", "seconds"), [(0, 2), (0, 4), (Fraction(1, 2), 1.4)])
 def test_sound_lines_up_with_the_frames(tmp_path, name, codec, start, seconds):
@@ -232,6 +235,7 @@ def test_a_gap_before_the_carried_sound_corrects_nothing(tmp_path):
     assert corrections(path, "footage", 1) == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
 def test_any_slice_of_a_reference_is_those_frames(tmp_path, name):
     fps = Fraction(24000, 1001)
@@ -249,6 +253,7 @@ def test_a_reference_at_another_rate_keeps_its_speed(tmp_path, own_fps, length, 
     assert numbers(np.stack(list(read_reference(path, Fraction(24), (64, 48), 10, 4)))) == expected
 
 
+@pytest.mark.slow
 def test_a_reference_is_streamed(tmp_path):
     frames = numbered(600)
     path = write_clip(tmp_path / "a.mp4", frames, options={"preset": "ultrafast"})

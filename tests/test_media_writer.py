@@ -81,6 +81,7 @@ def test_mp4_sound_is_in_time_unbroken_and_full_band(tmp_path, rate):
     assert_allclose(sound_of(path, rate)[:, 2048:-2048], sound[:, 2048:-2048], atol=0.03)
 
 
+@pytest.mark.slow
 @BOTH
 def test_the_same_input_gives_the_same_bytes(tmp_path, name):
     moving = np.stack([np.roll(noise(1, (66, 50))[0], shift, axis=1) for shift in range(30)])

@@ -49,6 +49,7 @@ def test_pieces_end_at_every_shot_and_within_long_ones():
     assert plan_pieces(track, runs, [2]) == [Piece(1, 2, range(1030, 1039))]
 
 
+@pytest.mark.slow
 def test_the_reach_is_exactly_what_the_real_decoder_sees(narrow, reach):
     """A latent that is not a number spoils every frame that it can reach, and no other."""
     _, (run,) = film({"frames": 265})

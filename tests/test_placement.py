@@ -89,6 +89,7 @@ def assert_equal_within_rounding(first, second):
     assert np.abs(sound_of(first) - sound_of(second)).max() <= 1e-3
 
 
+@pytest.mark.slow
 def test_three_chunks_match_the_cpu_and_each_weight_goes_up_once_and_never_down(ledger, render):
     copies = []  # which keeps them alive, so that no address is used twice
     ledger.before_copy = lambda source, target: copies.append((source, target))
@@ -105,6 +106,7 @@ def test_three_chunks_match_the_cpu_and_each_weight_goes_up_once_and_never_down(
     assert not on_device & {source.untyped_storage().data_ptr() for source, _ in copies}
 
 
+@pytest.mark.slow
 def test_a_resident_model_is_not_uploaded_again_and_closing_frees_the_device(ledger, render):
     with load() as pipe:
         embeds = pipe.encode(RED, progress=False)
@@ -116,6 +118,7 @@ def test_a_resident_model_is_not_uploaded_again_and_closing_frees_the_device(led
     assert [sum(phase["uploaded_bytes"] for phase in video.phases) > 0 for video in (first, second)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_cycled_transformer_stays_between_chunks(ledger, render, reference):
     with load(residency="cycled") as pipe:
         video = render(pipe, shot=THREE_CHUNKS | {"frames": 25})
@@ -123,6 +126,7 @@ def test_a_cycled_transformer_stays_between_chunks(ledger, render, reference):
     assert uploads_by_phase(video) == uploads_by_phase(reference["cycled"][0])
 
 
+@pytest.mark.slow
 def test_residency_cannot_change_the_frames(ledger, render, reference, monkeypatch):
     (resident, resident_peaks), (cycled, cycled_peaks) = reference["resident"], reference["cycled"]
     peaks = watch_phases(monkeypatch, ledger)
@@ -134,6 +138,7 @@ def test_residency_cannot_change_the_frames(ledger, render, reference, monkeypat
     assert cycled_peaks["denoise"] > peaks["denoise"] and cycled_peaks["gemma"] > peaks["gemma"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "text_precision"), [("int8", "int8"), ("fp8", "bf16"), ("nf4", "nf4")])
 def test_quantised_layers_stream_like_any_other(ledger, render, precision, text_precision):
     videos = []
@@ -143,6 +148,7 @@ def test_quantised_layers_stream_like_any_other(ledger, render, precision, text_
     assert same(*videos)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("residency", "phase", "notice"),
     [
@@ -162,6 +168,7 @@ def test_running_out_of_memory_is_survived_and_changes_nothing(
     assert len(video.warnings) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["encode", "decode"])
 def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp_path, phase):
     clip = media_files.write_clip(tmp_path / "clip.mkv", media_files.numbered(17, (128, 128)))
@@ -174,6 +181,7 @@ def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp
             assert_equal_within_rounding(render(pipe, shot=shot), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
 @pytest.mark.parametrize("phase", ["gemma", "denoise", "decode"])
 def test_with_nothing_left_to_give_it_says_so_and_the_next_render_works(ledger, render, reference, monkeypatch, phase):
@@ -187,6 +195,7 @@ def test_with_nothing_left_to_give_it_says_so_and_the_next_render_works(ledger, 
         assert same(render(pipe), reference["resident"][0])
 
 
+@pytest.mark.slow
 def test_memory_that_a_library_could_not_get_counts_as_running_out(ledger, render, reference):
     with load() as pipe:
         embeds = pipe.encode(RED, progress=False)
@@ -196,6 +205,7 @@ def test_memory_that_a_library_could_not_get_counts_as_running_out(ledger, rende
             assert same(render(pipe, None, connector_embeds=embeds), reference["resident"][0])
 
 
+@pytest.mark.slow
 def test_a_failure_at_any_point_leaves_nothing_on_the_device(ledger, render, reference):
     with load(residency="streamed") as pipe:
         uploads = []
@@ -210,6 +220,7 @@ def test_a_failure_at_any_point_leaves_nothing_on_the_device(ledger, render, ref
         assert same(render(pipe), reference["resident"][0])
 
 
+@pytest.mark.slow
 def test_gemma_has_the_device_to_itself_and_is_loaded_once(ledger, render, monkeypatch):
     company, project = [], text.project
 
@@ -243,6 +254,7 @@ def test_gemma_is_back_on_the_host_after_an_error(ledger, monkeypatch):
         assert torch.equal(pipe.encode(RED, progress=False).video, expected.video)
 
 
+@pytest.mark.slow
 def test_a_refused_pin_is_one_warning(ledger, render, reference, monkeypatch):
     found, allocate = machine.Machine.found, torch.empty_strided
 
@@ -259,6 +271,7 @@ def test_a_refused_pin_is_one_warning(ledger, render, reference, monkeypatch):
     assert same(first, reference["resident"][0])
 
 
+@pytest.mark.slow
 def test_vram_is_obeyed(render, reference):
     expected, peaks = reference["resident"]
     budget = max(peaks.values()) - 1
@@ -272,6 +285,7 @@ def test_vram_is_obeyed(render, reference):
     assert ledger.uploaded == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", [second_device.NAME, "cpu"])
 def test_ram_is_obeyed_by_leaving_weights_on_disk(ledger, render, device):
     with load(device) as pipe:
@@ -287,6 +301,7 @@ def test_ram_is_obeyed_by_leaving_weights_on_disk(ledger, render, device):
     assert on_disk > 0.9 * plan.mapped_bytes > 0  # vectors and tables are always in RAM
 
 
+@pytest.mark.slow
 def test_images_footage_and_soundtracks_match_the_cpu(ledger, tmp_path, monkeypatch):
     image = media_files.write_image(tmp_path / "image.png", media_files.quadrants())
     clip = media_files.write_clip(tmp_path / "clip.mkv", media_files.numbered(12), sound=media_files.tone(330, 0.5))

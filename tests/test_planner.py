@@ -45,6 +45,7 @@ def demand(width=960, height=960, **more):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("card", "ram", "precision", "on_disk"),
     [
@@ -112,6 +113,7 @@ def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
     assert plan.host_bytes["pinned"] <= 4 * GIB
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     card=st.floats(4, 100),
@@ -151,6 +153,7 @@ def test_a_refusal_gives_the_numbers_and_the_nearest_size_that_fits(planner):
     assert chooser.plan(demand(width + 128, height + 64)).shortfall
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("card", "ram", "options", "asked", "advice"),
     [

@@ -94,6 +94,7 @@ def test_the_fp8_product_of_newer_cards_agrees_with_the_unpacked_one(monkeypatch
     assert 0.01 < error(layer(x), unpacked) < 0.035
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "precision", "component", "kind"),
     [
@@ -120,6 +121,7 @@ def test_each_precision_quantises_the_blocks_and_still_shows_the_prompt(
     assert np.mean(colours(frames_of(video)) == "red") > 0.7
 
 
+@pytest.mark.slow
 def test_a_second_start_quantises_nothing(render, cache_folder, monkeypatch):
     first = render(precision="int8", text_precision="nf4")
     assert sorted(path.name.split("-")[0] for path in cache_folder.glob("*.safetensors")) == ["gemma", "transformer"]
@@ -136,6 +138,7 @@ def drop_a_tensor(path):
     save_file({name: tensor.clone() for name, tensor in list(load_file(path).items())[1:]}, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [cut_short, drop_a_tensor])
 def test_a_damaged_cache_is_made_again(render, cache_folder, damage):
     first = render(precision="int8")
@@ -160,6 +163,7 @@ def test_a_cache_that_cannot_be_written_says_where_to_put_it(render, cache_folde
         render(precision="int8")
 
 
+@pytest.mark.slow
 def test_lightricks_fp8_layout_is_used_as_it_is(tmp_path, render, cache_folder):
     def is_quantised(name, tensor):  # the first block stays in bf16, as some of theirs do
         large = tensor.dim() == 2 and name.endswith(".weight") and "gate_logits" not in name
@@ -184,6 +188,7 @@ def test_lightricks_fp8_layout_is_used_as_it_is(tmp_path, render, cache_folder):
     assert ltxchain.plan(model=published, vram="16GiB").precision == "fp8"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
@@ -212,6 +217,7 @@ def test_the_check_sees_a_kernel_that_is_wrong_only_in_its_last_columns(monkeypa
     assert products.product_error(INT8, 256, 1024, Device("cpu")) > products.tolerance(INT8)
 
 
+@pytest.mark.slow
 def test_a_pipeline_changes_precision_to_resume_a_work_folder(tmp_path):
     short = {"size": "64x64", "window": 17, "overlap": 9, "progress": False, "keep_work": True}
     with ltxchain.load("demo", device="cpu", precision="nf4") as pipe:

@@ -52,6 +52,7 @@ def records(output):
     return sorted(output.with_name(f"{output.name}.work").glob("*.safetensors"))
 
 
+@pytest.mark.slow
 def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
     process, connection = start_elsewhere(script, tmp_path / "timed.mkv")
     start = time.monotonic()
@@ -74,6 +75,7 @@ def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
     assert len(kept) >= 3  # the kills did land in different chunks
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(demo, script, uninterrupted, tmp_path):
     output = tmp_path / "a.mkv"
     process, connection = start_elsewhere(script, output, largest_file=10_000)
@@ -102,6 +104,7 @@ def test_ctrl_c_keeps_the_finished_chunks_even_of_txt2vid(demo, tmp_path):
     assert same(resumed, demo.txt2vid(RED, tmp_path / "b.mkv", frames=57, **SMALL))
 
 
+@pytest.mark.slow
 def test_edits_reuse_what_comes_before_them_and_after_a_cut(demo, tmp_path):
     def render(*shots):
         return demo.render(Track(**SMALL, shots=list(shots)), tmp_path / "a.mkv")
@@ -121,6 +124,7 @@ def test_a_finished_track_is_decoded_without_loading_the_transformer(script, uni
         assert not any(part in ("transformer", "gemma") for part, _ in loaded_units(pipe))
 
 
+@pytest.mark.slow
 def test_swapped_media_are_rendered_again(demo, tmp_path):
     def render(position, hertz):
         image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", position))
@@ -137,6 +141,7 @@ def test_lengthening_under_a_soundtrack_reuses_the_earlier_windows(demo, tmp_pat
     assert reused(renders[1]) == [True, True, False, False]
 
 
+@pytest.mark.slow
 def test_a_fine_tune_or_another_precision_is_rendered_again(tmp_path):
     def render(**options):
         return ltxchain.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, keep_work=True, **options)
@@ -148,6 +153,7 @@ def test_a_fine_tune_or_another_precision_is_rendered_again(tmp_path):
     assert reused(render(model=tmp_path / "m", precision="bf16")) == [False]
 
 
+@pytest.mark.slow
 def test_a_resumed_track_keeps_the_precision_that_auto_chose(script, tmp_path):
     roomy = ltxchain.plan(script, model="demo", device="cpu")
     ram = roomy.ram_bytes
@@ -160,6 +166,7 @@ def test_a_resumed_track_keeps_the_precision_that_auto_chose(script, tmp_path):
     assert resumed.precision == first.precision != roomy.precision and all(reused(resumed))
 
 
+@pytest.mark.slow
 def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_to(tmp_path, monkeypatch):
     tried, denoise = [], Denoiser.denoise
 
@@ -179,6 +186,7 @@ def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_
     assert set(tried) == {settled}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + b"x" + data[-8:], lambda data: b""]
 )

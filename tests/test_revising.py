@@ -76,6 +76,7 @@ def test_in_a_pinned_film_only_an_inserted_shot_is_rendered(render):
         assert all(frames == before[name] for name, frames in pictures(video).items() if name != "d")
 
 
+@pytest.mark.slow
 def test_under_a_soundtrack_the_shots_that_keep_their_times_are_reused(demo, render, tmp_path):
     song = write_sound(tmp_path / "song.wav", tone(440, 4.5) * np.linspace(0, 1, 216_000, dtype=np.float32))
     before = pictures(render(pinned(A, B, C, audio=song)))
@@ -118,6 +119,7 @@ def test_moved_shots_are_announced_and_pinning_keeps_their_takes(demo, render, t
     assert new_shots(video) == {"d"} and before.items() <= pictures(video).items()
 
 
+@pytest.mark.slow
 def test_other_renders_in_a_shared_folder_change_neither_pin_nor_the_precision(demo, render, tmp_path):
     script = film(B, C, stages=1).save(tmp_path / "a.toml")
     precision = render(script).precision
@@ -136,6 +138,7 @@ def test_pinning_from_a_folder_with_no_film_is_refused(tmp_path):
         ltxchain.pin(tmp_path / "a.toml", work=tmp_path / "typo")
 
 
+@pytest.mark.slow
 def test_a_plan_prices_only_the_new_work_and_writes_nothing(demo, render, tmp_path):
     shots = A, B | {"join": "continue"}, C
     fresh = demo.plan(pinned(*shots), work=tmp_path / "w")
@@ -151,6 +154,7 @@ def test_a_plan_prices_only_the_new_work_and_writes_nothing(demo, render, tmp_pa
     assert (sum(not chunk["reused"] for chunk in video.chunks), video.decoded_frames) == (6, plan.decoded_frames)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drift", [0, 0.5])
 def test_a_draft_and_then_the_film_do_no_step_twice(demo, render, denoised, tmp_path, drift):
     track = film(A, B | {"join": "continue"}, drift=drift, retakes=[{"start": 0.5, "end": 0.9}])
@@ -169,6 +173,7 @@ def test_a_track_of_one_stage_has_no_draft(render):
         render(film(A, stages=1), draft=True)
 
 
+@pytest.mark.slow
 def test_each_preview_is_written_as_soon_as_its_shot_is_drafted(render, denoised, tmp_path):
     seen = []
 
@@ -181,6 +186,7 @@ def test_each_preview_is_written_as_soon_as_its_shot_is_drafted(render, denoised
     assert render(film(A, B, C), "draft.mp4", draft=True).decoded_frames == 0
 
 
+@pytest.mark.slow
 def test_a_long_shot_is_previewed_in_parts(render, denoised, tmp_path):
     seen = []
     track = film(A | {"frames": 900}, size="32x32", window=121, stages=1)
@@ -194,6 +200,7 @@ def test_a_long_shot_is_previewed_in_parts(render, denoised, tmp_path):
     assert seen[0][3] < len(denoised)
 
 
+@pytest.mark.slow
 def test_chosen_shots_render_only_what_they_depend_on(render, denoised):
     long = {"frames": 160, "join": "continue"}
     track = film(A, B, C | long, D | long, size="32x32", stages=1, retakes=[{"shot": "d", "start": 5, "end": 6}])
@@ -212,6 +219,7 @@ def test_a_seed_and_a_size_override_the_scripts(render, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_chosen_take_costs_no_chunk(demo, render, tmp_path):
     track = film(A, B, C)
     first = pictures(render(track))
@@ -236,6 +244,7 @@ def test_a_retake_can_be_retaken(render):
     assert [(retake["start"], retake["end"]) for retake in twice.retakes] == [(9, 33), (17, 25)]
 
 
+@pytest.mark.slow
 def test_pruning_keeps_just_what_the_film_uses(render, tmp_path):
     render(pinned(A, B, C))
     before = render(pinned(A, D, C)).work_bytes

@@ -167,6 +167,7 @@ def test_a_corrected_reader_makes_new_latents_only_for_the_files_that_it_correct
         assert (render("hot", 8), render("plain", 0.5)) == ([False], [True])
 
 
+@pytest.mark.slow
 def test_two_threads_on_a_fresh_pipeline_both_work(demo, tmp_path):
     with ltxchain.load("demo", device="cpu") as pipe, ThreadPoolExecutor(2) as pool:
         renders = [pool.submit(pipe.txt2vid, RED, tmp_path / f"{n}.mkv", **TINY) for n in range(2)]
@@ -287,6 +288,7 @@ def test_a_removed_working_directory_is_one_line(status_of, tmp_path, capfd):
     assert capfd.readouterr().err == "error: The working directory has been removed. Change to another one.\n"
 
 
+@pytest.mark.slow
 def test_a_files_name_stays_text_in_notices_warnings_and_errors(status_of, tmp_path, capfd):
     name = "a\x1b[2J\nerror: b"
     (tmp_path / f"{name}.json").write_text(json.dumps({"shots": [{"prompt": RED, "frames": 9}], "size": "64x64"}))

@@ -164,6 +164,7 @@ def test_times(given, frames):
     assert one_shot("a", seconds=given).frames == frames
 
 
+@pytest.mark.slow
 def test_ten_thousand_shots_neither_drift_nor_take_long():
     started = time.process_time()
     track = Track(fps=29.97, shots=[shot(seconds=1.1, join="cut", image="é.png")] * 10_000)
@@ -373,6 +374,7 @@ def test_all_mistakes_come_together():
     assert caught.value.argument == "seed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

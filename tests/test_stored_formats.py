@@ -38,6 +38,7 @@ def test_a_format_1_folder_serves_a_draft_and_an_edit(conformance_files, tmp_pat
     assert (reused(first), reused(again)) == ([True] * 3 + [False, True], [True] * 5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The picture")
 def test_a_format_2_folder_holds_every_stage_and_every_piece(conformance_files, tmp_path):
     shutil.copytree(FORMAT_2 / "work", tmp_path / "w")

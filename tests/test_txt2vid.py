@@ -19,6 +19,7 @@ from tests.outputs import GREEN, RED, SMALL, frames_of, loaded_units, phase_name
 pytestmark = pytest.mark.usefixtures("two_steps")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frames", "fps", "exact"),
     [(1, 24, 24), (2, 120, 120), (26, 23.976, Fraction(24000, 1001)), (60, 29.97, Fraction(30000, 1001)), (5, 1, 1)],
@@ -49,6 +50,7 @@ def test_a_size_off_the_grid_is_the_middle_of_a_larger_one(demo, tmp_path):
     assert np.array_equal(frames_of(cropped), frames_of(whole)[:, 7:57, 14:114])
 
 
+@pytest.mark.slow
 def test_defaults(demo, whole_recipe):
     video = demo.txt2vid(RED)
     assert (video.frames, video.fps, video.width, video.height, video.seed) == (120, 24, 128, 128, 0)
@@ -64,6 +66,7 @@ def test_the_same_request_gives_the_same_bytes_whatever_the_global_state(demo, t
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [{"seed": 1}, {"stages": 1}, {"window": 33}, {"overlap": 1}, {"drift": 1}, {"prompt": GREEN}]
 )

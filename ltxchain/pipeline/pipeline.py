@@ -216,7 +216,8 @@ class Pipeline:
             self._open.kernels.close()
             device = self._open.device
             self._open = None
-            gc.collect()
+            if not device.is_cpu:  # a cycle of references may still hold some of its memory
+                gc.collect()
             device.release()
 
     def __enter__(self) -> Self:

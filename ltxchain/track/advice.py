@@ -50,9 +50,9 @@ def _unseen_shots(track: Track, runs: Sequence[Run]) -> Iterator[str]:
 def _sound_lengths(track: Track) -> Iterator[str]:
     last = track.shots[-1]
     if track.audio and (last.audio or not last.fits_sound):
-        yield from _mismatch("audio", track.audio, track.frames / track.fps, "leave out the last shot's length")
+        yield from _mismatch("audio", track.audio, track, "leave out the last shot's length")
     if track.mix:
-        yield from _mismatch("mix", track.mix, track.frames / track.fps, "change the shots' lengths")
+        yield from _mismatch("mix", track.mix, track, "change the shots' lengths")
     for index, shot in enumerate(track.shots):
         if shot.audio and not shot.fits_sound:
             # A pause after a line is usual, and a line that is cut off is not.
@@ -64,12 +64,13 @@ def _sound_lengths(track: Track) -> Iterator[str]:
                 )
 
 
-def _mismatch(key: str, sound: Path, seconds: Fraction, remedy: str) -> Iterator[str]:
+def _mismatch(key: str, sound: Path, track: Track, remedy: str) -> Iterator[str]:
+    seconds = track.frames / track.fps
     slack = max(_SLACK_SECONDS, seconds * _SLACK_SHARE)
     length = sound_seconds(sound, limit=seconds + slack)
     if length > seconds + slack:
         problem = f"is much longer than the track, and is cut off at {shown_time(seconds)}"
-    elif length < seconds - slack:
+    elif length < seconds - 1 / track.fps:
         problem = f"lasts {shown_time(length)} of the track's {shown_time(seconds)}, and silence follows it"
     else:
         return
