@@ -26,9 +26,13 @@ STEPS = (
 )
 THOROUGH_STEPS = "ideas", "capacity", "growth"
 _PYTEST = "pytest", "-m", "gpu", "--verbose", "--tb=short"
+# They are named, because other tests import packages that a GPU run does without.
+TEST_FILES = {
+    "conformance": ("tests/test_conformance.py", "tests/test_conformance_2.py"),
+    "tests": ("tests/test_triton.py", "tests/test_gpu.py", "tests/test_compile.py", "tests/test_cache.py"),
+}
 _NOT_BENCHMARKS = {
-    "conformance": (*_PYTEST, "-k", "conformance"),
-    "tests": (*_PYTEST, "-k", "not conformance"),
+    **{step: (*_PYTEST, *files) for step, files in TEST_FILES.items()},
     "doctor": ("ltxchain", "doctor"),
 }
 

@@ -21,6 +21,7 @@ from huggingface_hub import constants, errors, file_download
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ltxchain.checkpoint.hub_errors import CutShortError, not_found, patiently
+from ltxchain.checkpoint.tensor_file import LARGEST_HEADER
 from ltxchain.errors import InputError, LtxchainError, warn
 
 T = TypeVar("T")
@@ -31,7 +32,6 @@ KNOWN_COMMITS = {
     "Lightricks/LTX-2.3-fp8": ("1d756cd27fa11c0896c4dfee093cd1bf36c7f7a1",),
     "Lightricks/gemma-3-12b-it-qat-q4_0-unquantized": ("d62fe4f1995ade703b49a0f3c0d0f161237ef437",),
 }
-_LARGEST_HEADER = 100_000_000
 _SHA256 = re.compile("[0-9a-f]{64}")  # a large file's ETag is the hash of its content
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
@@ -115,7 +115,7 @@ class HubFile:
                 f"Run `hf download {self.repo} {self.name}`, and then the same command again."
             )
         length = int.from_bytes(self._read(range(8)), "little")
-        if not 0 < length < _LARGEST_HEADER:
+        if not 0 < length < LARGEST_HEADER:
             raise ValueError("no header")
         return dict(json.loads(self._read(range(8, 8 + length)))), 8 + length
 

@@ -44,7 +44,7 @@ DTYPES = {
     "BOOL": torch.bool,
 }
 CPU = torch.device("cpu")
-_LARGEST_HEADER = 100_000_000
+LARGEST_HEADER = 100_000_000
 _SAMPLE_BYTES = 1024
 
 
@@ -146,7 +146,7 @@ class TensorFile:
             if start.startswith(gguf_file.MAGIC):
                 file.seek(0)
                 self._take_gguf_header(gguf_file.read_header(file))
-            elif 0 < length < _LARGEST_HEADER and start[8:].lstrip().startswith(b"{"):
+            elif 0 < length < LARGEST_HEADER and start[8:].lstrip().startswith(b"{"):
                 self.data_start = file.seek(8) + length
                 if len(text := file.read(length)) < length:
                     raise EOFError

@@ -91,7 +91,8 @@ class _EightBitProduct(QuantisedLinear):
         if self._uses_triton:
             from ltxchain.memory import triton_layers
 
-            return triton_layers.product(*ready, self.weight, self.weight_scale, self.bias, self.dtype)
+            values, scales = ready
+            return triton_layers.product(values, scales, self.weight, self.weight_scale, self.bias, self.dtype)
         return self._plain_product(ready)
 
     def after_gelu(self, x: Tensor) -> Tensor:

@@ -82,7 +82,7 @@ def _queries_keys_values(
 
 def _heads(layer: Network, x: Tensor) -> Tensor:
     """[batch, ..., width] to [batch, heads, tokens, head width]."""
-    return x.unflatten(-1, (layer.heads, -1)).flatten(1, -3).transpose(1, 2)
+    return torch.unflatten(x, -1, (layer.heads, -1)).flatten(1, -3).transpose(1, 2)
 
 
 def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
@@ -94,7 +94,7 @@ def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
 
         return triton_norms.rotated_norm(x, weight, at.cos, at.sin, EPS)
     x = rms_norm(x, weight)
-    halves = x.unflatten(-1, (-1, 2, at.cos.shape[-1]))
+    halves = torch.unflatten(x, -1, (-1, 2, at.cos.shape[-1]))
     turned = halves * at.cos[..., None, :]
     turned[..., 0, :].addcmul_(halves[..., 1, :], at.sin, value=-1)
     turned[..., 1, :].addcmul_(halves[..., 0, :], at.sin)

@@ -60,9 +60,9 @@ def attention_race(device: Device, heads: int, head_width: int, dtype: torch.dty
         return inputs, checked, expected[:, torch.arange(heads) % 2]
 
     def call(name: str, inputs: list[Tensor]) -> Callable[[], Tensor]:
-        all_heads = (x.to(device.torch).repeat(1, 1, heads, 1)[:, :, :heads].contiguous() for x in inputs)
+        q, k, v = (x.to(device.torch).repeat(1, 1, heads, 1)[:, :, :heads].contiguous().transpose(1, 2) for x in inputs)
         mix = library.int8_attention if name == "int8" else scaled_dot_product_attention
-        return partial(mix, *(x.transpose(1, 2) for x in all_heads))
+        return partial(mix, q, k, v)
 
     def error(name: str) -> float:
         if name == "int8":
