@@ -21,7 +21,6 @@ from huggingface_hub import constants, errors, file_download
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ltxchain.checkpoint.hub_errors import CutShortError, not_found, patiently
-from ltxchain.checkpoint.tensor_file import LARGEST_HEADER
 from ltxchain.errors import InputError, LtxchainError, warn
 
 T = TypeVar("T")
@@ -32,6 +31,7 @@ KNOWN_COMMITS = {
     "Lightricks/LTX-2.3-fp8": ("1d756cd27fa11c0896c4dfee093cd1bf36c7f7a1",),
     "Lightricks/gemma-3-12b-it-qat-q4_0-unquantized": ("d62fe4f1995ade703b49a0f3c0d0f161237ef437",),
 }
+LARGEST_HEADER = 100_000_000  # bytes, as safetensors allows
 _SHA256 = re.compile("[0-9a-f]{64}")  # a large file's ETag is the hash of its content
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 

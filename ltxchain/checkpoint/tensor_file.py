@@ -24,7 +24,7 @@ from torch import Tensor
 
 from ltxchain.checkpoint import comfy, gguf_file, unsupported
 from ltxchain.checkpoint.forms import Form
-from ltxchain.checkpoint.hub import HubFile
+from ltxchain.checkpoint.hub import LARGEST_HEADER, HubFile
 from ltxchain.errors import InputError
 
 DTYPES = {
@@ -44,7 +44,6 @@ DTYPES = {
     "BOOL": torch.bool,
 }
 CPU = torch.device("cpu")
-LARGEST_HEADER = 100_000_000
 _SAMPLE_BYTES = 1024
 
 
