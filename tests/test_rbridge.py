@@ -10,9 +10,9 @@ from ltxchain.rbridge.wording import in_r, vector
 
 
 @contextmanager
-def worker(folder, code):
+def worker(folder, code, before=""):
     start = "from pathlib import Path\nfrom ltxchain.rbridge.channel import Channel\nchannel = Channel(Path())"
-    command = [sys.executable, "-c", f"{start}\n{code}"]
+    command = [sys.executable, "-c", f"{before}\n{start}\n{code}"]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
         try:
@@ -42,7 +42,8 @@ try:
 except KeyboardInterrupt:
     channel.send("stopped")
 """
-    with worker(tmp_path, code) as process:
+    in_background = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # as a shell's & leaves it
+    with worker(tmp_path, code, in_background) as process:
         process.stdin.write(b"call 1\nstop 1\n")
         assert process.stdout.readline() == b"stopped\n"
 

@@ -26,6 +26,8 @@ class Channel:
         os.dup2(2, 1)
         self._calls = queue.SimpleQueue[int]()
         self._stopped: set[int] = set()
+        # A process that a shell starts in the background ignores SIGINT, by which a thread stops the call.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=self._listen, name="ltxchain-listener", daemon=True).start()
 
     def wait_for_call(self) -> None:

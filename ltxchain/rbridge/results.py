@@ -29,7 +29,8 @@ def rebuilt(fields: dict[str, Any], path: Path) -> "ltxchain.Video":
     """Enough of a video to read its file and draw its sheet."""
     names = {field.name for field in dataclasses.fields(ltxchain.Video)}
     known = {name: _rows(value) for name, value in fields.items() if name in names and value is not None}
-    return ltxchain.Video(**known | {"path": path, "warnings": [], "phases": []})
+    known.update(path=path, warnings=[], phases=[])
+    return ltxchain.Video(**known)
 
 
 def _rows(value: Any) -> Any:

@@ -37,6 +37,6 @@ def write_sound(x: RObject, sample_rate: object) -> Path:
 
 def time_series(samples: Samples, rate: int) -> RObject:
     """With a column for each channel, and times in seconds from 0."""
-    doubles = rinterface.FloatSexpVector.from_memoryview(memoryview(samples.astype(np.float64).ravel()))
+    doubles = rinterface.FloatSexpVector.from_memoryview(samples.astype(np.float64).ravel().data)
     names = rinterface.StrSexpVector(["left", "right"])
     return r("stats::ts", r("matrix", doubles, ncol=2), start=0, frequency=rate, names=names)

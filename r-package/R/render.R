@@ -121,12 +121,7 @@ run_render <- function(verb, arguments, seed = NULL, where = "output", finish = 
   # Either of these may have been chosen here, and without them the render cannot be resumed.
   output <- arguments[["spare"]] %||% arguments[[where]]
   if (inherits(output, "ltxchain_video")) output <- output$path
-  advice <- paste0(
-    "To go on from the finished chunks, call it again",
-    if (is.atomic(output) && length(output)) paste(" with", where, "=", deparse1(paste(output))),
-    if (is.atomic(seed) && length(seed)) paste(" and seed =", format(seed[1], scientific = FALSE)),
-    "."
-  )
+  advice <- resuming_advice(where, output, seed)
   if (own$wait) {
     advise <- function(...) inform(advice)
     return(finish(withCallingHandlers(
@@ -138,4 +133,13 @@ run_render <- function(verb, arguments, seed = NULL, where = "output", finish = 
   call$advice <- advice
   submit(call, verb, arguments, own$pipeline, wait = FALSE)
   new_job(call, finish, output, seed %||% arguments[["seed"]])
+}
+
+resuming_advice <- function(where, output, seed) {
+  paste0(
+    "To go on from the finished chunks, call it again",
+    if (is.atomic(output) && length(output)) paste(" with", where, "=", deparse1(paste(output))),
+    if (is.atomic(seed) && length(seed)) paste(" and seed =", format(seed[1], scientific = FALSE)),
+    "."
+  )
 }

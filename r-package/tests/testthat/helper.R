@@ -59,6 +59,14 @@ picture <- function(height = 48, width = 80) {
   array(c(levels, rep(200, height * width)) / 255, c(height, width, 3))
 }
 
+# The picture that a call was given, as its script keeps it.
+sent_picture <- function(image, ...) {
+  skip_without_python()
+  script <- file.path(withr::local_tempdir(), "film.toml")
+  write_track(data.frame(prompt = red, image = I(list(image))), script, ...)
+  magick::image_read(read_track(script)$shots$image)
+}
+
 write_ppm <- function(image, path = tempfile(fileext = ".ppm")) {
   header <- charToRaw(sprintf("P6 %d %d 255\n", ncol(image), nrow(image)))
   writeBin(c(header, as.raw(round(255 * aperm(image, 3:1)))), path)

@@ -1,11 +1,3 @@
-# The picture that a call was given, as its script keeps it.
-sent_picture <- function(image, ...) {
-  skip_without_python()
-  script <- file.path(withr::local_tempdir(), "film.toml")
-  write_track(data.frame(prompt = red, image = I(list(image))), script, ...)
-  magick::image_read(read_track(script)$shots$image)
-}
-
 test_that("a ggplot is drawn at the video's size, on white", {
   skip_if_not_installed("ggplot2")
   skip_if_not_installed("magick")
