@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import ltxchain
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.errors import InputError
 from ltxchain.model import video_codec
@@ -107,7 +109,7 @@ def test_a_reference_that_changes_before_it_is_encoded_is_not_stored(tmp_path, m
     [make] = References(track, Geometry((64, 64), 1), 1, "codec", Shelf()).missing([(run, run.windows[0])])
     ball_clip(clip, figure_of_eight(9)[::-1])
     monkeypatch.setattr(video_codec, "encode", lambda vae, pieces, piece_bytes: torch.cat(list(pieces)))
-    with pytest.raises(InputError, match=r"ball\.mkv' changed during the render"):
+    with pytest.raises(InputError, match=r"ball\.mkv' changed during the render, .* from frame 0\. .* MP4"):
         make(SimpleNamespace(vae=None, piece_bytes=0))
 
 
@@ -120,6 +122,11 @@ def test_what_cannot_work_is_refused_before_any_work(demo, following, tmp_path):
     with pytest.raises(InputError, match=r"lasts 1\.00 s \(24 frames at 24 fps\), but the shot lasts 1\.04 s"):
         following.txt2vid(RED, output, frames=25, reference=clip)
     assert list(tmp_path.iterdir()) == [clip]
+
+
+def test_an_ic_lora_that_is_given_as_a_plain_one_is_warned_of():
+    with pytest.warns(ltxchain.LtxchainWarning, match="is an IC-LoRA, but is given as a plain LoRA"):
+        Checkpoint("demo", loras=[(str(DEMO_IC_LORA), 1.0)])
 
 
 @pytest.mark.slow

@@ -62,7 +62,7 @@ class Checkpoint:
         self._loras = [
             LoraFile(self._finder.readable(locations.find_file(path, "lora")), strength) for path, strength in loras
         ]
-        self._stage_loras = StageLoras(self._finder, self.lora_files, recipe, distilled_lora, ic_lora)
+        self._stage_loras = StageLoras(self._finder, self._loras, recipe, distilled_lora, ic_lora)
         self.guided = self._stage_loras.guided
         self.reference_factor = self._stage_loras.reference_factor
 

@@ -10,7 +10,7 @@ from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PartFinder, official_tensors
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, warn
 
 LoraChoice = str | tuple[str, float]  # a file, or a file and its strength
 
@@ -22,13 +22,19 @@ class StageLoras:
     def __init__(
         self,
         finder: PartFinder,
-        user_loras: Sequence[TensorFile],
+        user_loras: Sequence[LoraFile],
         recipe: str | None,
         distilled_lora: LoraChoice | None,
         ic_lora: LoraChoice | None,
     ) -> None:
         self._finder = finder
-        self.guided = _is_guided(finder, user_loras, recipe, distilled_lora is not None)
+        self.guided = _is_guided(finder, [lora.file for lora in user_loras], recipe, distilled_lora is not None)
+        for lora in user_loras:
+            if lora.states_reference:
+                warn(
+                    f"{lora.file.name!r} is an IC-LoRA, but is given as a plain LoRA, which both stages have. To make "
+                    "the picture follow a reference video, give it as --ic-lora (ic_lora in Python and R)."
+                )
         choices = {"distilled": ("distilled_lora", distilled_lora), "reference": ("ic_lora", ic_lora)}
         self._named = {role: self._open(choice, argument) for role, (argument, choice) in choices.items() if choice}
         self.named_roles = tuple(self._named)

@@ -40,11 +40,6 @@ class Guide:
         """It lies along the window's latents, from number `first`."""
         return cls(latents, strength, latent_spans(first, len(latents)), factor, is_reference=True)
 
-    @property
-    def place(self) -> tuple[tuple[Span, ...], int, bool]:
-        """For stored keys."""
-        return self.spans, self.factor, self.is_reference
-
 
 @dataclass(frozen=True)
 class WindowInputs:

@@ -142,7 +142,9 @@ class References:
         for number, frame in enumerate(frames):
             if not expected.startswith(_digest(frame), number * _DIGEST_BYTES):
                 raise InputError(
-                    f"The reference {quote(part.path)} changed during the render. Run the same command again.",
+                    f"The reference {quote(part.path)} changed during the render, or its format cannot be read "
+                    f"exactly from frame {part.read.start}. Run the same command again, and if this recurs, convert "
+                    "the file to MP4 or MKV.",
                     "reference",
                 )
             yield from repeat(frame, 1 if number else 1 + part.held_before)
