@@ -49,15 +49,14 @@ class Stage:
     def steps(self) -> int:
         return len(self.sigmas) - 1
 
-    @property
-    def needs_negative(self) -> bool:
-        return self.guidance is not None and "negative" in self.guidance.passes
-
     def guidance_for(self, depth: int, frozen_audio: bool = False) -> Guidance:
         """What of the guidance has an effect, in a transformer of `depth` blocks."""
         guidance = self.guidance or Guidance()
         audio = Scales() if frozen_audio else guidance.audio
-        return Guidance(guidance.video, audio, tuple(block for block in guidance.stg_blocks if block < depth))
+        blocks = tuple(block for block in guidance.stg_blocks if block < depth)
+        if blocks and (guidance.video.stg or audio.stg):
+            return Guidance(guidance.video, audio, blocks)
+        return Guidance(replace(guidance.video, stg=0.0), replace(audio, stg=0.0))
 
     @property
     def identity(self) -> str:

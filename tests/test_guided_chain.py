@@ -9,7 +9,7 @@ from ltxchain.demo.configs import VIDEO_WIDTH
 from ltxchain.model.denoiser import Denoiser
 from tests import second_device
 from tests.checkpoints import write_sparse
-from tests.media_files import numbered, write_clip
+from tests.media_files import numbered, tone, write_clip, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, reused, same
 from tests.weightless import peaks_of, weightless
 
@@ -48,6 +48,43 @@ def test_a_draft_is_finished_and_revised_without_doing_anything_twice(guided, tm
     assert reused(video) == [True, False, False]
     assert same(video, guided.render(revised, tmp_path / "fresh.mkv"))
     assert reused(guided.render(two_shots(guidance=2), output)) == [False, False]
+
+
+def test_an_empty_negative_prompt_is_not_the_default(guided, tmp_path):
+    default, empty = (
+        guided.txt2vid(RED, tmp_path / f"{name}.mkv", frames=1, stages=1, negative_prompt=negative, **GUIDED)
+        for name, negative in (("default", None), ("empty", ""))
+    )
+    assert not same(default, empty)
+
+
+def test_what_plays_no_part_renders_nothing_again(guided, tmp_path):
+    sound = write_sound(tmp_path / "a.wav", tone(440, 9 / 24))
+
+    def track(negative, audio=sound, **scales):
+        keys = GUIDED | {"stages": 1, "guidance": 1, "scales": {"stg": 0, "stg_blocks": [2]} | scales}
+        return ltxchain.Track(shots=[{"prompt": RED, "frames": 9}], audio=audio, negative_prompt=negative, **keys)
+
+    def is_reused(track):
+        return reused(guided.render(track, tmp_path / "a.mkv")) == [True]
+
+    assert not is_reused(track(GREEN))
+    assert is_reused(track(BLUE, audio_guidance=2, stg_blocks=[1]))
+    assert is_reused(track(GREEN, stg=2, stg_blocks=[]))
+    assert not is_reused(track(GREEN, stg=2))
+    assert not is_reused(track(GREEN, None))
+    assert not is_reused(track(GREEN, None, audio_guidance=2))
+
+
+def test_a_negative_prompt_that_is_too_long_is_named(guided):
+    long = "red " * 1100
+    for track, place in (
+        (two_shots(long), ("shot", 2, "negative_prompt")),
+        (two_shots(negative_prompt=long), (None, None, "negative_prompt")),
+    ):
+        with pytest.raises(ltxchain.InputError, match=r"negative_prompt is too long\. .* 1,101 tokens") as refusal:
+            guided.plan(track)
+        assert (refusal.value.argument, refusal.value.place) == ("negative_prompt", place)
 
 
 @pytest.mark.slow

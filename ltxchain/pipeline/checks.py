@@ -20,6 +20,7 @@ from ltxchain.render.workload import Workload
 from ltxchain.request import Request, refuse_clashes
 from ltxchain.track.advice import advice
 from ltxchain.track.names import describe_shot
+from ltxchain.track.track import Track
 
 
 def check_all(model: Model, processes: Processes, requests: Sequence[Request], progress: Progress) -> list[Job]:
@@ -73,10 +74,23 @@ def refuse_long_prompts(workload: Workload, checkpoint: Checkpoint, prompts: dic
         try:
             checkpoint.tokenize(prompt)
         except InputError as error:
-            if error.argument != "prompt" or len(workload.track.shots) == 1:
+            if error.argument != "prompt":
                 raise
-            message = f"{describe_shot(workload.track, shot)}: {error}"
-            raise InputError(message, "prompt", place=Place("shot", shot + 1, "prompt"), problem=str(error)) from None
+            raise _placed(error, workload.track, prompt, shot) from None
+
+
+def _placed(too_long: InputError, track: Track, prompt: str, shot: int) -> InputError:
+    """Names the key that holds the prompt, and its shot if there are several."""
+    own = track.shots[shot].negative_prompt
+    is_negative = prompt == (track.negative_prompt if own is None else own)
+    key = "negative_prompt" if is_negative else "prompt"
+    problem = "negative_prompt is too long. " * is_negative + str(too_long)
+    if len(track.shots) == 1:
+        return InputError(problem, key)
+    if is_negative and own is None:
+        return InputError(problem, key, place=Place(None, None, key))
+    message = f"{describe_shot(track, shot)}: {problem}"
+    return InputError(message, key, place=Place("shot", shot + 1, key), problem=problem)
 
 
 def _check(model: Model, request: Request, progress: Progress, chosen: Choices | None = None) -> Job:

@@ -99,7 +99,7 @@ def denoise(model: Model, job: Job, task: WindowTask, bar: Task) -> Record:
     window = task.window
     stage = workload.recipe.stages[task.stage]
     prompt = job.chain.prompts.get(window.prompt)
-    negative = job.chain.prompts.get(task.negative_prompt) if task.negative_prompt else None
+    negative = None if task.negative_prompt is None else job.chain.prompts.get(task.negative_prompt)
     is_usual_shape = len(window.video.seen) == latent_of(workload.track.window) and not window.keyframes
     run_block = model.kernels.block_function(job.choices.kernels, is_usual_shape)
     stepped = partial(bar.advance, sum(workload.step_arithmetic(window, task.stage)))

@@ -98,7 +98,7 @@ class Chain:
         workload = self._workload
         window = workload.window(place)
         negative = workload.negative_prompt(window, stage)
-        prompts = [window.prompt, negative] if negative else [window.prompt]
+        prompts = [window.prompt] if negative is None else [window.prompt, negative]
         anchor = workload.anchor(place)
         if not all(map(self.prompts.has, prompts)):
             self.obstacles[place] = NEW_PROMPT

@@ -5,7 +5,7 @@ add to a key only where it applies.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -75,7 +75,7 @@ class Keys:
             part for guide in inputs.guides for part in (guide.latents, guide.strength, guide.spans, guide.factor)
         ]
         return content_hash(
-            *("stage", self._stages[stage], *prompts, noise, *given),
+            *("stage", self._stages[stage, inputs.frozen_audio], *prompts, noise, *given),
             *("guides", *guides, "earlier", *(earlier or ()), "pull", *(pull or ())),
         )
 
@@ -107,14 +107,20 @@ class Keys:
         return content_hash("window", model, _FORMAT_1_SIGMAS[:stages], prompt, noise, pull, *given)
 
     @cached_property
-    def _stages(self) -> list[str]:
-        """Each stage's weights and steps. A later one starts with the upsampler, which uses the VAE's statistics."""
-        found = []
+    def _stages(self) -> dict[tuple[int, bool], str]:
+        """Each stage's weights and steps, by its number and whether the sound is given, which needs no guidance.
+
+        A later stage starts with the upsampler, which uses the VAE's statistics.
+        """
+        depth = self.checkpoint["transformer"].skeleton.config.num_layers
+        found = {}
         for number, stage in enumerate(self.recipe.stages):
             components = [self.checkpoint.transformer_with(stage.loras)]
             components += [self.checkpoint[name] for name in ("upsampler", "vae") if number]
             weights = [component.fingerprint for component in components]
-            found.append(content_hash(weights, self.precision.name, self.int8_attention, stage.identity))
+            for frozen_audio in (False, True):
+                steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
+                found[number, frozen_audio] = content_hash(weights, self.precision.name, self.int8_attention, steps)
         return found
 
     @cached_property

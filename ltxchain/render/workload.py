@@ -76,16 +76,19 @@ class Workload:
         return WindowId(place.run, place.number - window.index) if is_pulled else None
 
     def negative_prompt(self, window: Window, stage: int) -> str | None:
-        if not self.recipe.stages[stage].needs_negative:
+        """None if no pass reads one. An empty one is a prompt like any other."""
+        guidance = self.recipe.stages[stage].guidance_for(self._transformer.config.num_layers, window.driven)
+        if "negative" not in guidance.passes:
             return None
-        return window.negative_prompt or self._checkpoint.default_negative_prompt
+        return self._checkpoint.default_negative_prompt if window.negative_prompt is None else window.negative_prompt
 
     def prompts(self, runs: Iterable[int] | None = None) -> dict[str, int]:
         """Each distinct one, negative ones too, with the first shot that has it."""
         found: dict[str, int] = {}
         for _, window in self.wanted_windows(runs):
-            for prompt in filter(None, (window.prompt, self.negative_prompt(window, 0))):
-                found.setdefault(prompt, window.shot)
+            for prompt in (window.prompt, self.negative_prompt(window, 0)):
+                if prompt is not None:
+                    found.setdefault(prompt, window.shot)
         return found
 
     def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:

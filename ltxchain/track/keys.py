@@ -52,7 +52,7 @@ _DECLARED = {
         Key("stages", values.stages, "1|2", "2 starts at half size; 1 is at full size throughout.", 2),
         Key("drift", values.between(0, 1), "0..1", "How far to pull each chunk to the look of its shot's first.", 0.0),
         Key("steps", values.steps, "N", "Steps of guided sampling.", shown_default="the recipe's"),
-        _scale("guidance", 1, 100, "How closely guided sampling follows the prompt. 1 is no guidance."),
+        _scale("guidance", 1, 100, "How closely guided sampling makes the picture follow the prompt."),
         Key("negative_prompt", values.text, "TEXT", "What guided sampling steers away from.", None, "the recipe's"),
     ),
     "shot": (
