@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 import ltxchain
 from ltxchain import Track
@@ -56,15 +56,25 @@ def test_another_rate_is_warned_of_with_the_flag_that_matches(tmp_path, own, eff
     assert f"runs at {own} fps and the track at 24, so frames are {effect}; match it with --fps {own} " in found
 
 
+def test_hdr_and_transparency_are_told_before_anything_is_encoded(tmp_path):
+    tags = {"color_primaries": "bt2020", "color_trc": "arib-std-b67"}
+    [found] = footage_misfits(write_clip(tmp_path / "a.mp4", numbered(2), options=tags), (64, 48), FPS)
+    assert "is HDR" in found
+    pq = PngImagePlugin.PngInfo()
+    pq.add(b"cICP", bytes((9, 16, 0, 1)))
+    hdr, clear = image_misfits(write_image(tmp_path / "a.png", flat((0, 0, 0, 0)), pnginfo=pq), (64, 48))
+    assert "is HDR" in hdr and "is 100% transparent" in clear
+    assert not list(image_misfits(write_image(tmp_path / "b.png", flat((*RED, 255))), (64, 48)))
+
+
 @pytest.mark.slow
 def test_a_plan_and_a_render_from_stored_work_give_the_warnings_too(demo, tmp_path):
     clip = write_clip(tmp_path / "a.mp4", numbered(40, (32, 64)), 30)
-    keyframe = {"at": "end", "image": write_image(tmp_path / "a.png", flat(RED, (128, 64)))}
+    keyframe = {"at": "end", "image": write_image(tmp_path / "a.png", flat((*RED, 0), (128, 64)))}
     track = Track(size="64x64", shots=[{"prompt": "a red ball", "frames": 8, "video": clip}], keyframes=[keyframe])
     with pytest.warns(LtxchainWarning):
         first, second = (demo.render(track, tmp_path / "film.mkv", progress=False) for _ in range(2))
     planned = str(ltxchain.plan(track, model="demo").to_dict())
-    for words in ("50% of its width", "50% of its height", "--fps 30"):
+    for words in ("50% of its width", "50% of its height", "--fps 30", "100% transparent"):
         assert words in planned
-        assert words in " ".join(first.warnings)
-        assert words in " ".join(second.warnings)
+        assert " ".join(first.warnings).count(words) == " ".join(second.warnings).count(words) == 1

@@ -227,3 +227,23 @@ def test_measuring_stops_at_a_limit(tmp_path, limit):
         file.writeframes(bytes(900_000))
     assert limit < sound_seconds(path, limit) < limit + 60
     assert sound_seconds(path, 900) == 900
+
+
+@pytest.mark.parametrize(("name", "muxer"), [("a.ts", "mpegts"), ("a.mpg", "mpeg")])
+def test_a_long_mpeg_stream_is_measured_without_decoding_but_a_jump_is_no_length(tmp_path, monkeypatch, name, muxer):
+    def stamped(starts):
+        with av.open(tmp_path / name, "w", muxer) as container:
+            stream = container.add_stream("mp2", 48_000, layout="stereo")
+            for start in starts:
+                for number in range(20):
+                    packet = av.Packet(frame)
+                    packet.stream, packet.time_base = stream, Fraction(1, 1_000)
+                    packet.pts = packet.dts = 1_000 * start + 24 * number
+                    container.mux(packet)
+        return tmp_path / name
+
+    with av.open(write_sound(tmp_path / "a.mp2", tone(440, 0.1))) as source:
+        frame = bytes(next(source.demux()))
+    assert sound_seconds(stamped([0, 900]), 700) == pytest.approx(0.96, abs=0.03)
+    monkeypatch.delattr("ltxchain.media.sound.sound_frames")
+    assert 700 < sound_seconds(stamped(range(0, 900, 9)), 700) < 760

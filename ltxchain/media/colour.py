@@ -4,6 +4,7 @@ FFmpeg's scaler has such a conversion too. It moves saturated colours by up to 7
 seconds to set up, so the standards' formulas are used here.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ltxchain.errors import warn
 from ltxchain.media.quoting import quote
 
 # Files name their primaries and transfer curve by the numbers of ITU-T H.273.
@@ -51,9 +51,9 @@ class Colours:
         return not self.hdr and self.primaries not in (_BT2020, _DCI_P3, _DISPLAY_P3)
 
 
-def warn_if_hdr(path: Path, colours: Colours) -> None:
+def hdr_warnings(path: Path, colours: Colours) -> Iterator[str]:
     if colours.hdr:
-        warn(f"{quote(path)} is HDR and is converted to SDR, which flattens highlights; export it as SDR")
+        yield f"{quote(path)} is HDR and is converted to SDR, which flattens highlights; export it as SDR"
 
 
 def in_standard_colours(pixels: NDArray[Any], colours: Colours) -> NDArray[np.uint8]:

@@ -42,10 +42,10 @@ def reason(error: BaseException) -> str:
 
 
 @contextmanager
-def open_media(path: Path) -> Iterator[InputContainer]:
+def open_media(path: Path, **demuxer_options: str) -> Iterator[InputContainer]:
     """Open sound or video. Whatever FFmpeg rejects while it is open becomes an `InputError`."""
     check_file(path)
-    options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    options = {**demuxer_options, "format_whitelist": _FORMATS, "protocol_whitelist": "file"}
     try:
         with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
             yield container

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.media.images import Size
+from ltxchain.media.colour import hdr_warnings
+from ltxchain.media.images import Size, transparency_warnings
 from ltxchain.media.quoting import quote
-from ltxchain.media.stills import upright_size
-from ltxchain.media.video import read_header, shown_size
+from ltxchain.media.stills import load_still, open_still, tagged_colours, upright_size
+from ltxchain.media.video import colours_of, first_frame, read_header, shown_size
 
 _BLURRED_ABOVE = 4  # times enlarged
 _LEAST_KEPT = 0.75
@@ -17,12 +18,18 @@ _SAME_RATE = 0.0005  # Half the step from 24 to 23.976.
 
 
 def image_misfits(path: Path, size: Size) -> Iterator[str]:
-    return _of_size(path, upright_size(path), size)
+    yield from _of_size(path, upright_size(path), size)
+    yield from hdr_warnings(path, tagged_colours(path))
+    with open_still(path) as header:
+        may_be_transparent = header.has_transparency_data
+    if may_be_transparent:
+        yield from transparency_warnings(path, load_still(path))
 
 
 def footage_misfits(path: Path, size: Size, fps: Fraction) -> Iterator[str]:
     yield from _of_size(path, shown_size(path), size)
     yield from _of_rate(path, read_header(path).rate, fps)
+    yield from hdr_warnings(path, colours_of(first_frame(path).frame))
 
 
 def _of_size(path: Path, own: Size, size: Size) -> Iterator[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ltxchain.errors import InputError, warn
-from ltxchain.media.colour import warn_if_hdr
+from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Pixels, Size, fill
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples, read_sound_at
@@ -68,7 +68,8 @@ def on_screen(path: Path, times: Iterable[Fraction], size: Size) -> Iterator[tup
     converter = VideoReformatter()
     with closing(frames_from(path, time)) as source:
         current = next(source)
-        warn_if_hdr(path, colours_of(current.frame))
+        for sentence in hdr_warnings(path, colours_of(current.frame)):
+            warn(sentence)
         for following in chain(source, [None]):
             if following is None or time < following.start:
                 pixels = fill(shown(current.frame, converter, header.pixel_aspect), size)

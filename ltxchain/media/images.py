@@ -1,6 +1,7 @@
 """Pictures in: an image file becomes the 8-bit sRGB pixels that a viewer shows, at the track's size."""
 
 import io
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps
 
 from ltxchain.errors import InputError, warn
-from ltxchain.media.colour import Colours, in_standard_colours, warn_if_hdr
+from ltxchain.media.colour import Colours, hdr_warnings, in_standard_colours
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
 from ltxchain.media.stills import load_in_standard_colours, load_still, tagged_colours
@@ -33,7 +34,8 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
     """
     # Each step lets go of the one before, since a camera's picture takes hundreds of megabytes.
     colours = tagged_colours(path)
-    warn_if_hdr(path, colours)
+    for sentence in hdr_warnings(path, colours):
+        warn(sentence)
     image = None if colours.standard else load_in_standard_colours(path, colours)
     if image is None:
         image = load_still(path)
@@ -41,7 +43,8 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
         colours = Colours()
     own = image.size
     try:
-        _warn_if_transparent(path, image)
+        for sentence in transparency_warnings(path, image):
+            warn(sentence)
         image = as_shown(image, colours, path)
         image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
         width, height = image.size
@@ -100,7 +103,7 @@ def _strip(image: Image.Image, top: int) -> Image.Image:
     return image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
 
 
-def _warn_if_transparent(path: Path, image: Image.Image) -> None:
+def transparency_warnings(path: Path, image: Image.Image) -> Iterator[str]:
     if not image.has_transparency_data:
         return
     sample = image.resize((min(image.width, 512), min(image.height, 512)), Image.Resampling.NEAREST)
@@ -108,7 +111,7 @@ def _warn_if_transparent(path: Path, image: Image.Image) -> None:
         sample = _grey_in_8_bits(sample)
     clear = np.mean(np.asarray(sample.convert("RGBA").getchannel("A")) < 128)
     if clear > 0.5:
-        warn(f"{quote(path)} is {clear:.0%} transparent, and those parts become black; save it with a background")
+        yield f"{quote(path)} is {clear:.0%} transparent, and those parts become black; save it with a background"
 
 
 def _grey_in_8_bits(image: Image.Image) -> Image.Image:

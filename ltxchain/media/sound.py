@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ltxchain.errors import InputError, warn
-from ltxchain.media.files import open_media
+from ltxchain.media.files import decode, open_media
 from ltxchain.media.quoting import quote
-from ltxchain.media.sound_stream import GAP_SECONDS, SoundFrame, format_of, sound_frames, sound_stream
+from ltxchain.media.sound_stream import GAP_SECONDS, SoundFrame, format_of, sound_frames, sound_stream, stamped_seconds
 
 Samples = NDArray[np.float32]  # [2, n], with full scale at 1
 
 _DELIVERED_RATES = (44_100, 48_000, 88_200, 96_000)
 _FULL_SCALE = 1.001  # Normalising to 0 dB can leave a peak this far over.
 _WORTH_SEEKING = 600  # seconds. Less than this is decoded in a moment.
+_WAV_PACKET_BYTES = 2**18  # With FFmpeg's small packets, most of a scan's time goes on handling them.
 
 
 def check_sound(path: Path) -> None:
@@ -36,7 +37,7 @@ def delivery_rate(path: Path) -> int:
 
 def sound_seconds(path: Path, limit: Fraction | float | None = None) -> Fraction:
     """The decoded length, since headers only estimate it. Reading stops at the first length over `limit`."""
-    if limit is not None and limit > _WORTH_SEEKING and (reached := _reached_by_seeking(path, limit)) > limit:
+    if limit is not None and limit > _WORTH_SEEKING and (reached := _reached_quickly(path, limit)) > limit:
         return reached
     seconds = Fraction(0)
     with closing(sound_frames(path)) as frames:
@@ -115,13 +116,16 @@ def _source_rate(path: Path) -> int:
         return next(frames).frame.sample_rate
 
 
-def _reached_by_seeking(path: Path, limit: Fraction | float) -> Fraction:
+def _reached_quickly(path: Path, limit: Fraction | float) -> Fraction:
     """The time of a frame a little past `limit`, if the header promises one there and it is found. Else 0."""
     with open_media(path) as container:
         start = Fraction(container.start_time or 0, 1_000_000)
-        # The clock of an MPEG stream can jump, so a late stamp there proves no length.
-        if format_of(container).startswith("mpeg") or (container.duration or 0) <= (limit + 60) * 1_000_000:
+        if (container.duration or 0) <= (limit + 60) * 1_000_000:
             return Fraction(0)
+        is_mpeg = format_of(container).startswith("mpeg")
+    if is_mpeg:  # Its clock can jump, so one late stamp proves no length.
+        stamped = stamped_seconds(path, limit + 30)
+        return stamped if stamped > limit + 30 else Fraction(0)
     try:
         with closing(sound_frames(path, start + Fraction(limit) + 30)) as frames:
             return (next(frames).stamp or start) - start
@@ -133,9 +137,10 @@ def _reached_by_seeking(path: Path, limit: Fraction | float) -> Fraction:
 def _peak(path: Path, version: tuple[int, ...]) -> float:
     """Over the whole file, so that the level does not depend on how much of it a track uses."""
     peak = 0.0
-    for frame in sound_frames(path):
-        levels = np.abs(frame.frame.to_ndarray())
-        peak = max(peak, float(levels.max(initial=0, where=np.isfinite(levels))))
+    with open_media(path, max_size=str(_WAV_PACKET_BYTES)) as container:
+        for frame in decode(path, container, sound_stream(path, container)):
+            levels = np.abs(frame.to_ndarray())
+            peak = max(peak, float(levels.max(initial=0, where=np.isfinite(levels))))
     return peak
 
 

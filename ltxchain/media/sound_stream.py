@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -80,6 +80,24 @@ def sound_frames(path: Path, near: Fraction | None = None) -> Generator[SoundFra
             yield from _with_steps(frames, format_of(container) in _JOINABLE_FORMATS)
         else:
             yield from map(SoundFrame, frames)
+
+
+def stamped_seconds(path: Path, limit: Fraction | float) -> Fraction:
+    """How long an MPEG stream's sound is by its packets' stamps, with none decoded. It stops once over `limit`.
+
+    The clock can jump where recordings were joined, so a jump counts for nothing.
+    """
+    with open_media(path) as container:
+        stream = sound_stream(path, container)
+        tick = stream.time_base or Fraction(1, 90_000)
+        longest_step, most = int(_LONGEST_JOINABLE_GAP / tick), int(limit / tick)
+        ticks = 0
+        for earlier, later in pairwise(packet.pts for packet in container.demux(stream) if packet.pts is not None):
+            if abs(later - earlier) <= longest_step:
+                ticks += later - earlier
+            if ticks > most:
+                break
+        return ticks * tick
 
 
 def _whole_frames(path: Path, container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
