@@ -59,6 +59,13 @@ def test_every_frame_is_there_and_on_time(tmp_path, suffix, fps):
 
 
 @WITH_SOUND
+@pytest.mark.parametrize("count", [1, 9])
+def test_a_file_too_short_to_show_its_rate_states_it(tmp_path, suffix, count):
+    with av.open(joined(tmp_path, suffix, numbered(count), [0, count], Fraction(30))) as container:
+        assert container.streams.video[0].average_rate == 30
+
+
+@WITH_SOUND
 def test_pieces_are_copied(tmp_path, suffix):
     def packets(*paths):
         for path in paths:

@@ -60,6 +60,7 @@ def join_pieces(
         with open_media(pieces[0]) as first:
             picture = container.add_stream_from_template(first.streams.video[0], opaque=True)
         picture.time_base = 1 / fps
+        picture.codec_context.framerate = fps  # Matroska states no rate without it, and players then guess one.
         encoder = SoundEncoder(container, kind.sound, sample_rate)
         blocks = iter(sound)
         with closing(_packets(pieces, fps, kind.picture.reordering)) as packets:
