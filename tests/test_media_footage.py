@@ -10,7 +10,7 @@ from PIL import Image
 
 from ltxchain.errors import InputError, LtxchainWarning
 from ltxchain.media.corrections import corrections
-from ltxchain.media.footage import read_footage
+from ltxchain.media.footage import check_footage, read_footage
 from ltxchain.media.reference import read_reference, reference_frames
 from tests.media_files import (
     CODED_SWATCHES,
@@ -108,6 +108,18 @@ def test_wide_pixels_are_made_square(tmp_path):
 def test_colours_are_those_a_player_shows(tmp_path, size, encoding):
     path = write_clip(tmp_path / "a.mov", flat((220, 40, 30), size)[None], **encoding)
     assert_allclose(tail(path, 1).frames[0], flat((220, 40, 30)), atol=3)
+
+
+def test_a_reserved_matrix_counts_as_none_and_one_that_cannot_be_converted_is_refused_first(tmp_path):
+    def tagged(matrix):
+        options = {"colorspace": str(matrix), "seq_disp_ext": "always", "qmax": "2"}
+        return write_clip(tmp_path / "a.mov", flat((220, 40, 30))[None], codec="mpeg2video", options=options)
+
+    for matrix in (3, 5, 6):
+        assert_allclose(tail(tagged(matrix), 1).frames[0], flat((220, 40, 30)), atol=3)
+    for matrix, name in [(8, "YCgCo"), (10, "constant-luminance BT.2020"), (12, "matrix 12"), (14, "ICtCp")]:
+        with pytest.raises(InputError, match=f"codes its colours as {name}.*export it in BT.709"):
+            check_footage(tagged(matrix))
 
 
 def test_hdr_is_brought_into_the_standard_range(tmp_path):

@@ -23,7 +23,10 @@ from ltxchain.media.stills import open_still, still_format, tagged_colours
 
 # The default conversion between YUV and RGB is a few levels off, and differs between processors.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
-_UNTAGGED = 2  # FFmpeg's value for an unspecified colour matrix
+# Colour matrices, by the numbers of ITU-T H.273. FFmpeg's scaler converts only some of them.
+_UNTAGGED = (2, 3)  # unspecified, and reserved
+_CONVERTIBLE = (0, 1, 4, 5, 6, 7, 9, *_UNTAGGED)
+_MATRIX_NAMES = {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp", 15: "Dolby's IPT-C2"}
 # WebM keeps transparency in a second picture, which FFmpeg's own decoders pass over.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
@@ -84,6 +87,7 @@ def frames_from(path: Path, time: Fraction | None = None) -> Generator[TimedFram
             frames = _timed(decode(path, container, stream, _alpha_decoder(stream)), stream)
             first = next(frames, None)
             if first and (time is None or target is None or first.start <= time):
+                _check_matrix(path, first.frame)
                 yield first
                 yield from frames
                 return
@@ -103,14 +107,14 @@ def shown(frame: av.VideoFrame, converter: VideoReformatter, pixel_aspect: Fract
     """The frame in RGB: upright, with square pixels, and in standard colours."""
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     # Players take untagged HD video for BT.709, where FFmpeg would take it for BT.601.
-    untagged_hd = frame.colorspace == _UNTAGGED and (frame.width >= 1280 or frame.height > 576)
+    guessed = Colorspace.ITU709 if frame.width >= 1280 or frame.height > 576 else Colorspace.ITU601
     colours = colours_of(frame)
     # The deep layouts are planar because, with these flags, FFmpeg ruins the colours of packed 16-bit RGB.
     layouts = ("rgb24", "rgba") if colours.standard else ("gbrp16le", "gbrap16le")
     pixels = converter.reformat(
         frame,
         format=layouts[has_alpha],
-        src_colorspace=Colorspace.ITU709 if untagged_hd else None,
+        src_colorspace=guessed if frame.colorspace in _UNTAGGED else None,
         interpolation=ACCURATE,
     ).to_ndarray()
     image = Image.fromarray(pixels if colours.standard else in_standard_colours(pixels, colours))
@@ -127,6 +131,13 @@ def shown_size(path: Path) -> Size:
     width = max(1, round(frame.width * read_header(path).pixel_aspect))
     rows, columns, _ = _upright(np.empty((frame.height, width, 0), np.uint8), frame).shape
     return columns, rows
+
+
+def _check_matrix(path: Path, frame: av.VideoFrame) -> None:
+    is_yuv = not frame.format.is_rgb and len(frame.format.components) >= 3
+    if is_yuv and frame.colorspace not in _CONVERTIBLE:
+        name = _MATRIX_NAMES.get(frame.colorspace, f"matrix {frame.colorspace} of H.273")
+        raise InputError(f"{quote(path)} codes its colours as {name}, which cannot be converted; export it in BT.709")
 
 
 def _animation(path: Path) -> Iterator[TimedFrame]:
