@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, ImageFile, PngImagePlugin
 
 from ltxchain.errors import InputError, LtxchainWarning
 from ltxchain.media.corrections import corrections
-from ltxchain.media.images import fill, read_image
+from ltxchain.media.images import check_image, fill, read_image
 from tests.media_files import (
     BLUE,
     CODED_SWATCHES,
@@ -208,9 +208,12 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(tmp_path, options):
     expected = read_image(path, SIZE)
     for lost in (1, 2):
         path.write_bytes(data[:-lost])
+        check_image(path)
         assert np.array_equal(read_image(path, SIZE), expected)
     for lost in (20, 100, len(data) // 2):
         path.write_bytes(data[:-lost])
+        with pytest.raises(InputError, match="truncated"):
+            check_image(path)
         with pytest.raises(InputError, match="truncated"):
             read_image(path, SIZE)
     assert not ImageFile.LOAD_TRUNCATED_IMAGES

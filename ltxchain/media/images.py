@@ -14,7 +14,7 @@ from ltxchain.errors import InputError, warn
 from ltxchain.media.colour import Colours, hdr_warnings, in_standard_colours
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
-from ltxchain.media.stills import load_in_standard_colours, load_still, tagged_colours
+from ltxchain.media.stills import check_still, load_in_standard_colours, load_still, tagged_colours
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], or [n, H, W, 3] for frames
 Size = tuple[int, int]  # width, height
@@ -24,7 +24,7 @@ _STRIP_ROWS = 64
 
 
 def check_image(path: Path) -> None:
-    load_still(path)
+    check_still(path)
 
 
 def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:

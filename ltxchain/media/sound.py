@@ -140,7 +140,8 @@ def _peak(path: Path, version: tuple[int, ...]) -> float:
     with open_media(path, max_size=str(_WAV_PACKET_BYTES)) as container:
         for frame in decode(path, container, sound_stream(path, container)):
             levels = np.abs(frame.to_ndarray())
-            peak = max(peak, float(levels.max(initial=0, where=np.isfinite(levels))))
+            if not levels.max(initial=0) <= peak:  # A NaN fails this test too. Leaving those out is slow.
+                peak = max(peak, float(levels.max(initial=0, where=np.isfinite(levels))))
     return peak
 
 

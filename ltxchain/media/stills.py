@@ -25,6 +25,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PP
 _MOST_PIXELS = 178_956_970  # Pillow's own limit
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"}
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_JPEGS = ("JPEG", "MPO")
 _JPEG_END = b"\xff\xd9"
 # Data that any scan or restart interval still waiting for some would turn into pixels.
 _JPEG_NOISE = b"".join(bytes(range(37, 250, 3)) + bytes((0xFF, 0xD0 + number)) for number in range(8))
@@ -70,11 +71,23 @@ def load_still(path: Path) -> Image.Image:
         try:
             image.load()
         except OSError:
-            if image.format not in ("JPEG", "MPO") or (whole := _with_end_marker(path)) is None:
+            if image.format not in _JPEGS or (whole := _with_end_marker(path)) is None:
                 raise
             image = whole
         turn = _UPRIGHT.get(orientation(image))
         return image if turn is None else image.transpose(turn)
+
+
+def check_still(path: Path) -> None:
+    """Refuse what `load_still` would. This comes before the memory plan, so it takes as little RAM as it can."""
+    with open_still(path) as image, _quietly():
+        if image.format in _JPEGS:
+            image.draft(None, (1, 1))  # All of the data is still read, into an eighth of the width and height.
+        try:
+            image.load()
+        except OSError:
+            if image.format not in _JPEGS or _with_end_marker(path) is None:
+                raise
 
 
 def upright_size(path: Path) -> tuple[int, int]:
