@@ -258,6 +258,24 @@ def test_any_slice_of_a_reference_is_those_frames(tmp_path, name):
         assert numbers(frames) == [min(number, 99) for number in range(start, start + count)]
 
 
+@pytest.mark.parametrize(("codec", "corrected"), [("mpeg2video", ()), ("mpeg4", ("seek",)), ("libx264", ("seek",))])
+def test_a_program_stream_is_read_exactly_from_any_frame(tmp_path, codec, corrected):
+    frames = numbered(60).copy()
+    frames[:, :12] = np.random.default_rng(0).integers(256, size=(60, 12, 64, 3))  # so that it spans many packs
+    path = write_clip(tmp_path / "a.mpg", frames, codec=codec)
+    whole = np.stack(list(read_reference(path, Fraction(24), (64, 48), 0, 60)))
+    assert numbers(whole) == list(range(60))
+    for start in range(1, 58, 2):
+        assert np.array_equal(list(read_reference(path, Fraction(24), (64, 48), start, 3)), whole[start : start + 3])
+    assert corrections(path, "footage") == corrected
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_picture_given_as_footage_is_called_one(tmp_path, name):
+    with pytest.raises(InputError, match="is a picture; use a video file"):
+        check_footage(write_image(tmp_path / name, flat(RED)))
+
+
 @pytest.mark.parametrize(("own_fps", "length", "expected"), [(48, 30, [20, 22, 24, 26]), (12, 120, [5, 5, 6, 6])])
 def test_a_reference_at_another_rate_keeps_its_speed(tmp_path, own_fps, length, expected):
     path = write_clip(tmp_path / "a.mp4", numbered(60), own_fps)

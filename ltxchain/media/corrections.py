@@ -16,7 +16,7 @@ from ltxchain.media.footage import last_frame
 from ltxchain.media.sound import sound_gain
 from ltxchain.media.sound_stream import has_timestamps, sound_frames, sound_stream
 from ltxchain.media.stills import open_still, still_format, tagged_colours
-from ltxchain.media.video import colours_of, read_header
+from ltxchain.media.video import colours_of, read_header, video_stream
 
 _MAPPED_MODES = ("L", "P", "RGBX", "RGBA", "CMYK", "I;16", "I;16L", "I;16B")
 _RUN_UP = Fraction(1, 5)  # Seconds of sound beyond either end that resampling and encoding can reach.
@@ -53,6 +53,10 @@ def _of_footage(path: Path, used: Fraction | None) -> Iterator[str]:
         yield "colour"
     if header.has_alpha_picture:
         yield "alpha"
+    with open_media(path) as container:
+        # After a seek in a program stream, other codecs gave pictures that were broken or had no time.
+        if container.format.name == "mpeg" and video_stream(path, container).name not in ("mpeg1video", "mpeg2video"):
+            yield "seek"
     if header.has_sound:
         end = last.start + last.seconds
         with suppress(InputError):  # The release refused such footage, and so stored nothing.

@@ -56,10 +56,12 @@ def open_media(path: Path, **demuxer_options: str) -> Iterator[InputContainer]:
         ) from error
 
 
-def decode(path: Path, container: InputContainer, stream: Stream, decoder: Any = None) -> Iterator[Any]:
+def decode(
+    path: Path, container: InputContainer, stream: Stream, decoder: Any = None, packets: Iterator[Any] | None = None
+) -> Iterator[Any]:
     """A stream's frames. Damaged packets are passed over, as a player would, with one warning."""
     warned = False
-    for packet in container.demux(stream):
+    for packet in packets or container.demux(stream):
         try:
             yield from decoder.decode(packet) if decoder else packet.decode()
         except (av.InvalidDataError, av.error.UndefinedError):  # AC-3 and AAC have error codes of their own.

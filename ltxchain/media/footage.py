@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -16,6 +16,7 @@ from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Pixels, Size, fill
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples, read_sound_at
+from ltxchain.media.stills import open_still
 from ltxchain.media.video import TimedFrame, colours_of, first_frame, frames_from, read_header, shown
 
 
@@ -26,7 +27,12 @@ class Footage:
 
 
 def check_footage(path: Path) -> None:
-    first_frame(path)
+    try:
+        first_frame(path)
+    except InputError:
+        if _is_one_picture(path):
+            raise InputError(f"{quote(path)} is a picture; use a video file, or give it as an image") from None
+        raise
 
 
 def last_frame(path: Path) -> TimedFrame:
@@ -78,6 +84,12 @@ def on_screen(path: Path, times: Iterable[Fraction], size: Size) -> Iterator[tup
                     if (time := next(times, None)) is None:
                         return
             current = following
+
+
+def _is_one_picture(path: Path) -> bool:
+    with suppress(InputError), open_still(path) as image:
+        return not getattr(image, "is_animated", False)
+    return False
 
 
 def _sound(path: Path, start: Fraction, count: int, rate: int) -> Samples | None:

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,11 @@ def frames_from(path: Path, time: Fraction | None = None) -> Generator[TimedFram
             stream = video_stream(path, container)
             if target is not None and not _seek(container, stream, target):
                 continue
-            frames = _timed(decode(path, container, stream, _alpha_decoder(stream)), stream)
+            packets = container.demux(stream)
+            if target is not None and container.format.name == "mpeg":
+                # A program stream lands inside a picture, and only some of its pictures have times.
+                packets = dropwhile(lambda p: not p.is_keyframe or p.pts is None, islice(packets, 1, None))
+            frames = _timed(decode(path, container, stream, _alpha_decoder(stream), packets), stream)
             first = next(frames, None)
             if first and (time is None or target is None or first.start <= time):
                 _check_matrix(path, first.frame)
