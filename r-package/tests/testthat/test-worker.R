@@ -3,14 +3,15 @@
 # Signals the process `target` once the render to `output` has finished a chunk.
 signal_after_a_chunk <- function(signal, target, output) {
   code <- "
-import os, pathlib, signal, sys, time
-# The work folder holds the prompt's embeddings, and then the chunks.
-while len(list(pathlib.Path(sys.argv[3]).rglob('*.safetensors'))) < 2:
+import glob, os, signal, sys, time
+# The work folder holds the prompt's embeddings, and then the chunks. It comes and goes as the
+# render starts, which pathlib's search would not survive.
+while len(glob.glob('*.safetensors', root_dir=sys.argv[3])) < 2:
     time.sleep(0.01)
 os.kill(int(sys.argv[2]), getattr(signal, sys.argv[1]))
 "
   arguments <- c("-c", code, signal, target, paste0(output, ".work"))
-  processx::process$new(find_python(), arguments, env = python_variables())
+  processx::process$new(find_python(), arguments, env = python_variables(), stderr = "")
 }
 
 chained <- function(frames, output) clip(frames = frames, window = 17, overlap = 9, output = output)
@@ -23,7 +24,7 @@ test_that("Ctrl-C stops the render, keeps its chunks, and spares the worker", {
   sender <- signal_after_a_chunk("SIGINT", Sys.getpid(), output)
   withr::defer(sender$kill())
   expect_message(
-    outcome <- tryCatch(chained(8001, output), interrupt = function(...) "interrupted"),
+    outcome <- tryCatch(chained(801, output), interrupt = function(...) "interrupted"),
     "call it again with output = .* and seed = 1"
   )
   expect_identical(outcome, "interrupted")
@@ -101,7 +102,7 @@ test_that("a worker killed in a render gives a clear error, and the next call re
   sender <- signal_after_a_chunk("SIGKILL", worker_pid(), output)
   withr::defer(sender$kill())
   expect_message(
-    expect_error(chained(8001, output), "died \\(signal 9\\)", class = "ltxchain_worker_error"),
+    expect_error(chained(801, output), "died \\(signal 9\\)", class = "ltxchain_worker_error"),
     "call it again"
   )
   expect_identical(chained(25, output)$chunks$reused_stages[1], 1L)
