@@ -39,21 +39,30 @@ mkdir -p library repository/src/contrib
 : >repository/src/contrib/PACKAGES
 echo "options(repos = c(CRAN = 'file://$work/repository'))" >profile.R
 export LTXCHAIN_PYTHON LTXCHAIN_CACHE="$work/cache" HF_HUB_OFFLINE=1 R_PROFILE_USER="$work/profile.R"
-export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false _R_CHECK_TESTS_NLINES_=0
+export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
 
-# The linter runs beside the build. It needs the package installed, to know its functions.
-R CMD INSTALL --no-docs --library=library "$package" >install.log 2>&1 || fail "$(cat install.log)"
-R_LIBS="$work/library${R_LIBS:+:$R_LIBS}" Rscript -e '
+# The linter and the tests need the package installed.
+R CMD INSTALL --library=library "$package" >install.log 2>&1 || fail "$(cat install.log)"
+libraries="$work/library${R_LIBS:+:$R_LIBS}"
+
+# The tests take as long as all the rest, so they run beside it, and each side has one thread.
+export OMP_NUM_THREADS=1
+cp -R "$package/tests" tests
+(cd tests && R_LIBS="$libraries" exec Rscript testthat.R) >tests.log 2>&1 &
+tester=$!
+trap '[ -z "$tester" ] || kill "$tester" 2>/dev/null || true; rm -rf "$work"' EXIT
+
+R_LIBS="$libraries" Rscript -e '
     lints <- lintr::lint_package(commandArgs(TRUE))
     print(lints)
-    quit(status = length(lints) > 0)' "$package" &
-linter=$!
+    quit(status = length(lints) > 0)' "$package" || fail "lintr found the above"
 R CMD build "$package" || fail "the package does not build: see above"
-wait "$linter" || fail "lintr found the above"
-
-R CMD check --as-cran --no-manual ltxchain_*.tar.gz || fail "see above"
+R CMD check --as-cran --no-manual --no-tests ltxchain_*.tar.gz || fail "see above"
 grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"
 
-tests=ltxchain.Rcheck/tests/testthat.Rout
-grep -m 1 'FAIL 0 | WARN 0 | SKIP 0 | PASS [1-9]' "$tests" || fail "tests were skipped or warned: $(cat "$tests")"
+status=0
+wait "$tester" || status=$?
+tester=
+[ "$status" = 0 ] || fail "tests failed: $(cat tests.log)"
+grep -m 1 'FAIL 0 | WARN 0 | SKIP 0 | PASS [1-9]' tests.log || fail "tests were skipped or warned: $(cat tests.log)"
 echo "R checks passed."
