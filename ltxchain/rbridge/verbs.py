@@ -158,8 +158,9 @@ class Verbs:
         return Track(**with_paths(self._track(track, settings).to_dict(), lasting)).save(script)
 
     def doctor(self, device: Any = None) -> RObject:
-        checks = ltxchain.doctor(device, progress=self.listener.report).checks
-        return to_r.data_frame([{**check, "detail": in_r(check["detail"])} for check in checks])
+        found = ltxchain.doctor(device, progress=self.listener.report)
+        checks = to_r.data_frame([{**check, "detail": in_r(check["detail"])} for check in found.checks])
+        return to_r.record({"checks": checks, "report": [in_r(line) for line in repr(found).splitlines()]})
 
     def describe_device(self) -> str:
         from ltxchain.memory.device import Device, no_gpu_message

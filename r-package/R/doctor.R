@@ -2,7 +2,8 @@
 #'
 #' @param device Such as `"cuda:1"` or `"cpu"`. The default is the GPU, if there is one.
 #' @inheritParams txt2vid
-#' @return A data frame with a row for each check: `name`, `value`, `unit`, `ok` and `detail`.
+#' @return A data frame with a row for each check: `name`, `value`, `unit`, `ok` and `detail`. It
+#'   prints as a report, which names the device and ends with a verdict.
 #' @seealso [plan_track()], [install_ltxchain()]
 #' @examples
 #' \dontrun{
@@ -10,5 +11,20 @@
 #' }
 #' @export
 doctor <- function(device = NULL, progress = TRUE) {
-  ask("doctor", list(device = device), progress = progress)
+  found <- ask("doctor", list(device = device), progress = progress)
+  structure(found$checks, class = c("ltxchain_doctor", class(found$checks)), found = found)
+}
+
+# The report is of all the checks, so a part of the table prints as a table.
+#' @export
+print.ltxchain_doctor <- function(x, ...) {
+  found <- attr(x, "found")
+  if (identical(c(x), c(found$checks))) {
+    writeLines(shown_text(found$report))
+  } else {
+    table <- as.data.frame(x)
+    if (is.double(table[["value"]])) table$value <- formatC(table$value, digits = 3, format = "fg")
+    print(table, ...)
+  }
+  invisible(x)
 }

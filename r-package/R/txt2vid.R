@@ -123,7 +123,7 @@ file_remedies <- c(
 
 # Otherwise the file's name would be rendered, as if it described a scene.
 refuse_files <- function(prompt) {
-  if (inherits(prompt, "ltxchain_video")) {
+  if (inherits(prompt, c("ltxchain_video", "ltxchain_videos"))) {
     abort(
       "input", "prompt is a video, and must be text; to carry on from that video, call ",
       "txt2vid(\"what happens\", video = v)",

@@ -6,7 +6,8 @@
 #'
 #' * `shots`: each has its number `shot`, and its `name`, `prompt`, `join` and own `seed`.
 #' * `chunks`: each has its `shot`, whether it was `reused` or a `retake`, and measures of its
-#'   picture: `contrast`, `motion`, `jump` and `drift`.
+#'   picture: `contrast`, `motion`, `jump` and `drift`. They are `NA` for a chunk that was rendered
+#'   only because the chosen `shots` carry on from it.
 #' * `retakes`: the ranges that were generated again.
 #' * `phases`: where the time went, by `name`, with `seconds`, `uploaded_bytes` and
 #'   `peak_device_bytes`.
@@ -65,8 +66,9 @@ print.ltxchain_video <- function(x, ...) {
       x$frames / x$fps, x$width, x$height, x$fps, format(x$seed, scientific = FALSE)
     ),
     sprintf(
-      "%d frames in %d %s%s, made in %.1f s in %s",
-      x$frames, nrow(x$chunks), ngettext(nrow(x$chunks), "chunk", "chunks"),
+      "%d %s in %d %s%s, made in %.1f s in %s",
+      x$frames, ngettext(x$frames, "frame", "frames"),
+      nrow(x$chunks), ngettext(nrow(x$chunks), "chunk", "chunks"),
       if (reused) sprintf(" (%d reused)", reused) else "", sum(x$phases$seconds), x$precision
     ),
     sprintf("Warning: %s", shown_text(x$warnings))

@@ -102,10 +102,15 @@ print.ltxchain_videos <- function(x, ...) {
   )
   if (length(x)) {
     table$file <- basename(as.character(table$path))
-    table$prompt <- cli::ansi_strip(cli::ansi_strtrim(encodeString(table$prompt), 32))
+    table$prompt <- shortened(encodeString(table$prompt), 32)
     shown <- c("file", "prompt", "seed", "shot_seed", "seconds", "health")
     print(table[intersect(shown, names(table))], right = FALSE, digits = 4)
   }
-  if (!is.null(attr(x, "sheet"))) cat("Compare them in", shown_path(attr(x, "sheet")), "\n")
+  sheet <- attr(x, "sheet")
+  if (!is.null(sheet)) writeLines(paste("Compare them in", shown_path(sheet)))
   invisible(x)
+}
+
+shortened <- function(text, width) {
+  ifelse(nchar(text, "width") > width, paste0(strtrim(text, width - 3), "..."), text)
 }

@@ -14,7 +14,8 @@ called as \code{progress(label, done, total)}, where a total of 0 marks a notice
 argument \code{detail}, that says where in the film.}
 }
 \value{
-A data frame with a row for each check: \code{name}, \code{value}, \code{unit}, \code{ok} and \code{detail}.
+A data frame with a row for each check: \code{name}, \code{value}, \code{unit}, \code{ok} and \code{detail}. It
+prints as a report, which names the device and ends with a verdict.
 }
 \description{
 Check and measure this machine

@@ -30,7 +30,8 @@ data frames below. In those, a row covers the film's frames from \code{start + 1
 \itemize{
 \item \code{shots}: each has its number \code{shot}, and its \code{name}, \code{prompt}, \code{join} and own \code{seed}.
 \item \code{chunks}: each has its \code{shot}, whether it was \code{reused} or a \code{retake}, and measures of its
-picture: \code{contrast}, \code{motion}, \code{jump} and \code{drift}.
+picture: \code{contrast}, \code{motion}, \code{jump} and \code{drift}. They are \code{NA} for a chunk that was rendered
+only because the chosen \code{shots} carry on from it.
 \item \code{retakes}: the ranges that were generated again.
 \item \code{phases}: where the time went, by \code{name}, with \code{seconds}, \code{uploaded_bytes} and
 \code{peak_device_bytes}.

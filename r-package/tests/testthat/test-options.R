@@ -72,4 +72,8 @@ test_that("doctor() is a data frame of checks", {
   expect_type(checks$value, "double")
   expect_true(checks$ok[checks$name == "r_bridge"])
   expect_true(anyNA(checks$value) && anyNA(checks$ok))
+  expect_output(print(checks), "torch [0-9].*r.bridge")
+  part <- capture.output(print(checks[checks$name %in% c("ram", "fp32_error"), c("name", "value")]))
+  expect_length(part, 3)
+  expect_no_match(part, "e[+-]")
 })

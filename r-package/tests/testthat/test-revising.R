@@ -29,6 +29,15 @@ test_that("a draft, its takes, the price of an edit and pinning share one work f
   expect_identical(price(shots)$shots[[1]]$new, c(0L, 0L))
 })
 
+test_that("a chunk that is rendered only to be carried on from has no measures", {
+  shots <- data.frame(prompt = c(red, blue), frames = 17)
+  part <- render(render_track, shots, shots = 2, size = "64x64", window = 25, overlap = 9)
+  expect_identical(is.na(part$chunks$contrast), c(TRUE, FALSE, FALSE))
+  expect_identical(as.data.frame(part)$least_contrast, min(part$chunks$contrast[-1]))
+  expect_output(print(part), "17 frames in 3 chunks")
+  expect_length(dim(contact_sheet(part)), 3)
+})
+
 test_that("previews are told of as they are written", {
   seen <- list()
   clip(two_shots, on_preview = function(preview) seen <<- c(seen, list(preview)))

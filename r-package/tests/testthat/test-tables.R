@@ -47,6 +47,8 @@ test_that("a grid gives a video for each row, and its results are a data frame",
   expect_identical(as.data.frame(alone)$path, alone$path)
   expect_identical(dim(as.data.frame(results[0])), c(0L, 14L))
   expect_output(print(results), "<ltxchain videos> 3 in .*003-a-blue")
+  expect_output(print(results), "black background\\s.* white backgr[.]{3}")
+  expect_input_error(txt2vid(results[1], "b.mp4"), "prompt", "video = v")
 })
 
 test_that("a grid can vary the model's options, and name its files", {
