@@ -45,10 +45,16 @@ export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
 R CMD INSTALL --library=library "$package" >install.log 2>&1 || fail "$(cat install.log)"
 libraries="$work/library${R_LIBS:+:$R_LIBS}"
 
-# The tests take as long as all the rest, so they run beside it, and each side has one thread.
+# With FALSE it runs the tests of the worker's life, and with TRUE all the others.
+run_tests() {
+    cp -R "$package/tests" "tests-$1"
+    cd "tests-$1"
+    R_LIBS="$libraries" exec Rscript -e "testthat::test_check('ltxchain', filter = 'worker', invert = $1)"
+}
+
+# Most tests run beside all the rest, which takes about as long. Each side has one thread.
 export OMP_NUM_THREADS=1
-cp -R "$package/tests" tests
-(cd tests && R_LIBS="$libraries" exec Rscript testthat.R) >tests.log 2>&1 &
+run_tests TRUE >most.log 2>&1 &
 tester=$!
 trap '[ -z "$tester" ] || kill "$tester" 2>/dev/null || true; rm -rf "$work"' EXIT
 
@@ -60,9 +66,10 @@ R CMD build "$package" || fail "the package does not build: see above"
 R CMD check --as-cran --no-manual --no-tests ltxchain_*.tar.gz || fail "see above"
 grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"
 
-status=0
-wait "$tester" || status=$?
+(run_tests FALSE) >worker.log 2>&1 || fail "tests failed: $(cat worker.log)"
+wait "$tester" || fail "tests failed: $(cat most.log)"
 tester=
-[ "$status" = 0 ] || fail "tests failed: $(cat tests.log)"
-grep -m 1 'FAIL 0 | WARN 0 | SKIP 0 | PASS [1-9]' tests.log || fail "tests were skipped or warned: $(cat tests.log)"
+for log in most.log worker.log; do
+    grep -m 1 'FAIL 0 | WARN 0 | SKIP 0 | PASS [1-9]' "$log" || fail "tests were skipped or warned: $(cat "$log")"
+done
 echo "R checks passed."
