@@ -34,11 +34,12 @@ _FLAGS = [
     "--disable-sync",
     "--window-size=1000,1250",
 ]
-# Changes a shot's length, and gives the seconds until R has sent back the film's new length.
+# Changes a shot's length, and gives the seconds until R has sent back the film's new length. It is the last shot,
+# since R may see the edit together with a click on Render, and the first ones must be the same in both renders.
 _ROUND_TRIP = """
 const [seconds, done] = arguments, start = performance.now();
 $("#length").one("shiny:value", () => done((performance.now() - start) / 1000));
-$("#seconds1").val(seconds).trigger("change");
+$("#seconds6").val(seconds).trigger("change");
 """
 # Gives how far the first video under a selector has played, once it has begun.
 _PLAY = """
@@ -140,6 +141,7 @@ def drive(browser: Browser, folder: Path) -> dict[str, Any]:
     browser.click("#cancel")
     wait_for(lambda: browser.text("#status").startswith(("Cancelled", "Done")))
     status_after_cancel = browser.text("#status")
+    previews_at_cancel = browser.count("#previews video")
     browser.photograph(folder / "cancelled.png")
 
     browser.click("#render")
@@ -162,6 +164,7 @@ def drive(browser: Browser, folder: Path) -> dict[str, Any]:
         "preview_played_before_the_film": played > 0 and not has_film_then,
         "status_while_it_played": status_then,
         "status_after_cancel": status_after_cancel,
+        "previews_at_cancel": previews_at_cancel,
         "chunks_kept": kept,
         "chunks": chunks,
         "film_played": film_played > 0,
@@ -181,7 +184,7 @@ def main() -> None:
         found["slowest_answer_seconds"] <= _MOST_SECONDS
         and found["preview_played_before_the_film"]
         and found["status_after_cancel"].startswith("Cancelled")
-        and found["chunks_kept"] > 0
+        and found["chunks_kept"] >= found["previews_at_cancel"] > 0
         and found["film_played"]
     )
     sys.exit(not passed)
