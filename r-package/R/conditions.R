@@ -61,7 +61,9 @@ entry_call <- function() {
   for (frame in seq_len(sys.nframe())) {
     if (identical(environment(sys.function(frame)), topenv())) {
       name <- sys.call(frame)[[1]]
-      is_helper <- is.name(name) && as.character(name) %in% c("outcome", "refresh", "await")
+      # A job's functions are not the package's own, so the first here is then a private one.
+      private <- setdiff(ls(topenv()), getNamespaceExports(topenv()))
+      is_helper <- is.name(name) && as.character(name) %in% private[!grepl("[.]ltxchain_", private)]
       return(if (!is.function(name) && !is_helper) as.call(list(name)))
     }
   }

@@ -35,6 +35,7 @@ test_that("a job finishes with nobody looking, and its mistakes are its result",
   expect_true(wait_until(function() file.exists(job$output)))
   expect_identical(wrong$status(), "failed")
   expect_input_error(wrong$result(), "frames")
+  expect_null(conditionCall(expect_error(wrong$result())))
   expect_identical(ignoring_health(job$result())$frames, 9L)
 })
 
