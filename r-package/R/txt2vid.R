@@ -46,7 +46,7 @@
 #' @param drift From 0 (the default) to 1, how far each chunk is pulled to the look of its shot's
 #'   first.
 #' @param steps The steps of guided sampling, with a dev model. The default is the recipe's.
-#' @param guidance How closely guided sampling follows the prompt, from 1 (no guidance) to 100. The
+#' @param guidance How closely guided sampling follows the prompt, from 1 to 100. The
 #'   default is the recipe's.
 #' @param negative_prompt What guided sampling steers away from. The default is the recipe's.
 #' @param scales Guided sampling's other scales, as a named list or vector of `audio_guidance`,

@@ -98,7 +98,7 @@ first.}
 
 \item{steps}{The steps of guided sampling, with a dev model. The default is the recipe's.}
 
-\item{guidance}{How closely guided sampling follows the prompt, from 1 (no guidance) to 100. The
+\item{guidance}{How closely guided sampling follows the prompt, from 1 to 100. The
 default is the recipe's.}
 
 \item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
