@@ -162,3 +162,11 @@ def test_each_stage_has_its_own_loras_on_one_skeleton(tmp_path):
 @pytest.mark.slow
 def test_three_minutes_of_2_5_fit_a_16_gib_card_by_an_offline_plan():
     assert ltxchain.plan(model="ltx-2.5", seconds=180, size="960x960", vram="16GiB", ram="32GiB").fits
+
+
+@pytest.mark.slow
+def test_a_plan_for_a_real_model_says_when_there_is_no_gpu(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    (notice,) = ltxchain.plan(seconds=1).notices
+    assert "needs a CUDA GPU, and none was found" in notice
+    assert ltxchain.plan(seconds=1, vram="16GiB").notices == []

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
-from ltxchain.checkpoint import downloads
+from ltxchain.checkpoint import downloads, locations
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.precision import BF16
 from ltxchain.memory.streaming import streaming_order
@@ -199,6 +199,8 @@ def _expected_seconds(model: Model, plan: MemoryPlan, price: Price, decode_opera
 
 
 def _card_problem(model: Model, plan: MemoryPlan) -> str | None:
+    if model.options.device is None and model.device.is_cpu and locations.is_published(model.options.model):
+        return "This model needs a CUDA GPU, and none was found, so the plan is for the CPU. --vram plans for a card."
     return model.device.bf16_problem if plan.precision.unquantised == BF16 else None
 
 
