@@ -270,6 +270,7 @@ def test_a_missing_path_that_no_repo_could_be_called_is_not_a_file(hub, given):
     assert not hub.requests
 
 
+@pytest.mark.filterwarnings("ignore:.*is an IC-LoRA")  # the only LoRA at hand
 def test_a_lora_in_a_repos_distilled_folder_makes_a_dev_model_distilled(hub, tmp_path):
     hub.files["/someone/loras/resolve/main/distilled/a.safetensors"] = locations.DEMO_IC_LORA
     dev = shutil.copy(DEMO, tmp_path / "ltx-2.3-22b-dev.safetensors")

@@ -54,17 +54,20 @@ def records(output):
 
 @pytest.mark.slow
 def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
-    process, connection = start_elsewhere(script, tmp_path / "timed.mkv")
-    start = time.monotonic()
+    process, connection = start_elsewhere(script, tmp_path / "whole.mkv")
     assert connection.recv() == "finished"
-    duration, moments, kept = time.monotonic() - start, random.Random(0), set()
     process.join()
-    assert (tmp_path / "timed.mkv").read_bytes() == uninterrupted.path.read_bytes()
+    assert (tmp_path / "whole.mkv").read_bytes() == uninterrupted.path.read_bytes()
 
+    moments, kept = random.Random(0), set()
     for attempt in range(20):
         output = tmp_path / f"{attempt}.mkv"
         process, connection = start_elsewhere(script, output)
-        time.sleep(moments.uniform(0, duration))
+        # A moment is counted from a stored record, since by the clock nearly all would fall in the decode.
+        wanted = moments.randint(0, len(records(uninterrupted.path)))
+        while process.is_alive() and len(records(output)) < wanted:
+            time.sleep(0.005)
+        time.sleep(moments.uniform(0, 0.1))
         process.kill()
         process.join()
         assert not output.exists() or output.read_bytes() == uninterrupted.path.read_bytes()
