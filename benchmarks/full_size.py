@@ -8,6 +8,7 @@ from typing import Any
 import ltxchain
 from benchmarks.harness import processes
 from benchmarks.harness.bench import CARD_GIB, Bench, Figures, setting
+from benchmarks.harness.float32_products import HAS_INT8_KERNEL
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, Clip
 from benchmarks.harness.timing import summarise
@@ -27,8 +28,9 @@ def run(bench: Bench) -> Iterator[Figures]:
     options |= {"stages": 1} if is_short else {}
     plan = ltxchain.plan(**options, **clip.fields)
     is_widened = bench.device.emulates_bf16
+    widened = "bf16" if HAS_INT8_KERNEL else "int8 and bf16"
     yield setting(shape, clip, "none") | {
-        "products": "in float32, as this CPU has no kernels for int8 or bf16" if is_widened else "in int8 and bf16",
+        "products": f"{widened} in float32, for want of kernels on this CPU" if is_widened else "in int8 and bf16",
         "steps_a_chunk": {"first_start": 8, "later_start": 1} if is_short else 11,
         "forecast": {"ram_bytes": plan.ram_bytes, "vram_bytes": plan.vram_bytes, "pinned_bytes": plan.pinned_bytes},
     }
@@ -44,5 +46,5 @@ def run(bench: Bench) -> Iterator[Figures]:
             module = f"benchmarks.harness.one_step {module}"
         sample = processes.generate(PROMPT, output, "--keep-work", module=module, work=work, **options, **clip.fields)
         (choices,) = Store(work).manifest().choices.values()
-        peak = max(peak, sample.peaks["rss_bytes"])
+        peak = max(peak, sample.peaks["rss_without_files_bytes"])  # the forecast leaves mapped weights out too
         yield {start: {"choices": choices, **summarise([sample])}, "rss_over_forecast": peak / plan.ram_bytes}

@@ -214,6 +214,8 @@ def test_the_gpu_run_writes_its_page(tmp_path, monkeypatch):
     assert gpu_run.main([str(tmp_path), "--minutes=0", "chain"]) == 0
     result = json.loads((tmp_path / "full_size.json").read_text())
     assert result["later_start"]["choices"]["precision"] == "int8"
+    peaks = result["later_start"]["peaks"]
+    assert 0 < peaks["rss_without_files_bytes"] < peaks["rss_bytes"]  # PyTorch's own libraries are mapped
     page = (tmp_path / "page.md").read_text()
     assert f"a later start |  | {result['later_start']['seconds']:.4g} |" in page
     assert "| full_size | passed |" in page

@@ -1,6 +1,7 @@
-"""The command line, with int8 and bf16 products done in float32: python -m benchmarks.harness.float32_products ...
+"""The command line, with bf16 products done in float32: python -m benchmarks.harness.float32_products ...
 
-A CPU with no kernels for those formats would take days over the whole model. The values keep their formats.
+So are int8 products, unless the CPU has a kernel for them. With no kernels for those formats it would take days over
+the whole model. The values keep their formats.
 """
 
 import runpy
@@ -10,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+HAS_INT8_KERNEL = torch.cpu._is_vnni_supported()
 
 
 def _widened(product: Callable[..., Tensor], dtype: torch.dtype | None = None) -> Callable[..., Tensor]:
@@ -23,7 +26,8 @@ def _widened(product: Callable[..., Tensor], dtype: torch.dtype | None = None) -
 
 
 if __name__ == "__main__":
-    torch._int_mm = _widened(torch.mm, torch.int32)
+    if not HAS_INT8_KERNEL:
+        torch._int_mm = _widened(torch.mm, torch.int32)
     for name in ("linear", "conv2d", "conv3d"):
         setattr(functional, name, _widened(getattr(functional, name)))
     runpy.run_module("ltxchain", run_name="__main__")

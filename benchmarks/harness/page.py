@@ -20,7 +20,7 @@ _HEADLINES = (
     ("The same, with ours in fp8", "at least 2.2", "chain.fp8.speedup"),
     ("Seconds for the whole model in int8, first start", "", "full_size.first_start.seconds"),
     ("Seconds for the whole model in int8, a later start", "", "full_size.later_start.seconds"),
-    ("Its peak RSS over the forecast", "at most 1", "full_size.rss_over_forecast"),
+    ("Its peak RSS, without mapped files, over the forecast", "at most 1", "full_size.rss_over_forecast"),
     ("Seconds of 768x512 video for each second of waiting, bf16", "above 1", "realtime.bf16.0.times_real_time"),
 )
 
