@@ -175,12 +175,14 @@ def test_a_plan_reads_no_weight_and_takes_the_budgets_as_given(real_files, monke
     monkeypatch.setattr(Stored, "map", None)
     plan = ltxchain.plan(**real_files, seconds=10, vram="180GiB", ram="2TiB", device="cuda:7")
     assert (plan.vram_budget_bytes, plan.ram_budget_bytes, plan.precision) == (180 * GIB, 2048 * GIB, "bf16")
-    assert (plan.pageable_bytes, plan.mapped_bytes, plan.expected_seconds) == (0, 0, None)
+    assert (plan.pinned_bytes, plan.mapped_bytes, plan.expected_seconds) == (0, 0, None)
     assert re.search(r"denoise +resident .*TFLOP(.|\n)*It fits", plan_summary(plan))
 
 
 def test_no_pin_pins_nothing():
-    pinned = [ltxchain.plan(model="demo", vram="8GiB", pin=pin).pinned_bytes for pin in (True, False)]
+    pinned = [
+        ltxchain.plan(model="demo", vram="8GiB", residency="streamed", pin=pin).pinned_bytes for pin in (True, False)
+    ]
     assert pinned[0] > pinned[1] == 0
 
 

@@ -24,21 +24,27 @@ class Model:
     kernels: Kernels
 
 
-def open_model(options: Options, processes: Processes) -> Model:
-    """Reads headers only. Weights are downloaded and loaded when a render first needs them."""
+def open_model(options: Options, processes: Processes, once: bool = False) -> Model:
+    """Reads headers only. Weights are downloaded and loaded when a render first needs them.
+
+    `once` says that it will render one film, without previews, and then be closed.
+    """
     device = Device(options.device, processes.local_rank)
     if locations.is_published(options.model):
         _refuse_unfit_device(options, device)
-    return _model(options, device, Machine.found(options, device, processes.local_size), planning=False)
+    return _model(options, device, Machine.found(options, device, processes.local_size), once, planning=False)
 
 
 def describe_model(options: Options) -> Model:
-    """For planning only. The budgets are taken as given, and neither the card nor the weights need be here."""
+    """For planning only. The budgets are taken as given, and neither the card nor the weights need be here.
+
+    The plans are those of a command that renders once.
+    """
     device = Device(None if options.vram and str(options.device).startswith("cuda") else options.device)
-    return _model(options, device, Machine.described(options, device), planning=True)
+    return _model(options, device, Machine.described(options, device), once=True, planning=True)
 
 
-def _model(options: Options, device: Device, machine: Machine, planning: bool) -> Model:
+def _model(options: Options, device: Device, machine: Machine, once: bool, planning: bool) -> Model:
     checkpoint = Checkpoint(
         options.model,
         options.text_encoder,
@@ -52,7 +58,7 @@ def _model(options: Options, device: Device, machine: Machine, planning: bool) -
         ic_lora=options.ic_lora,
         planning=planning,
     )
-    placement = Placement(Planner(Host(checkpoint, device), machine, options), device)
+    placement = Placement(Planner(Host(checkpoint, device), machine, options, once), device)
     return Model(options, checkpoint, device, placement, Kernels(device, options))
 
 

@@ -1,6 +1,6 @@
 """Where every weight is in every phase, and how large the pieces of work are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.memory.budget import MIB
@@ -10,6 +10,7 @@ from ltxchain.memory.staging import Tier
 GEMMA_TOKENS = 2 * TEXT_POSITIONS  # whose hidden states are on the device at once
 CONNECTOR_PROMPTS = 8  # that pass through the connectors together
 TEXT_PHASES = "gemma", "video_connector", "audio_connector"
+DENOISE_PHASES = "first_stage", "denoise"  # A track of one stage has only the second.
 CODEC_PHASES = "encode", "decode"
 # Largest first. None is the whole window; 1 is a frame at a time.
 FEED_FORWARD_TOKENS = None, 4096, 1
@@ -66,3 +67,21 @@ class MemoryPlan:
     def precision(self) -> Precision:
         """The transformer's, which is the one that users name."""
         return self.precisions.transformer
+
+    @property
+    def reported_phases(self) -> dict[str, PhasePlan]:
+        """As users see them: the text's phases as one, and the stages as one, each at its worst."""
+        groups: dict[str, list[PhasePlan]] = {}
+        for name, phase in self.phases.items():
+            groups.setdefault(reported_name(name), []).append(phase)
+        reported = {name: max(group, key=lambda phase: phase.peak_bytes) for name, group in groups.items()}
+        most_streamed = max(phase.streamed for phase in groups["denoise"])
+        return reported | {"denoise": replace(reported["denoise"], streamed=most_streamed)}
+
+    def stage_phase(self, stage: int) -> str:
+        """The name of the phase in which that stage, counted from 0, is denoised."""
+        return "first_stage" if stage == 0 and "first_stage" in self.phases else "denoise"
+
+
+def reported_name(phase: str) -> str:
+    return "text" if phase in TEXT_PHASES else "denoise" if phase in DENOISE_PHASES else phase

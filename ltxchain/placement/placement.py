@@ -42,12 +42,20 @@ class Placement:
         return self._plan
 
     def plan_for(
-        self, demand: Demand, precision: Precision | None = None, pieces: PieceSizes | None = None
+        self,
+        demand: Demand,
+        precision: Precision | None = None,
+        pieces: PieceSizes | None = None,
+        layers: str | None = None,
     ) -> MemoryPlan:
-        """Keeps to a precision that is already loaded, and refuses a demand that does not fit."""
-        plan = self.planner.plan(demand, precision or self.host.precision, pieces)
+        """Keeps to a precision that is already loaded, and refuses a demand that does not fit.
+
+        `layers` names the kernels that were chosen for the quantised layers.
+        """
+        planner = self.planner.with_layers(layers)
+        plan = planner.plan(demand, precision or self.host.precision, pieces)
         if plan.shortfall:
-            raise NotEnoughMemoryError(refusal(self.planner, demand, plan))
+            raise NotEnoughMemoryError(refusal(planner, demand, plan))
         return plan
 
     def network(self, component: str) -> Network:

@@ -12,12 +12,13 @@ from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.model import costs
 from ltxchain.options import Options
 from ltxchain.placement.demand import Demand
-from ltxchain.placement.host import Host
+from ltxchain.placement.host import Host, UnitKey
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import (
     CODEC_BYTES,
     CODEC_PHASES,
     CONNECTOR_PROMPTS,
+    DENOISE_PHASES,
     FEED_FORWARD_TOKENS,
     GEMMA_TOKENS,
     TEXT_PHASES,
@@ -38,6 +39,8 @@ class Planner:
     host: Host
     machine: Machine
     options: Options
+    once: bool = False  # whether the pipeline is closed after one film, so that no phase comes round again
+    layers: str | None = None  # the kernels that run the quantised layers, once they have been chosen
 
     def plan(self, demand: Demand, precision: Precision | None = None, pieces: PieceSizes | None = None) -> MemoryPlan:
         """`precision` settles "auto", and `pieces` are kept where they still fit.
@@ -59,6 +62,9 @@ class Planner:
 
     def with_options(self, **changes: str) -> "Planner":
         return replace(self, options=replace(self.options, **changes))  # type: ignore[arg-type]
+
+    def with_layers(self, layers: str | None) -> "Planner":
+        return replace(self, layers=layers)
 
     def _with_ram(self, ram: int) -> "Planner":
         return replace(self, machine=replace(self.machine, ram=ram))
@@ -134,7 +140,8 @@ class Planner:
         ram_bytes = self._ram_beside_weights(demand, phases)
         needed = {part for phase in phases.values() for part in phase.parts}
         units = {part: self.host.units(part, precisions) for part in PARTS if part in needed}
-        tiers = assign_tiers(units, machine.fillable_ram - ram_bytes, machine.pinnable)
+        reused = _streamed_blocks(phases) if self.once else None
+        tiers = assign_tiers(units, machine.fillable_ram - ram_bytes, machine.pinnable, reused)
         host_bytes = tier_bytes(units, tiers)
         ram_bytes += host_bytes["pinned"] + host_bytes["pageable"]
 
@@ -239,6 +246,13 @@ class Planner:
 
     def _fits(self, peak_bytes: int) -> bool:
         return self.machine.vram is None or peak_bytes + self.machine.room <= self.machine.vram
+
+
+def _streamed_blocks(phases: dict[str, PhasePlan]) -> set[UnitKey]:
+    """The transformer's, which every step uploads again."""
+    stages = [phase for name, phase in phases.items() if name in DENOISE_PHASES]
+    numbers = streaming_order(range(1, stages[0].blocks + 1))
+    return {("transformer", number) for stage in stages for number in numbers[: stage.streamed]}
 
 
 def _short_of(what: str, needed: int, budget: int) -> str:

@@ -16,6 +16,7 @@ Way = Iterator[tuple[str, Planner, Demand]]  # one thing changed by more and mor
 _SIZE_STEP = 2 * PIXELS_PER_LATENT
 _SHORTEST_WINDOW = 7  # latent frames; any less leaves little beside the carry
 _BY_SIZE = "fp32", "bf16", "int8", "nf4"  # largest first
+_NO_SMALLER_THAN = {"fp8": "int8", "nvfp4": "int8"}  # Only nf4 may fit where these do not.
 
 
 def refusal(planner: Planner, demand: Demand, plan: MemoryPlan) -> str:
@@ -76,7 +77,7 @@ def _other_residency(planner: Planner, demand: Demand) -> Way:
 
 
 def _lower_precisions(planner: Planner, demand: Demand, precision: str) -> Way:
-    for lower in _BY_SIZE[_BY_SIZE.index("int8" if precision == "fp8" else precision) + 1 :]:
+    for lower in _BY_SIZE[_BY_SIZE.index(_NO_SMALLER_THAN.get(precision, precision)) + 1 :]:
         yield f"in {lower}", planner.with_options(precision=lower), demand
 
 

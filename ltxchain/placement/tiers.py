@@ -2,12 +2,19 @@
 
 from ltxchain.memory.staging import Tier
 from ltxchain.memory.streaming import streaming_order
+from ltxchain.placement.host import UnitKey
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Unit
 
 
-def assign_tiers(units: dict[str, list[Unit]], ram: int, pinnable: int) -> dict[str, list[Tier]]:
-    """The tier of each part's units. The parts come in order of reuse."""
+def assign_tiers(
+    units: dict[str, list[Unit]], ram: int, pinnable: int, reused: set[UnitKey] | None = None
+) -> dict[str, list[Tier]]:
+    """The tier of each part's units. The parts come in order of reuse.
+
+    `reused` has the units that are uploaded again and again, and None means that any may be. Only those are pinned,
+    since pinning takes several times as long as one upload from pageable memory.
+    """
     # Within a part, the blocks that are likeliest to be streamed come first, and its trunk, unit 0, last.
     ordered = [
         (part, n, found[n]) for part, found in units.items() for n in [*streaming_order(range(1, len(found))), 0]
@@ -24,6 +31,8 @@ def assign_tiers(units: dict[str, list[Unit]], ram: int, pinnable: int) -> dict[
     for part, number, unit in ordered:
         if tiers[part][number] == "mapped" and unit.nbytes <= ram:
             tiers[part][number], ram = "pageable", ram - unit.nbytes
+        if reused is not None and (part, number) not in reused:
+            continue
         rounding = unit.pinned_bytes - unit.nbytes
         if tiers[part][number] == "pageable" and rounding <= ram and 0 < unit.pinned_bytes <= pinnable:
             tiers[part][number], ram, pinnable = "pinned", ram - rounding, pinnable - unit.pinned_bytes
