@@ -1,22 +1,22 @@
 """The quantised forms in which others store a weight, and how rows of each become float32."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from ltxchain.memory import nvfp4
+from ltxchain.memory.nvfp4 import TILE_COLUMNS, TILE_ROWS
+from ltxchain.memory.nvfp4 import tiled_shape as tiled_shape
 from ltxchain.memory.quantised import hadamard, rotate
 
 if TYPE_CHECKING:
     from ltxchain.checkpoint.tensor_file import Stored
 
 MXFP8_GROUP = 32  # inputs that share a scale
-NVFP4_GROUP = 16
-_TILE_ROWS = 128
-_TILE_COLUMNS = 4
-_FP4_MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+NVFP4_GROUP = nvfp4.GROUP
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,20 @@ class Nvfp4(Form):
     def shape(self) -> tuple[int, ...]:
         return self.values.shape[0], 2 * self.values.shape[1]
 
+    @property
+    def precision(self) -> str:
+        return "nvfp4"
+
+    @property
+    def parts(self) -> dict[str, "Stored"]:
+        """By their names in an `Nvfp4Linear`. Some files store the groups' scales as plain bytes."""
+        group_scales = replace(self.group_scales, dtype=torch.float8_e4m3fn)
+        return {"weight": self.values, "weight_scale": group_scales, "weight_scale_2": self.scale}
+
     def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
         scales = _untiled(self.group_scales, start, stop, self.shape[1] // NVFP4_GROUP).to(device)
         scales = scales.view(torch.float8_e4m3fn).float() * self.scale.read().to(device).float().view(())
-        magnitudes = torch.tensor(_FP4_MAGNITUDES, device=device)
+        magnitudes = torch.tensor(nvfp4.MAGNITUDES, device=device)
         levels = torch.cat([magnitudes, -magnitudes])
         # Each byte's two levels as one integer, so that unpacking is a single look-up. The high half comes first.
         pairs = torch.cartesian_prod(levels, levels).view(torch.int64)[:, 0]
@@ -98,16 +108,11 @@ class Nvfp4(Form):
         return rows.view(*scales.shape, NVFP4_GROUP).mul_(scales[..., None]).flatten(1)
 
 
-def tiled_shape(rows: int, groups: int) -> tuple[int, int]:
-    """Of the scales of a weight with so many groups in each row, when padded to whole tiles."""
-    return rows + -rows % _TILE_ROWS, groups + -groups % _TILE_COLUMNS
-
-
 def _untiled(scales: "Stored", start: int, stop: int, groups: int) -> Tensor:
     """The bytes [stop - start, groups] of scales that are stored in the tiles that tensor cores read."""
-    first = start - start % _TILE_ROWS
+    first = start - start % TILE_ROWS
     last, width = tiled_shape(stop, groups)
     band = scales.span(first * width, last * width).read().view(torch.uint8)
     # In a tile, row r and column c are at [r % 32, r // 32, c].
-    tiles = band.view(-1, width // _TILE_COLUMNS, 32, _TILE_ROWS // 32, _TILE_COLUMNS)
+    tiles = band.view(-1, width // TILE_COLUMNS, 32, TILE_ROWS // 32, TILE_COLUMNS)
     return tiles.permute(0, 3, 2, 1, 4).reshape(-1, width)[start - first : stop - first, :groups].contiguous()

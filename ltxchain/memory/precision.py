@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ltxchain.memory.nvfp4 import Nvfp4Linear
 from ltxchain.memory.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
 
 
@@ -16,6 +17,7 @@ class Precision:
     attention_copies: float = 4  # of the hidden state
     feed_forward_copies: float = 6  # of the piece that the layer is given
     unpacking_bytes: int = 0  # for each weight of the layer at work
+    spared: "Precision | None" = None  # of the large layers that this one would harm
 
     @property
     def quantiser_version(self) -> int:
@@ -35,5 +37,9 @@ INT8_WEIGHTS = Precision("int8-weights", torch.bfloat16, Int8WeightLinear, unpac
 # Enough for cards with fp8 products, and for those that unpack.
 FP8 = Precision("fp8", torch.bfloat16, Fp8Linear, attention_copies=4.75, feed_forward_copies=11.5, unpacking_bytes=2)
 NF4 = Precision("nf4", torch.bfloat16, Nf4Linear, unpacking_bytes=4)
+# Attention between the picture and the sound is in int8, and needs as much room as it does there.
+NVFP4 = Precision(
+    "nvfp4", torch.bfloat16, Nvfp4Linear, attention_copies=INT8.attention_copies, feed_forward_copies=7.25, spared=INT8
+)
 
-PRECISIONS = {precision.name: precision for precision in (BF16, FP32, INT8, INT8_WEIGHTS, FP8, NF4)}
+PRECISIONS = {precision.name: precision for precision in (BF16, FP32, INT8, INT8_WEIGHTS, FP8, NF4, NVFP4)}

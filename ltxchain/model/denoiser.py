@@ -1,6 +1,6 @@
 """One stage of one window: from what it is given, on the host, to its latents, on the host."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from ltxchain import recipe
 from ltxchain.checkpoint.modules import Network
+from ltxchain.memory import in_use
 from ltxchain.memory.device import Device
-from ltxchain.model import embeds, sampler, transformer
+from ltxchain.model import embeds, sampler, sparsity, transformer
 from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.tokens import StageNoise, Tokens
 from ltxchain.model.window import Latents, WindowInputs
@@ -47,7 +48,9 @@ class Denoiser:
             video.mix(start.video, drawn.video, stage.sigmas[0]), audio.mix(start.audio, drawn.audio, stage.sigmas[0])
         )
         del start, drawn
-        velocities = self.velocities(tokens, guidance, prompt, negative)
+        is_sparse = in_use.kernels.sparse_attention and earlier is not None
+        thresholds = sparsity.thresholds(stage.sigmas) if is_sparse else None
+        velocities = self.velocities(tokens, guidance, prompt, negative, thresholds)
         steps = sampler.steps(velocities, state, video, audio, stage, guidance, partial(tokens.noise, noise))
         for state in steps:  # noqa: B007
             stepped()  # The step is only queued, which keeps the host from waiting on the device.
@@ -59,8 +62,12 @@ class Denoiser:
         guidance: recipe.Guidance,
         prompt: embeds.ConnectorEmbeds,
         negative: embeds.ConnectorEmbeds | None = None,
+        thresholds: Mapping[float, float] | None = None,
     ) -> sampler.Velocities:
-        """The transformer as the sampler sees it. What no step changes is computed here, once."""
+        """The transformer as the sampler sees it. What no step changes is computed here, once.
+
+        With `thresholds`, one for each step's sigma, the picture's attention to itself is sparse.
+        """
         model, here, inputs = self.transformer, self.device.torch, tokens.inputs
         dtype = model.proj_in.weight.dtype
         layouts = tokens.layouts(model, Latents(*embeds.contexts(prompt, dtype, here)))
@@ -80,8 +87,9 @@ class Denoiser:
         def evaluate(state: Latents, sigma: float) -> dict[str, Latents]:
             video_sigma = torch.full((1,), sigma, device=here)
             sigmas = video_sigma, torch.zeros_like(video_sigma) if inputs.frozen_audio else video_sigma
+            run = sparsity.sparse_blocks(self.run_block, model, thresholds[sigma]) if thresholds else self.run_block
             results = transformer.velocity(
-                model, state, sigmas, layouts, self.blocks, self.run_block, piece_groups, list(passes.values())
+                model, state, sigmas, layouts, self.blocks, run, piece_groups, list(passes.values())
             )
             return dict(zip(passes, results, strict=True))
 

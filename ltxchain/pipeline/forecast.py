@@ -18,7 +18,7 @@ from ltxchain.pipeline.phases import files_of
 from ltxchain.pipeline.price import PlannedShot, Price, price_of
 from ltxchain.pipeline.rates import load_rates
 from ltxchain.placement.machine import Machine
-from ltxchain.placement.memory_plan import TEXT_PHASES, MemoryPlan, PhasePlan
+from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
 from ltxchain.render.chain import Chain
 from ltxchain.render.film_record import read_film_record
@@ -90,6 +90,8 @@ def forecast(model: Model, question: Question) -> Plan:
     store = Store(question.work) if question.work else None
     earlier = recorded_choices(store, subject_of(checkpoint, workload.geometry)) if store else None
     demand = demand_of(workload, checkpoint, len(workload.prompts()))
+    if earlier and model.options.precision in ("auto", earlier.precision):
+        planner = planner.with_layers(earlier.kernels.layers)
     plan = planner.plan(demand, *kept_from(earlier))
     if checkpoint.can_tokenize_offline:
         refuse_long_prompts(workload, checkpoint, workload.prompts())
@@ -113,8 +115,6 @@ def forecast(model: Model, question: Question) -> Plan:
     if is_here:
         notices += filter(None, [_card_problem(model, plan), _int8_advice(model, plan, price)])
 
-    phases = {"text": max((plan.phases[name] for name in TEXT_PHASES), key=lambda phase: phase.peak_bytes)}
-    phases |= {name: phase for name, phase in plan.phases.items() if name not in TEXT_PHASES}
     return Plan(
         fits=plan.shortfall is None,
         problem=plan.shortfall and refusal(planner, demand, plan),
@@ -144,7 +144,7 @@ def forecast(model: Model, question: Question) -> Plan:
                 vram_bytes=phase.peak_bytes + machine.room,
                 teraflops=operations[name] / 1e12 if name in operations else None,
             )
-            for name, phase in phases.items()
+            for name, phase in plan.reported_phases.items()
         ],
         shots=price.shots,
         recipe=workload.recipe.name,
@@ -157,7 +157,7 @@ def forecast(model: Model, question: Question) -> Plan:
 
 def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
     """What was chosen, in a few words."""
-    denoise = plan.phases["denoise"]
+    denoise = plan.reported_phases["denoise"]
     line = f"{plan.precision.name} on {machine.kind}"
     if machine.vram is not None:
         placed = f"{denoise.streamed} of {denoise.blocks} blocks streamed"
