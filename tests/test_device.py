@@ -7,18 +7,22 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import ltxchain
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.budget import GIB
+from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import (
     Device,
     _try_expandable_segments,
     is_drivers_refusal,
     is_out_of_memory,
-    no_gpu_message,
 )
 from ltxchain.memory.precision import BF16, FP32
 from ltxchain.memory.staging import HostMemory, Staged, StagingPair
 from ltxchain.model import audio_codec
+
+CU126 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
+CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
 
 
 @pytest.fixture
@@ -38,6 +42,13 @@ def card(monkeypatch):
         ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
         ("Triton Error [CUDA]: out of memory", True),
         ("GET was unable to find an engine to execute this computation", True),
+        ("sage_attn kernel launch failed: out of memory", True),
+        ("CUDA INT8 rowwise convrot64 quantization failed: out of memory", True),
+        ("cuBLAS handle creation error: 3", True),
+        ("cuBLAS error: 13", False),
+        ("CUDA kernel launch failed: invalid argument", False),
+        ("out of resource: shared memory, Required: 147456, Hardware limit: 101376", False),
+        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 4096 bytes", False),
         ("CUDA error: an illegal memory access was encountered", False),
     ],
 )
@@ -72,27 +83,77 @@ def test_frames_still_arrive_when_no_more_can_be_pinned(card):
     assert len(caught) == 1
 
 
+def answer_as_the_driver(monkeypatch, card, driver, capability):
+    """`nvidia-smi` prints a line for each card, and fails on a field that it does not know."""
+    fields = {"name": card, "driver_version": driver, "compute_cap": capability}
+
+    def run(command, **_):
+        if card is None:
+            raise FileNotFoundError
+        values = [fields[name] for name in command[1].removeprefix("--query-gpu=").split(",")]
+        if None in values:
+            raise subprocess.CalledProcessError(2, command)
+        return SimpleNamespace(stdout=f"{', '.join(values)}\nanother card\n")
+
+    monkeypatch.setattr(subprocess, "run", run)
+
+
 @pytest.mark.parametrize(
     ("answer", "cuda", "words"),
     [
-        (None, "13.0", "No NVIDIA driver answers"),
-        ("RTX 4090, 581.15", None, r"for the CPU alone.*RTX 4090.*pip install.*/cu130`"),
-        ("RTX 4090, 560.35.03", None, r"for the CPU alone.*/cu126`"),
-        ("RTX 4090, 560.35.03", "13.0", r"needs NVIDIA driver 580.*has driver 560\. Update the driver, or.*/cu126`"),
-        ("RTX 4090, 470.1", "13.0", r"has driver 470\. Update the driver\.$"),
-        ("RTX 4090, 581.15\nRTX 3060, 581.15", "13.0", "CUDA_VISIBLE_DEVICES hides the RTX 4090"),
+        ((None, None, None), "13.0", "No NVIDIA driver answers"),
+        (("RTX 4090", "581.15", "8.9"), None, r"for the CPU alone.*RTX 4090, run `pip install.*/cu130`"),
+        (("RTX 4090", "560.35.03", "8.9"), None, r"for the CPU alone.*RTX 4090, run .*/cu126`"),
+        (("RTX 4090", "560.35.03", "8.9"), "13.0", r"driver 580.*has driver 560\. Update the driver, or.*/cu126`"),
+        (("RTX 3090", "470.1", None), "13.0", r"has driver 470\. Update the driver\.$"),
+        (("RTX 3090", "470.1", None), None, r"update the NVIDIA driver to 580 or later, and then .*/cu130`"),
+        (("RTX 5090", "575.57", "12.0"), "13.0", r"has driver 575\. Update the driver\.$"),
+        (("RTX 5090", "575.57", "12.0"), None, r"update the NVIDIA driver to 580 or later, and then .*/cu130`"),
+        (("GTX 1080", "581.15", "6.1"), None, r"GTX 1080, run .*/cu126`"),
+        (("GTX 1080", "560.35", "6.1"), "13.0", r"has driver 560\. To use the GTX 1080, run .*/cu126`"),
+        (("RTX 4090", "581.15", "8.9"), "13.0", "CUDA_VISIBLE_DEVICES hides the RTX 4090 from"),
     ],
 )
 def test_each_reason_for_having_no_gpu_gets_its_own_remedy(monkeypatch, answer, cuda, words):
-    def run(*_, **__):
-        if answer is None:
-            raise FileNotFoundError
-        return SimpleNamespace(stdout=f"{answer}\n")
-
-    monkeypatch.setattr(subprocess, "run", run)
+    answer_as_the_driver(monkeypatch, *answer)
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert re.search(words, no_gpu_message())
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "built_for", "words"),
+    [
+        ((12, 0), "575.57", CU126, r"no code for the card.* is 12\.0.*driver to 580 or later, and then .*/cu130`"),
+        ((12, 0), "581.15", CU126, r"no code for the card.*To use the card, run .*/cu130`"),
+        ((6, 1), "581.15", CU130, r"no code for the card.*To use the card, run .*/cu126`"),
+        ((14, 0), "700.1", "sm_120", "no code for the card.*pytorch.org/get-started"),
+        ((12, 1), "581.15", "sm_120a compute_90a compute_100f", "no code for the card"),
+        ((12, 0), "581.15", CU130, None),
+        ((8, 9), "560.35", CU126, None),
+        ((14, 0), "700.1", CU130, None),
+        ((11, 0), None, "gfx90a gfx1100", None),
+    ],
+)
+def test_a_card_that_pytorch_has_no_code_for_is_refused_at_the_start(
+    card, monkeypatch, capability, driver, built_for, words
+):
+    answer_as_the_driver(monkeypatch, "card", driver, None)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built_for.split)
+    monkeypatch.setattr("ltxchain.pipeline.model.Device", lambda *_: card)
+    if words is None:
+        assert card.build_problem is None
+    else:
+        with pytest.raises(ltxchain.LtxchainError, match=words):
+            ltxchain.load("demo")
+
+
+@pytest.mark.parametrize(("name", "expected"), [("NVIDIA GeForce RTX 5060 Ti", True), ("NVIDIA RTX A6000", False)])
+def test_a_geforce_is_known_by_its_name(card, monkeypatch, name, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
+    assert card.is_geforce == expected
 
 
 def test_a_gpu_without_expandable_segments_goes_without(monkeypatch):

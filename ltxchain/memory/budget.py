@@ -1,6 +1,8 @@
 """Amounts of memory: as people write them, and as the machine has them."""
 
+import platform
 import re
+import sys
 from pathlib import Path
 
 import psutil
@@ -24,6 +26,11 @@ def parse_bytes(amount: object, argument: str) -> int:
 
 def format_bytes(count: float) -> str:
     return f"{count / GIB:.1f} GiB" if count >= GIB else f"{count / MIB:.1f} MiB"
+
+
+def on_windows() -> bool:
+    """Or in WSL, where the card's driver is still that of Windows."""
+    return sys.platform == "win32" or "microsoft" in platform.release().lower()
 
 
 def own_ram() -> int:

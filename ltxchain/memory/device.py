@@ -2,7 +2,7 @@
 
 import os
 import platform
-import subprocess
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -11,61 +11,33 @@ import torch
 from torch import Tensor
 
 from ltxchain.errors import InputError, warn
-from ltxchain.memory.budget import MIB
+from ltxchain.memory.budget import MIB, on_windows
+from ltxchain.memory.builds import missing_code_message, no_gpu_message
 from ltxchain.memory.precision import Precision
 
 DRIVER_BYTES = 256 * MIB  # of a card's free memory, left for the kernels and workspaces that the driver loads later
-_OLDEST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
-_INSTALL = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
 _ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}
-# The driver, Triton, cuBLAS and cuDNN allocate behind PyTorch's back, and fail in their own words.
-_OUT_OF_MEMORY = (
-    *("CUDA error: out of memory", "CUDA driver error: out of memory", "[CUDA]: out of memory"),
-    *("_ALLOC_FAILED", "_ALLOCATION_FAILED"),
-    "unable to find an engine to execute",  # a convolution whose workspace did not fit
+# The driver and the libraries of kernels allocate behind PyTorch's back, and fail in their own words.
+_OUT_OF_MEMORY = re.compile(
+    r"""
+      :\ out\ of\ memory                      # CUDA's own words, after whatever failed
+    | CUDA_ERROR_OUT_OF_MEMORY | cudaErrorMemoryAllocation
+    | _ALLOC_FAILED | _ALLOCATION_FAILED      # cuBLAS and cuDNN
+    | cuBLAS\ [a-z ]*error:\ 3\b              # the same by its number, as comfy-kitchen gives it
+    | unable\ to\ find\ an\ engine            # a convolution whose workspace did not fit
+    """,
+    re.VERBOSE,
 )
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Of the device."""
-    return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
+    return isinstance(error, torch.OutOfMemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def is_drivers_refusal(error: BaseException) -> bool:
     """Whether the driver ran out, and not PyTorch's allocator. On Windows, too much pinned memory does that."""
     return is_out_of_memory(error) and not isinstance(error, torch.OutOfMemoryError)
-
-
-def no_gpu_message() -> str:
-    """Why PyTorch finds no CUDA device, and what to do about it."""
-    found = _ask_driver()
-    if found is None:
-        return "No NVIDIA driver answers here (`nvidia-smi`). If this machine has an NVIDIA card, install its driver."
-    card, driver = found
-    if torch.version.cuda is None:
-        index = "cu130" if driver >= _OLDEST_DRIVERS["13"] else "cu126"
-        return f"PyTorch {torch.__version__} is a build for the CPU alone. To use the {card}, run `{_INSTALL}{index}`."
-    needed = _OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
-    if driver < needed:
-        older = f", or run `{_INSTALL}cu126`" if driver >= _OLDEST_DRIVERS["12"] else ""
-        return (
-            f"PyTorch {torch.__version__} is built for CUDA {torch.version.cuda}, which needs NVIDIA driver {needed} "
-            f"or later, and the {card} has driver {driver}. Update the driver{older}."
-        )
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return f"CUDA_VISIBLE_DEVICES hides the {card} from PyTorch. Unset it, or give it the card's number."
-    return f"The driver ({driver}) shows the {card}, but CUDA cannot open it. Restart the machine or the container."
-
-
-def _ask_driver() -> tuple[str, int] | None:
-    """The first card's name, and the driver's major version."""
-    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
-        card, _, version = answer.partition("\n")[0].rpartition(",")
-        return card, int(version.partition(".")[0])
-    except (OSError, subprocess.SubprocessError, ValueError):
-        return None
 
 
 class Device:
@@ -78,7 +50,7 @@ class Device:
         self.uploaded_bytes = 0
         self._pins_downloads = True
         # Expandable segments keep fragmentation down. They need the driver's virtual memory calls, which WSL may lack.
-        native_linux = sys.platform == "linux" and "microsoft" not in platform.release().lower()
+        native_linux = sys.platform == "linux" and not on_windows()
         if self.is_cuda and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
             _try_expandable_segments(self.torch)
 
@@ -92,6 +64,19 @@ class Device:
     def uuid(self) -> str:
         """Of a CUDA device. Its index differs between CUDA and the driver's tools."""
         return str(torch.cuda.get_device_properties(self.torch).uuid)
+
+    @property
+    def is_geforce(self) -> bool:
+        """Such a card sums bf16 products at half the rate, so int8 multiplies four times as fast, not twice."""
+        return self.is_cuda and "GeForce" in self.name
+
+    @property
+    def build_problem(self) -> str | None:
+        """What to tell the user if PyTorch sees the card, but has no code that runs on it."""
+        if not self.is_cuda:
+            return None
+        capability = torch.cuda.get_device_capability(self.torch)
+        return missing_code_message(self.name, capability, torch.cuda.get_arch_list())
 
     @property
     def lacks_bf16(self) -> bool:

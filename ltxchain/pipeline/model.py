@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, LtxchainError
-from ltxchain.memory.device import Device, no_gpu_message
+from ltxchain.memory.builds import no_gpu_message
+from ltxchain.memory.device import Device
 from ltxchain.options import Options
 from ltxchain.pipeline.kernel_choice import Kernels
 from ltxchain.pipeline.processes import Processes
@@ -30,6 +31,8 @@ def open_model(options: Options, processes: Processes, once: bool = False) -> Mo
     `once` says that it will render one film, without previews, and then be closed.
     """
     device = Device(options.device, processes.local_rank)
+    if problem := device.build_problem:
+        raise LtxchainError(problem)
     if locations.is_published(options.model):
         _refuse_unfit_device(options, device)
     return _model(options, device, Machine.found(options, device, processes.local_size), once, planning=False)
