@@ -12,6 +12,7 @@ import ltxchain
 from ltxchain.errors import LtxchainWarning, NotEnoughMemoryError
 from ltxchain.model import text
 from ltxchain.placement import machine
+from ltxchain.placement.demand import PROMPT_ONLY
 from ltxchain.placement.placement import Placement
 from tests import media_files, second_device
 from tests.outputs import BLUE, RED, frames_of, loaded_units, same, sound_of
@@ -203,6 +204,27 @@ def test_memory_that_a_library_could_not_get_counts_as_running_out(ledger, rende
         ledger.before_copy = second_device.failing_at(3, lambda _: RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"))
         with pytest.warns(LtxchainWarning, match="ran out of memory"):
             assert same(render(pipe, None, connector_embeds=embeds), reference["resident"][0])
+
+
+@pytest.mark.parametrize(("windows", "notice"), [(True, "pageable from now on"), (False, "blocks are now streamed")])
+def test_only_on_windows_does_the_drivers_refusal_unpin_the_weights(ledger, monkeypatch, windows, notice):
+    def work(_):
+        if errors:
+            raise errors.pop()
+        return [pair.host for unit in loaded_units(pipe).values() for pair in unit.pairs]
+
+    monkeypatch.setattr("ltxchain.placement.placement.on_windows", lambda: windows)
+    errors = []
+    with load(residency="cycled") as pipe:
+        placement = pipe._model.placement
+        with placement.following(placement.plan_for(PROMPT_ONLY)):
+            pinned = placement.run("denoise", work)
+            addresses = {host.data_ptr() for host in pinned}
+            monkeypatch.setattr(torch.Tensor, "is_pinned", lambda tensor: tensor.data_ptr() in addresses)
+            errors.append(RuntimeError("CUDA kernel launch failed: out of memory"))
+            with pytest.warns(LtxchainWarning, match=notice) as caught:
+                hosts = placement.run("denoise", work)
+    assert ({host.is_pinned() for host in hosts}, len(caught)) == ({not windows}, 1)
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import torch
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import NotEnoughMemoryError, warn
+from ltxchain.memory.budget import on_windows
 from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phases import Phases
 from ltxchain.memory.precision import Precision
@@ -17,7 +18,7 @@ from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.host import Loras, UnitKey
 from ltxchain.placement.machine import CONTEXT_BYTES
-from ltxchain.placement.memory_plan import TEXT_PHASES, MemoryPlan, PieceSizes
+from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PieceSizes
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import give_way, refusal
 from ltxchain.progress import SILENT, Progress
@@ -94,13 +95,14 @@ class Placement:
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                is_drivers = is_drivers_refusal(error)
+                # Only Windows counts pinned RAM against the card. Elsewhere, unpinning would free nothing on it.
+                may_be_pinning = on_windows() and is_drivers_refusal(error)
             # Out here, since the error's traceback holds the work's tensors. So may a cycle of frames.
             gc.collect()
             crowded = self._is_crowded(phase)
             self._offload(keeping=set())
             self._device.empty_cache()
-            if is_drivers and self.host.stop_pinning():
+            if may_be_pinning and self.host.stop_pinning():
                 continue
             self._plan, notice = give_way(self.plan, phase, crowded)
             warn(notice)
@@ -112,9 +114,10 @@ class Placement:
         self.host.unload(list(self.host.loaded))
 
     def _onload(self, name: str, loras: Loras) -> BlockStream:
-        if name == "denoise" and loras != self._loras:
-            self.leave()
-            self.host.unload(self.host.with_other_loras(self.plan.precisions, loras))
+        if name in DENOISE_PHASES:
+            if others := self.host.with_other_loras(self.plan.precisions, loras):
+                self.leave()
+                self.host.unload(others)
             self._loras = loras
         if self._onloaded is not None and self._onloaded[0] == name:
             return self._onloaded[1]
