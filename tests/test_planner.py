@@ -1,10 +1,12 @@
 """What the planner chooses for the real model, and what it takes the machine to have."""
 
+import json
 import re
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +19,7 @@ from ltxchain.memory.device import Device
 from ltxchain.memory.precision import INT8, NF4
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.options import Options
+from ltxchain.pipeline.choices import subject_of
 from ltxchain.pipeline.model import describe_model
 from ltxchain.placement import machine
 from ltxchain.placement.demand import Demand
@@ -25,6 +28,7 @@ from ltxchain.placement.memory_plan import TEXT_PHASES, PieceSizes
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import refusal
 from ltxchain.track.windows import Geometry
+from tests.checkpoints import DATA
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +36,9 @@ def planner(real_files):
     """For a card and RAM of so many GiB."""
     host = describe_model(Options.parse(**real_files)).placement.host
 
-    def planner(card, ram, **options):
-        described = Machine(int(card * GIB), int(ram * GIB), int(ram * GIB), "cuda")
-        return Planner(host, described, Options(**options))
+    def planner(card, ram, is_geforce=False, once=False, **options):
+        described = Machine(int(card * GIB), int(ram * GIB), int(ram * GIB), "cuda", is_geforce=is_geforce)
+        return Planner(host, described, Options(**options), once)
 
     return planner
 
@@ -65,6 +69,32 @@ def test_auto_takes_the_first_precision_that_no_step_reads_from_disk(planner, ca
     assert on_disk == (
         "streamed blocks" if "mapped" in streamed else "resident blocks" if "mapped" in tiers else "none"
     )
+
+
+@pytest.mark.parametrize(
+    ("card", "residency", "on_a_geforce"),
+    [(15, "auto", "int8"), (23, "auto", "int8"), (31, "auto", "int8"), (47, "auto", "bf16"), (47, "streamed", "bf16")],
+)
+def test_a_geforce_takes_int8_wherever_bf16_must_be_streamed(planner, card, residency, on_a_geforce):
+    chosen = [planner(card, 58, geforce, residency=residency).plan(demand()) for geforce in (True, False)]
+    assert [plan.precision.name for plan in chosen] == [on_a_geforce, "bf16"]
+
+
+@pytest.mark.parametrize(("vram", "precision"), [("15GiB", "int8"), ("32GiB", "int8"), ("36GiB", "bf16")])
+def test_a_card_that_is_not_here_is_taken_for_a_geforce_if_it_could_be_one(real_files, monkeypatch, vram, precision):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert ltxchain.plan(**real_files, size="960x960", vram=vram, ram="58GiB").precision == precision
+
+
+def test_a_film_that_a_release_began_in_bf16_goes_on_in_it_on_a_geforce(real_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    manifest = json.loads((DATA / "format-1/work/ltxchain.json").read_text())
+    (record,) = manifest["choices"].values()
+    subject = subject_of(describe_model(Options.parse(**real_files)).checkpoint, Geometry((960, 960), 2))
+    (tmp_path / "ltxchain.json").write_text(json.dumps(manifest | {"choices": {subject: record}}))
+    asked = {"size": "960x960", "vram": "15GiB", "ram": "58GiB"}
+    plans = [ltxchain.plan(**real_files, **asked, work=work) for work in (tmp_path, tmp_path / "new")]
+    assert [plan.precision for plan in plans] == ["bf16", "int8"]
 
 
 def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
@@ -111,6 +141,17 @@ def test_streamed_blocks_are_pinned_first_and_text_goes_to_disk_first(planner):
     assert {plan.tiers["transformer"][0], *blocks[11:]} == {"pageable"}
     assert {part for part, tiers in plan.tiers.items() if "mapped" in tiers} == {*TEXT_PHASES, "projections"}
     assert plan.host_bytes["pinned"] <= 4 * GIB
+
+
+@pytest.mark.parametrize(("card", "streams"), [(15, True), (24, False)])
+def test_a_command_that_renders_once_pins_the_streamed_blocks_and_nothing_else(planner, card, streams):
+    once, kept = (planner(card, 28, once=once).plan(demand(picture_frames=1)) for once in (True, False))
+    streamed = streaming_order(range(1, 49))[: once.reported_phases["denoise"].streamed]
+    pinned = {(part, n) for part, tiers in once.tiers.items() for n, tier in enumerate(tiers) if tier == "pinned"}
+    assert pinned == {("transformer", n) for n in streamed} and bool(pinned) == streams
+    assert "mapped" not in once.tiers["transformer"]
+    assert once.host_bytes["pinned"] <= 13e9 < kept.host_bytes["pinned"]
+    assert (once.precision, once.pieces, once.phases) == (kept.precision, kept.pieces, kept.phases)
 
 
 @pytest.mark.slow
@@ -233,18 +274,26 @@ def test_found_ram_is_the_least_of_the_host_the_container_and_the_flag(monkeypat
 
 
 @pytest.mark.parametrize(
-    ("system", "release", "pinnable"),
-    [("win32", "11", 0.4), ("linux", "6.6-microsoft-WSL2", 0.4), ("linux", "6.6", 0.75)],
+    ("system", "release", "is_limited"),
+    [("win32", "11", True), ("linux", "6.6-microsoft-WSL2", True), ("linux", "6.6", False)],
 )
-def test_windows_and_wsl_pin_no_more_than_two_fifths_of_the_ram(monkeypatch, system, release, pinnable):
-    monkeypatch.setattr(budget.psutil, "virtual_memory", lambda: SimpleNamespace(available=48 * GIB, total=64 * GIB))
+def test_windows_and_wsl_pin_no_more_than_two_fifths_of_the_ram(monkeypatch, system, release, is_limited):
+    processor = Device("cpu")
+    monkeypatch.setattr(budget.psutil, "virtual_memory", lambda: SimpleNamespace(available=48 * GIB, total=60 * GIB))
     monkeypatch.setattr(budget, "cgroup_headrooms", list)
     monkeypatch.setattr(machine, "own_ram", int)
-    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=system))
-    monkeypatch.setattr(machine, "platform", SimpleNamespace(release=lambda: release))
+    monkeypatch.setattr(budget, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(budget, "platform", SimpleNamespace(release=lambda: release))
     card = SimpleNamespace(
-        torch=SimpleNamespace(type="cuda"), is_cuda=True, emulates_bf16=False, free_bytes=lambda: 16 * GIB
+        torch=torch.device("cuda"), is_cuda=True, is_geforce=True, emulates_bf16=False, free_bytes=lambda: 16 * GIB
     )
     found = Machine.found(Options(), card)
-    assert found.pinnable / (64 * GIB) == pytest.approx(pinnable)
-    assert found.vram == 16 * GIB - 256 * MIB
+    assert (found.pinnable / GIB, found.vram, found.is_geforce) == (
+        24 if is_limited else 48,
+        16 * GIB - 256 * MIB,
+        True,
+    )
+    for device in card, processor:
+        budgets = [Options(vram=8 * GIB, ram=ram and ram * GIB) for ram in (None, 20, 40, 100)]
+        pinnable = [Machine.described(options, device).pinnable / GIB for options in budgets]
+        assert pinnable == ([24, 20, 24, 40] if is_limited else [48, 20, 40, 100])

@@ -1,12 +1,10 @@
 """The budgets that a plan must keep to."""
 
-import platform
-import sys
 from dataclasses import dataclass
 
 import psutil
 
-from ltxchain.memory.budget import GIB, own_ram, spare_ram
+from ltxchain.memory.budget import GIB, on_windows, own_ram, spare_ram
 from ltxchain.memory.device import DRIVER_BYTES, Device
 from ltxchain.options import Options
 
@@ -15,6 +13,7 @@ CONTEXT_BYTES = GIB // 2
 CARD_ROOM = CONTEXT_BYTES + 3 * GIB // 4
 # Of the RAM. Windows pins up to half, but near that limit its ordinary copies fail.
 _WINDOWS_PINNABLE = 0.4
+_LARGEST_GEFORCE = 32 * GIB
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Machine:
     kind: str  # "cuda", "cpu", or another type of torch device
     emulates_bf16: bool = False
     sharers: int = 1  # processes that each have this much of the RAM
+    is_geforce: bool = False
 
     @property
     def room(self) -> int:
@@ -50,22 +50,32 @@ class Machine:
         ram = spare_ram() // sharers + min(own_ram(), _process_bytes(kind))
         if options.ram is not None:
             ram = min(ram, options.ram // sharers)
-        on_windows = sys.platform == "win32" or "microsoft" in platform.release().lower()
-        ceiling = int(psutil.virtual_memory().total * _WINDOWS_PINNABLE) // sharers if on_windows else ram
-        pinnable = min(ram, ceiling) if options.pin and device.is_cuda else 0
-        return cls(vram, ram, pinnable, kind, device.emulates_bf16, sharers)
+        pinnable = _pinnable(options, ram, sharers) if device.is_cuda else 0
+        return cls(vram, ram, pinnable, kind, device.emulates_bf16, sharers, device.is_geforce)
 
     @classmethod
     def described(cls, options: Options, device: Device) -> "Machine":
-        """With the budgets taken as given. A `vram` means a card, unless another device is named."""
+        """With the budgets taken as given, and this machine's system.
+
+        A `vram` means a card, unless another device is named. One that is not here is taken for a GeForce, unless it
+        is larger than any.
+        """
         found = cls.found(options, device)
         vram = options.vram or found.vram
         ram = options.ram or found.ram
-        if device.is_cuda and options.ram is None:
-            return cls(vram, ram, found.pinnable, "cuda")
-        if device.is_cuda or (options.vram and (options.device or "cuda").startswith("cuda")):
-            return cls(vram, ram, ram if options.pin else 0, "cuda")
+        if device.is_cuda:
+            return cls(vram, ram, _pinnable(options, ram), "cuda", is_geforce=found.is_geforce)
+        if options.vram and (options.device or "cuda").startswith("cuda"):
+            return cls(vram, ram, _pinnable(options, ram), "cuda", is_geforce=options.vram <= _LARGEST_GEFORCE)
         return cls(vram, ram, 0, found.kind, found.emulates_bf16)
+
+
+def _pinnable(options: Options, ram: int, sharers: int = 1) -> int:
+    """Of a process's `ram`. A budget above this machine's RAM describes one that has that much."""
+    if not options.pin:
+        return 0
+    installed = max(psutil.virtual_memory().total, ram)
+    return min(ram, int(installed * _WINDOWS_PINNABLE) // sharers) if on_windows() else ram
 
 
 def _process_bytes(kind: str) -> int:

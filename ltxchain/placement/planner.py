@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.budget import MIB, format_bytes
-from ltxchain.memory.precision import FP32, INT8_WEIGHTS, PRECISIONS, Precision
+from ltxchain.memory.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISIONS, Precision
 from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.model import costs
 from ltxchain.options import Options
@@ -87,8 +87,11 @@ class Planner:
         One that the device has no room for is passed over, unless none fits.
         """
         suited = [PRECISIONS[name] for name in self.host.checkpoint["transformer"].suited_precisions]
+        candidates = [FP32, *suited] if self.machine.emulates_bf16 else suited
+        if self.machine.is_geforce and suited[:2] == [BF16, INT8] and self._must_stream(demand, BF16):
+            candidates = [INT8, BF16, *suited[2:]]  # There, int8 takes about half as long, whatever the RAM.
         fitting = []
-        for candidate in [FP32, *suited] if self.machine.emulates_bf16 else suited:
+        for candidate in candidates:
             precisions = self._precisions(candidate)
             plan = self._plan(demand, precisions, self._largest_pieces(demand, precisions))
             if plan.shortfall is None:
@@ -98,6 +101,14 @@ class Planner:
         quantised = next((candidate for candidate in suited if candidate.layer), suited[-1])
         return quantised if quantised in fitting or not fitting else fitting[-1]
 
+    def _must_stream(self, demand: Demand, precision: Precision) -> bool:
+        precisions = self._precisions(precision)
+        return bool(self._fewest_streamed(demand, precisions, self._largest_pieces(demand, precisions)))
+
+    def _fewest_streamed(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> set[UnitKey]:
+        """Whatever the residency, so that it cannot change the precision."""
+        return _streamed_blocks(self.with_options(residency="auto")._phases(demand, precisions, pieces))
+
     def _is_in_ram(self, demand: Demand, plan: MemoryPlan) -> bool:
         """Blocks that stay on a card are read once, so a quantised model may leave those on disk.
 
@@ -106,8 +117,7 @@ class Planner:
         tiers = plan.tiers["transformer"]
         if plan.precision.layer is None or self.machine.kind == "cpu":
             return "mapped" not in tiers
-        denoise = self.with_options(residency="auto")._phases(demand, plan.precisions, plan.pieces)["denoise"]
-        return "mapped" not in streaming_order(tiers[1:])[: denoise.streamed]
+        return all(tiers[n] != "mapped" for _, n in self._fewest_streamed(demand, plan.precisions, plan.pieces))
 
     def _largest_pieces(self, demand: Demand, precisions: Precisions) -> PieceSizes:
         """The largest that fit, whatever the residency, so that it cannot change the frames."""
