@@ -131,7 +131,7 @@ def txt2vid(
     refuse_clashes([request])
     from ltxchain.pipeline.pipeline import Pipeline, only_video
 
-    with Pipeline(options) as pipeline:
+    with Pipeline(options, once=not request.preview) as pipeline:
         return only_video(pipeline._render([request], progress, on_preview, alone=True))
 
 
@@ -217,5 +217,5 @@ def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | No
 def render_requests(requests: Sequence[Request], options: Options, progress: "bool | Report") -> "list[Outcome]":
     from ltxchain.pipeline.pipeline import Pipeline
 
-    with Pipeline(options) as pipeline:
+    with Pipeline(options, once=len(requests) == 1 and not requests[0].preview) as pipeline:
         return pipeline._render(requests, progress)

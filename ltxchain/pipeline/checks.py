@@ -117,8 +117,10 @@ def _check(model: Model, request: Request, progress: Progress, chosen: Choices |
         plan = model.placement.plan_for(demand, *kept_from(earlier))
         weights = model.placement.host.weights("transformer", plan.precisions)
         kernels = model.kernels.choose(weights, earlier.kernels if earlier else None, workload.film_operations)
+        # The kernels settle how much working memory a block needs, and so how many blocks stay on the device.
+        plan = model.placement.plan_for(demand, plan.precision, earlier.pieces if earlier else None, kernels.layers)
     choices = Choices(plan.precision.name, plan.pieces, kernels)
-    keys = keys_of(model, workload, plan, kernels.int8_attention)
+    keys = keys_of(model, workload, plan, model.options.attention == "int8")
     return Job(request, workload, store, subject, choices, plan, keys, log, progress)
 
 

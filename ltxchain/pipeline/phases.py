@@ -115,7 +115,7 @@ def denoise(model: Model, job: Job, task: WindowTask, bar: Task) -> Record:
     chunk = "retake" if window.retake else f"chunk {window.index + 1}"
     bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, stage {task.stage + 1}")
     with model.kernels.using(job.choices.kernels):
-        result = placement.run("denoise", work, stage.loras)
+        result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras)
     keep_piece_sizes(model, job)
     _refuse_non_finite(job, task, result)
     job.log.rendered.add((WindowId(task.run, task.number), task.stage))

@@ -31,10 +31,11 @@ class Pipeline:
     a label, the work done and the total. For a notice, the total is 0. Threads take turns.
     """
 
-    def __init__(self, options: Options, planning: bool = False) -> None:
+    def __init__(self, options: Options, planning: bool = False, once: bool = False) -> None:
+        """`once` says that it will render one film, without previews, and then be closed."""
         self._name = options.model
         self._processes = Processes() if planning else Processes.launched()
-        self._open: Model | None = describe_model(options) if planning else open_model(options, self._processes)
+        self._open: Model | None = describe_model(options) if planning else open_model(options, self._processes, once)
         self._busy = threading.RLock()
 
     def encode(self, prompt: str, *, progress: bool | Report = True) -> ConnectorEmbeds:

@@ -91,13 +91,17 @@ class Workload:
                     found.setdefault(prompt, window.shot)
         return found
 
-    def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:
-        recipe = self.recipe.stages[stage]
+    def video_tokens(self, window: Window, stage: int) -> int:
+        """With its keyframes and its reference."""
         per_frame = math.prod(self.geometry.grids[stage])
         tokens = (len(window.video.seen) + len(window.keyframes)) * per_frame
-        if recipe.references and self.track.shots[window.shot].reference:
+        if self.recipe.stages[stage].references and self.track.shots[window.shot].reference:
             tokens += len(window.video.generated) * per_frame // (self._checkpoint.reference_factor or 1) ** 2
-        return costs.stage_arithmetic(self._transformer, recipe, tokens, len(window.audio.seen), window.driven)
+        return tokens
+
+    def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:
+        tokens = self.video_tokens(window, stage), len(window.audio.seen)
+        return costs.stage_arithmetic(self._transformer, self.recipe.stages[stage], *tokens, window.driven)
 
     def operations(self, window: Window, stage: int) -> int:
         return sum(self.step_arithmetic(window, stage)) * self.recipe.stages[stage].steps
