@@ -3,16 +3,16 @@
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 from filelock import FileLock
 from torch import Tensor
 
+from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.checkpoint.checksum import Checksum
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, write_tensors
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, replacing, write_tensors
 from ltxchain.errors import LtxchainError, warn
 
 Pieces = Iterable[tuple[str, Tensor]]  # a tensor may come in several, in the order of its rows
@@ -21,9 +21,7 @@ _REMEDY = "Make room, or set LTXCHAIN_CACHE to another folder."
 _CHECKSUMS = "checksums"  # one for each of the file's other tensors, in the order of their names
 
 
-def folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ltxchain"
-    return Path(os.environ.get("LTXCHAIN_CACHE") or default).expanduser()
+folder = cache_folder
 
 
 def tensors(name: str, layout: dict[str, Tensor], make: Pieces) -> dict[str, Stored]:
@@ -32,10 +30,15 @@ def tensors(name: str, layout: dict[str, Tensor], make: Pieces) -> dict[str, Sto
 
 
 class CacheFile:
-    """Tensors like those in `layout`, each with a checksum. Whoever reads one asks `is_sound` of it."""
+    """Tensors like those in `layout`, each with a checksum. Whoever reads one asks `is_sound` of it.
 
-    def __init__(self, name: str, layout: dict[str, Tensor]) -> None:
+    `origin` gives a digest of all that the tensors are made from, which is kept in a small file beside them.
+    """
+
+    def __init__(self, name: str, layout: dict[str, Tensor], origin: Callable[[], str] = str) -> None:
         self.path = folder() / f"{name}.safetensors"
+        self._origin = origin
+        self._origin_path = self.path.with_suffix(".origin")
         self._names = sorted(layout)
         self._layout = {name: layout[name] for name in self._names}
         self._layout[_CHECKSUMS] = torch.empty(len(layout), dtype=torch.int64, device="meta")
@@ -51,6 +54,15 @@ class CacheFile:
         except OSError:
             return False
 
+    def has_other_origin(self) -> bool:
+        """Whether its name has been taken for tensors that were made from other bytes."""
+        try:
+            return self._origin_path.read_bytes() != self._origin().encode()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError:
+            return True
+
     def open(self, make: Pieces) -> dict[str, Stored]:
         """`make` is run only if no process has done so yet."""
         made = False
@@ -58,6 +70,10 @@ class CacheFile:
             with self._locked():
                 if made := not self.exists():
                     self._write(make)
+        if not self._origin_path.exists() and os.access(self.path.parent, os.W_OK):
+            with self._locked():
+                if not self._origin_path.exists():  # ltxchain 0.1 kept none
+                    self._write_origin()
         stored = TensorFile(self.path, "precision").stored
         checksums = stored.pop(_CHECKSUMS)
         if not made:
@@ -88,7 +104,17 @@ class CacheFile:
                 f"The converted weights need {self.nbytes / 1e9:.1f} GB, and {self.path.parent} has "
                 f"{free / 1e9:.1f} GB free. {_REMEDY}"
             )
-        write_tensors(self.path, self._layout, self._with_checksums(make))
+
+        def then_origin() -> Iterator[tuple[str, Tensor]]:
+            yield from self._with_checksums(make)
+            self._write_origin()  # when the sources have been read and hashed, and before the file gets its name
+
+        write_tensors(self.path, self._layout, then_origin())
+
+    def _write_origin(self) -> None:
+        origin = self._origin()
+        with replacing(self._origin_path) as file:
+            file.write(origin.encode())
 
     def _with_checksums(self, pieces: Pieces) -> Iterator[tuple[str, Tensor]]:
         running = defaultdict[str, Checksum](Checksum)

@@ -4,6 +4,7 @@ Split and single files become one value here. No weight is read. The upsampler, 
 only when they are first asked for.
 """
 
+import json
 import re
 import threading
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,7 @@ from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of
 from ltxchain.checkpoint.stage_loras import LoraChoice, StageLoras
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, content_hash
 
 DEFAULT_SIZE = 768, 512
 _NEGATIVE_PREFIX = "has_subtitles, has_blurbox, transition from black, transition to black, speech_ending_short, "
@@ -103,9 +104,19 @@ class Checkpoint:
         return list(dict.fromkeys([*files, *self.lora_files, *role_files]))
 
     @property
+    def embeddings_source(self) -> Component:
+        """The model's own file and LoRAs, so that saved embeddings are checked without the text encoder's file."""
+        return replace(self["connectors"], files=[self.file])
+
+    @property
     def embeddings_fingerprint(self) -> str:
-        """Of the model's own file and LoRAs, so that saved embeddings are checked without the text encoder's file."""
-        return replace(self["connectors"], files=[self.file]).fingerprint
+        return self.embeddings_source.fingerprint
+
+    @property
+    def text_digest(self) -> str:
+        """Of Gemma's config and tokenizer. Fetches the tokenizer, if it is not on this machine."""
+        gemma = self._text_encoder()
+        return content_hash(json.dumps(gemma.config, sort_keys=True), gemma.tokenizer.digest)
 
     @property
     def default_size(self) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -27,14 +28,33 @@ class Component:
 
     @property
     def fingerprint(self) -> str:
-        loras = {name: [(a.file.fingerprint, a.strength) for a in found] for name, found in self.adapters.items()}
-        return content_hash([file.fingerprint for file in self.files], sorted(loras.items()))
+        return self.key(lambda file: file.fingerprint)
+
+    @property
+    def digest(self) -> str:
+        """Of every byte of its files. Those that have never been hashed are read whole."""
+        return self.key(lambda file: file.digest.value())
+
+    def key(self, name_of: Callable[[TensorFile], str]) -> str:
+        """A hash of its files, under those names, and of how its LoRAs apply."""
+        loras = {name: [(name_of(a.file), a.strength) for a in found] for name, found in self.adapters.items()}
+        return content_hash([name_of(file) for file in self.files], sorted(loras.items()))
+
+    @cached_property
+    def sources(self) -> list[TensorFile]:
+        """Its own files and its LoRAs', once each."""
+        loras = (adapter.file for found in self.adapters.values() for adapter in found)
+        return list(dict.fromkeys([*self.files, *loras]))
+
+    def refuse_changed_files(self) -> None:
+        """After reading from them, and before anything that was read is kept."""
+        for file in self.sources:
+            file.digest.refuse_change()
 
     @property
     def is_local(self) -> bool:
         """Whether nothing is left to download, so that it has a fingerprint."""
-        loras = (adapter.file for found in self.adapters.values() for adapter in found)
-        return all(file.is_local for file in (*self.files, *loras))
+        return all(file.is_local for file in self.sources)
 
     @property
     def forms(self) -> dict[str, Form]:
@@ -88,6 +108,9 @@ def take_component(
             raise files[0].refusal(f"lacks the tensor {official}. Give a whole, unconverted copy.")
         if not stored.dtype.is_floating_point:
             raise stored.file.refusal(f"has {official} as {stored.dtype}, with no scale. {OTHER_FORMS}")
+        # llama.cpp's quantiser drops leading sides of 1.
+        if not stored.form and (1,) * (len(shape) - len(stored.shape)) + stored.shape == shape:
+            stored = replace(stored, shape=shape)
         # GGUF leaves out the rows that no token has.
         is_cut = key == _VOCABULARY and stored.shape[1:] == shape[1:] and stored.shape < shape
         if stored.shape != shape and not is_cut:

@@ -1,5 +1,6 @@
 """The text encoder's files: a folder or a repo as transformers saves one, or a single file."""
 
+import copy
 import json
 import re
 from functools import cached_property
@@ -176,7 +177,8 @@ Gemma = GemmaFolder | GemmaFile
 
 def open_gemma(gemma: Gemma, connectors: Network) -> Component:
     try:
-        skeleton = build_skeleton("gemma", dict(gemma.config.get("text_config", gemma.config)))
+        # transformers fills in the tables that it is given, and the config is hashed as it was read.
+        skeleton = build_skeleton("gemma", copy.deepcopy(dict(gemma.config.get("text_config", gemma.config))))
     except Exception as error:  # transformers' checks of a config raise errors of many kinds
         raise _refusal(gemma.place, "has a config that is not Gemma's") from error
     has = skeleton.config.num_hidden_layers, skeleton.config.hidden_size

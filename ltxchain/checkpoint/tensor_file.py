@@ -23,6 +23,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint import comfy, gguf_file, unsupported
+from ltxchain.checkpoint.digest import Digest
 from ltxchain.checkpoint.forms import Form
 from ltxchain.checkpoint.hub import LARGEST_HEADER, HubFile
 from ltxchain.errors import InputError
@@ -51,6 +52,7 @@ class TensorFile:
     """Opening reads the header alone. A file on the hub must be fetched before its tensors are read.
 
     `stored` is what the file holds. `tensors` is what that stands for: true weights, without scales or markers.
+    A file that is here has a `fingerprint`, which names it, and a `digest`, which covers every byte.
     """
 
     def __init__(self, location: Path | HubFile, argument: str) -> None:
@@ -122,6 +124,7 @@ class TensorFile:
             if isinstance(self.location, HubFile):
                 self._take_safetensors_header(self.location.header())
             else:
+                self.digest = Digest(self.location, self.refusal)
                 self._read_header()
             self.nbytes = max((tensor.offset + tensor.nbytes for tensor in self.stored.values()), default=0)
         except InputError:  # which is a ValueError too
@@ -243,11 +246,19 @@ class Stored:
         array = np.asarray(SimpleNamespace(__array_interface__=unflagged, keeps_alive=view))
         return torch.from_numpy(array).view(self.dtype).view(self.shape)
 
+    def page_in(self) -> None:
+        """Read what `map` shows, so that its user need not wait for the disk."""
+        start = self.file.data_start + self.offset
+        self.file.digest.before_reading(start, start + self.nbytes)
+        np.frombuffer(self.file.mapping, np.uint8, self.nbytes, start)[:: mmap.PAGESIZE].sum()
+
     @contextmanager
     def _opened(self) -> Iterator[BufferedReader]:
+        start = self.file.data_start + self.offset
         try:
+            self.file.digest.before_reading(start, start + self.nbytes)
             with self.file.path.open("rb") as file:
-                file.seek(self.file.data_start + self.offset)
+                file.seek(start)
                 yield file
         except OSError as error:
             raise self.file.refusal(f"can no longer be read: {error.strerror}. Put it back, and run again.") from error

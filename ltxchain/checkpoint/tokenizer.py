@@ -1,5 +1,6 @@
 """Gemma's tokenizer, from each form that it is shipped in. Bytes that are not one raise ValueError."""
 
+import hashlib
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _BYTE = 6
 class Tokenizer:
     bos: int
     encode: Callable[[str], list[int]]
+    digest: str  # of the bytes that it was made from
 
     @classmethod
     def from_json(cls, content: bytes) -> "Tokenizer":
@@ -33,7 +35,7 @@ class Tokenizer:
             raise ValueError("has a tokenizer with no <bos> token")
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        return cls(bos, lambda text: tokenizer.encode(text, add_special_tokens=False).ids)
+        return cls(bos, lambda text: tokenizer.encode(text, add_special_tokens=False).ids, _digest(content))
 
     @classmethod
     def from_sentencepiece(cls, content: bytes) -> "Tokenizer":
@@ -46,7 +48,7 @@ class Tokenizer:
             raise ValueError("has no readable SentencePiece tokenizer") from error
         if processor.id_to_piece(bos := processor.piece_to_id("<bos>")) != "<bos>":
             raise ValueError("has a tokenizer with no <bos> token")
-        return cls(bos, processor.encode)
+        return cls(bos, processor.encode, _digest(content))
 
     @classmethod
     def from_gguf(cls, path: Path) -> "Tokenizer":
@@ -69,6 +71,10 @@ class Tokenizer:
             f"The prompt {prompt[:40]!r}... has {length}, and the model takes {TEXT_POSITIONS:,} tokens. Shorten it.",
             "prompt",
         )
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _sentencepiece_model(pieces: list[str], scores: list[float], kinds: list[int]) -> bytes:

@@ -5,6 +5,7 @@ modules back at the host. Where a weight is, is read from its slots and kept now
 """
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from ltxchain.errors import NotEnoughMemoryError, warn
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
+from ltxchain.memory.read_ahead import Read, reading_ahead
 
 Tier = Literal["pinned", "pageable", "mapped"]
 Slot = tuple[dict[str, Tensor], str]  # a module's table of parameters or of buffers, and a key in it
@@ -96,6 +98,7 @@ class HostMemory:
 class StagingPair:
     host: Tensor
     slots: list[Slot]
+    reads: tuple[Read, ...] = ()  # that bring it into RAM, if it is mapped from disk
 
     def bind(self, tensor: Tensor) -> None:
         for table, key in self.slots:
@@ -114,11 +117,17 @@ class Staged:
     def is_on(self, device: Device) -> bool:
         return all(pair.is_on(device) for pair in self.pairs)
 
+    def reads(self) -> list[Read]:
+        """Of the mapped weights that have not been uploaded."""
+        on_host = (pair for pair in self.pairs if all(table[key] is pair.host for table, key in pair.slots))
+        return [read for pair in on_host for read in pair.reads]
+
     def onload(self, device: Device) -> None:
         """Upload whatever is not there yet. On any failure, everything is back on the host."""
+        arriving = [pair for pair in self.pairs if not pair.is_on(device)]
         try:
-            for pair in self.pairs:
-                if not pair.is_on(device):
+            with closing(reading_ahead([pair.reads for pair in arriving])) as steps:
+                for pair, _ in zip(arriving, steps, strict=True):
                     pair.bind(pair.host.to(device.torch, non_blocking=True))
                     device.uploaded_bytes += pair.host.nbytes
         except BaseException:

@@ -18,10 +18,11 @@ class ConnectorEmbeds:
     They cannot be altered: `video` and `audio` give copies.
     """
 
-    __slots__ = ("_audio", "_digest", "_model", "_prompt", "_video")
+    __slots__ = ("_audio", "_digest", "_model", "_model_digest", "_prompt", "_video")
 
-    def __init__(self, prompt: str, model: str, video: Tensor, audio: Tensor) -> None:
+    def __init__(self, prompt: str, model: str, video: Tensor, audio: Tensor, model_digest: str | None = None) -> None:
         self._prompt, self._model = prompt, model
+        self._model_digest = model_digest
         self._video, self._audio = video.to("cpu", copy=True), audio.to("cpu", copy=True)
         self._digest = content_hash(self._video, self._audio)
 
@@ -55,7 +56,7 @@ class ConnectorEmbeds:
     def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
         """Read a file that `save` wrote."""
         tensors, notes = read_record(expand_home(path), EMBEDDINGS, "connector_embeds")
-        return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"])
+        return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"], notes.get("model_digest"))
 
     def __repr__(self) -> str:
         return f"ConnectorEmbeds(prompt={self._prompt!r}, model={self._model[:8]!r})"
@@ -63,11 +64,18 @@ class ConnectorEmbeds:
 
 def write_embeds(path: Path, embeds: ConnectorEmbeds, **notes: str) -> None:
     tensors = {"video": embeds._video, "audio": embeds._audio}
+    if embeds._model_digest:
+        notes["model_digest"] = embeds._model_digest
     write_record(path, EMBEDDINGS, tensors, {"prompt": embeds.prompt, "model": embeds.model, **notes})
 
 
 def digest(embeds: ConnectorEmbeds) -> str:
     return embeds._digest
+
+
+def model_digest(embeds: ConnectorEmbeds) -> str | None:
+    """Of every byte of the model that made them. ltxchain 0.1 saved none, and in a work folder the key covers it."""
+    return embeds._model_digest
 
 
 def contexts(embeds: ConnectorEmbeds, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:

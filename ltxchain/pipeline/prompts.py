@@ -1,18 +1,22 @@
 """Prompts to connector embeddings: through Gemma, and then through each connector."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from functools import partial
 
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import LtxchainError
+from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.quoting import quote
+from ltxchain.memory.read_ahead import reading_ahead
 from ltxchain.model import text
-from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.model.embeds import ConnectorEmbeds, model_digest
 from ltxchain.pipeline.model import Model
+from ltxchain.placement.host import Loras
 from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS
 from ltxchain.progress import Progress
+from ltxchain.render.sources import hash_whole
 
 _Group = dict[str, list[int]]  # prompts that pass through Gemma together, with their tokens
 
@@ -32,7 +36,9 @@ def encode(model: Model, prompts: Sequence[str], progress: Progress) -> Iterator
 
     def project(group: _Group, layers: Iterable[Network]) -> list[list[Tensor]]:
         embedded = [text.embed(gemma, vocabulary, tokens).to(here) for tokens in group.values()]
-        states = text.hidden_states(gemma, embedded, layers)
+        numbers = range(1, len(gemma.layers) + 1)
+        with closing(reading_ahead([placement.host.loaded["gemma", n].staged.reads() for n in numbers])) as steps:
+            states = text.hidden_states(gemma, embedded, (layer for _, layer in zip(steps, layers, strict=True)))
         return [[x.cpu() for x in text.project(connectors, prompt)] for prompt in states]
 
     def connect(connector: Network, inputs: list[Tensor], blocks: Iterable[Network]) -> list[Tensor]:
@@ -48,12 +54,40 @@ def encode(model: Model, prompts: Sequence[str], progress: Progress) -> Iterator
                     placement.run(name, partial(connect, getattr(connectors, name), [x[n] for x in projected[batch]]))
                     for n, name in enumerate(("video_connector", "audio_connector"))
                 )
+                for name in ("gemma", "connectors"):
+                    checkpoint[name].refuse_changed_files()
                 for prompt, *contexts in zip(list(group)[batch], video, audio, strict=True):
                     _refuse_non_finite(prompt, contexts)
                     yield ConnectorEmbeds(prompt, checkpoint.embeddings_fingerprint, *contexts)
                 bar.advance(len(video))
     placement.leave()
     model.device.empty_cache()  # without expandable segments, Gemma's would be of no use to the transformer
+
+
+def reading_transformer(model: Model, loras: Loras) -> AbstractContextManager[None]:
+    """Under a memory plan, and around `encode`, for a render whose first stage has these LoRAs."""
+    placement = model.placement
+    return placement.host.reading_transformer(placement.plan, loras, placement.planner.machine.ram)
+
+
+def to_keep(model: Model, embeds: ConnectorEmbeds, progress: Progress) -> ConnectorEmbeds:
+    """The same with the model's digest, for use outside a work folder."""
+    source = model.checkpoint.embeddings_source
+    hash_whole(source.sources, progress)
+    return ConnectorEmbeds(embeds.prompt, embeds.model, embeds.video, embeds.audio, source.digest)
+
+
+def refuse_foreign(model: Model, embeds: ConnectorEmbeds) -> None:
+    source = model.checkpoint.embeddings_source
+    if embeds.model != source.fingerprint:
+        problem = f"another model ({embeds.model[:8]}; this one is {source.fingerprint[:8]})"
+    elif (digest := model_digest(embeds)) and digest != source.digest:
+        problem = "a copy of this model or of its LoRAs in which some bytes differ, so one copy may be damaged"
+    else:
+        return
+    raise InputError(
+        f"connector_embeds were made with {problem}. Encode the prompt again with this one.", "connector_embeds"
+    )
 
 
 def _groups(prompts: _Group) -> Iterator[_Group]:

@@ -20,9 +20,11 @@ def convert(
     component: Component, targets: dict[str, Target], device: torch.device
 ) -> Generator[tuple[str, Tensor], None, None]:
     """The results on the host, as slabs in the order of their rows. The arithmetic is done on `device`."""
+    component.refuse_changed_files()
     with closing(in_threads(_conversions(component, targets, device))) as results:
         for result in results:
             yield from result.items()
+    component.refuse_changed_files()
 
 
 def filling(host: Tensor, component: Component, name: str, device: torch.device) -> list[Work[str | None]]:

@@ -1,11 +1,14 @@
 """A checkpoint's weights on the host. A plan needs only their layout; each unit is loaded when it is first used."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import Precision
 from ltxchain.memory.staging import HostMemory, Staged, Tier
+from ltxchain.placement.early_read import EarlyRead
 from ltxchain.placement.memory_plan import MemoryPlan, Precisions
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Unit, Weights
@@ -31,6 +34,7 @@ class Host:
         self._memory = HostMemory()
         self._weights: dict[tuple[str, Precision, Loras], Weights] = {}
         self._units: dict[tuple[str, Precision], list[Unit]] = {}
+        self._early: EarlyRead | None = None  # while `reading_transformer`
 
     @property
     def precision(self) -> Precision | None:
@@ -83,6 +87,21 @@ class Host:
                 self.loaded[part, n] = Loaded(weights[part], unit, tier, staged)
                 task.advance(unit.nbytes)
 
+    @contextmanager
+    def reading_transformer(self, plan: MemoryPlan, loras: Loras, ram: int) -> Iterator[None]:
+        """Read its units in the background, into the tiers that the plan gives them, until the block ends.
+
+        `load` does the rest: whatever needs the device, or was not reached.
+        """
+        units = self.units("transformer", plan.precisions)
+        self._early = early = EarlyRead(self.weights("transformer", plan.precisions, loras), self._memory, self._device)
+        try:
+            for number in self._readable_early(plan, loras, ram):
+                early.add(number, units[number], plan.tiers["transformer"][number])
+            yield
+        finally:
+            self._stop_reading()
+
     def make_way(self, plan: MemoryPlan, ram: int) -> None:
         """Unload what this plan holds differently, and what it does not use and has no room for in `ram` bytes."""
         stale, idle = [], []
@@ -104,6 +123,7 @@ class Host:
 
     def stop_pinning(self) -> bool:
         """Move the weights to pageable RAM. False if none was pinned."""
+        self._stop_reading()
         return self._memory.stop_pinning([held.staged for held in self.loaded.values()], self._device)
 
     def unload(self, keys: list[UnitKey]) -> None:
@@ -114,3 +134,29 @@ class Host:
             self.loaded[key].weights.unstage(self.loaded[key].unit)
             del self.loaded[key]
         self._device.release()
+
+    def _readable_early(self, plan: MemoryPlan, loras: Loras, ram: int) -> list[int]:
+        """The numbers of the transformer's missing units that need only be read, and that `ram` bytes have room for."""
+        weights = self.weights("transformer", plan.precisions, loras)
+        tiers = plan.tiers["transformer"]
+        missing = [number for _, number in self.missing("transformer", plan)]
+        mapped = "mapped" in tiers
+        if not missing or self.with_other_loras(plan.precisions, loras) or weights.cache_bytes(mapped):
+            return []
+        if weights.needs_preparing(mapped):
+            weights.prepare(lambda _: None)  # which only opens the cached file
+        units = self.units("transformer", plan.precisions)
+        # Checking a mapped unit reads it into the system's cache, where it must stay until it is used.
+        spare = ram - plan.ram_bytes
+        numbers = []
+        for number in missing:
+            needed = units[number].nbytes if tiers[number] == "mapped" else 0
+            if weights.can_read(units[number]) and needed <= max(spare, 0):
+                numbers.append(number)
+                spare -= needed
+        return numbers
+
+    def _stop_reading(self) -> None:
+        early, self._early = self._early, None
+        if early:
+            self.loaded |= {("transformer", n): Loaded(early.weights, *read) for n, read in early.stop().items()}

@@ -19,6 +19,7 @@ from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
 from ltxchain.errors import LtxchainError
 from ltxchain.memory.precision import Precision
 from ltxchain.memory.quantised import Int8Linear, QuantisedLinear
+from ltxchain.memory.read_ahead import READ_BYTES, Read
 from ltxchain.memory.staging import HostMemory, Slot, Staged, StagingPair, Tier, find_slots, pinned_size
 from ltxchain.memory.streaming import aligned_size
 from ltxchain.placement.conversion import Target, convert, filling
@@ -50,6 +51,14 @@ class Unit:
 
     def host_bytes(self, tier: Tier) -> int:
         return self.pinned_bytes if tier == "pinned" else self.nbytes
+
+
+@dataclass(frozen=True)
+class UnitTensors:
+    """A unit on the host, before any module has it."""
+
+    hosts: dict[str, Tensor]
+    damaged: list[str]  # in the cache
 
 
 class Weights:
@@ -118,6 +127,8 @@ class Weights:
 
         `advance` is told each further fraction that is done.
         """
+        for source in self.component.sources:
+            source.digest.follow_reads()
         file = self._cache_file()
 
         def reporting(pieces: Iterator[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
@@ -128,9 +139,15 @@ class Weights:
         with closing(convert(self.component, self._targets(), device or CPU)) as pieces:
             self._cached = file.open(reporting(pieces))
         self._cache = file
+        if file.has_other_origin() and file.path != self._cache_file().path:  # another process took the name meanwhile
+            self.prepare(advance, device)
 
-    def stage(self, unit: Unit, tier: Tier, memory: HostMemory, device: torch.device | None = None) -> Staged:
-        """Bring a unit to the host. Any arithmetic that this takes is done on `device`, or else on the CPU."""
+    def can_read(self, unit: Unit) -> bool:
+        """Whether the unit needs no arithmetic, and so no device, to reach the host."""
+        return all(self._stored(name) or name not in self.component.tensors for name in unit.sizes)
+
+    def read(self, unit: Unit, tier: Tier, memory: HostMemory, device: torch.device | None = None) -> UnitTensors:
+        """The first half of `stage`. It touches no module, so any thread may call it."""
         hosts: dict[str, Tensor] = {}
 
         def works() -> Iterator[Work[str | None]]:
@@ -139,11 +156,24 @@ class Weights:
                 hosts[name], filling_it = self._host(name, tier, memory, device or CPU)
                 yield from filling_it
 
-        for damaged in list(filter(None, in_threads(works()))):
-            self._mend(damaged, hosts[damaged], tier, device or CPU)
-        staged = Staged(StagingPair(host, self._slots[name]) for name, host in hosts.items())
+        self.component.refuse_changed_files()
+        damaged = list(filter(None, in_threads(works())))
+        self.component.refuse_changed_files()
+        return UnitTensors(hosts, damaged)
+
+    def bind(self, read: UnitTensors, tier: Tier, device: torch.device | None = None) -> Staged:
+        """The second half of `stage`: mend what is damaged, and give the modules their tensors."""
+        for name in read.damaged:
+            self._mend(name, read.hosts[name], tier, device or CPU)
+        staged = Staged(
+            StagingPair(host, self._slots[name], self._reads(name, tier)) for name, host in read.hosts.items()
+        )
         staged.offload()
         return staged
+
+    def stage(self, unit: Unit, tier: Tier, memory: HostMemory, device: torch.device | None = None) -> Staged:
+        """Bring a unit to the host. Any arithmetic that this takes is done on `device`, or else on the CPU."""
+        return self.bind(self.read(unit, tier, memory, device), tier, device)
 
     def unstage(self, unit: Unit) -> None:
         """Let go of its host tensors."""
@@ -158,7 +188,7 @@ class Weights:
     ) -> tuple[Tensor, list[Work[str | None]]]:
         """The tensor, and the work that fills and checks it. Work that finds it damaged returns its name."""
         like = self._layout[name]
-        stored = self._cached.get(name) or self._as_published(name)
+        stored = self._stored(name)
         if stored and _is_mapped(stored, like, tier):
             host = stored.map().view(like.shape)
             return host, [Work(partial(self._check, name, host))]
@@ -168,6 +198,16 @@ class Weights:
         if name in self.component.tensors:
             return host, filling(host, self.component, name, device)
         return host.copy_(like), []
+
+    def _stored(self, name: str) -> Stored | None:
+        return self._cached.get(name) or self._as_published(name)
+
+    def _reads(self, name: str, tier: Tier) -> tuple[Read, ...]:
+        stored = self._stored(name)
+        if not stored or not _is_mapped(stored, self._layout[name], tier):
+            return ()
+        count, step = math.prod(stored.shape), READ_BYTES // stored.dtype.itemsize
+        return tuple(stored.span(start, min(start + step, count)).page_in for start in range(0, count, step))
 
     def _check(self, name: str, host: Tensor) -> str | None:
         return name if self._cache and not self._cache.is_sound(name, host) else None
@@ -251,9 +291,13 @@ class Weights:
         return {name: self._layout[name] for name in (*targets, *scales)}
 
     def _cache_file(self) -> cache.CacheFile:
-        versions = self.precision.quantiser_version, _CACHE_VERSION
-        key = content_hash(self.component.fingerprint, self.precision.name, versions)
-        return cache.CacheFile(self._cache_prefix + key, self._cache_layout())
+        """Named by the fingerprint, unless that name was first used for files that differ outside its samples."""
+        file = self._cache_file_of(self.component.fingerprint)
+        return self._cache_file_of(self.component.digest) if file.has_other_origin() else file
+
+    def _cache_file_of(self, source: str) -> cache.CacheFile:
+        key = content_hash(source, self.precision.name, (self.precision.quantiser_version, _CACHE_VERSION))
+        return cache.CacheFile(self._cache_prefix + key, self._cache_layout(), lambda: self.component.digest)
 
 
 def _is_slow_to_decode(name: str, form: Form | None) -> bool:

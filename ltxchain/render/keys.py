@@ -5,7 +5,7 @@ add to a key only where it applies.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.precision import Precision
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.recipe import DISTILLED, Recipe
+from ltxchain.render.sources import Sources
 from ltxchain.track.windows import Geometry, Window
 
 _FORMAT_1_CRF = 33
@@ -41,6 +42,7 @@ class Keys:
     precision: Precision  # the transformer's
     gemma_precision: Precision
     int8_attention: bool = False
+    sources: Sources = field(default_factory=Sources, kw_only=True)
 
     def prompt(self, prompt: str) -> str:
         return content_hash("prompt", self._text_models, prompt)
@@ -81,11 +83,15 @@ class Keys:
 
     @cached_property
     def video_codec(self) -> str:
-        return content_hash(self.checkpoint["vae"].fingerprint, self.precision.unquantised.name)
+        return content_hash(self._weights("vae"), self.precision.unquantised.name)
 
     @cached_property
     def audio_codec(self) -> str:
-        return content_hash(self.checkpoint["audio_vae"].fingerprint, self.precision.unquantised.name)
+        return content_hash(self._weights("audio_vae"), self.precision.unquantised.name)
+
+    @cached_property
+    def sound_decoder(self) -> str:
+        return content_hash(self.audio_codec, self._weights("vocoder"))
 
     # Format 1 stored a whole soundtrack as one record, and all stages of a window as another. Those are only read.
 
@@ -101,7 +107,7 @@ class Keys:
     ) -> str:
         """`pull` is the key of the shot's first window, and the amount of drift."""
         stages = self.geometry.stages
-        models = [self.checkpoint[name].fingerprint for name in ("transformer", "upsampler")[:stages]]
+        models = [self._weights(name) for name in ("transformer", "upsampler")[:stages]]
         noise = window.seed, window.take, window.index, window.retake
         model = content_hash(models, self.precision.name)
         return content_hash("window", model, _FORMAT_1_SIGMAS[:stages], prompt, noise, pull, *given)
@@ -117,7 +123,7 @@ class Keys:
         for number, stage in enumerate(self.recipe.stages):
             components = [self.checkpoint.transformer_with(stage.loras)]
             components += [self.checkpoint[name] for name in ("upsampler", "vae") if number]
-            weights = [component.fingerprint for component in components]
+            weights = [component.key(self.sources.name) for component in components]
             for frozen_audio in (False, True):
                 steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
                 found[number, frozen_audio] = content_hash(weights, self.precision.name, self.int8_attention, steps)
@@ -125,8 +131,12 @@ class Keys:
 
     @cached_property
     def _text_models(self) -> str:
-        gemma = self.checkpoint["gemma"].fingerprint, self.gemma_precision.name
-        return content_hash(gemma, (self.checkpoint["connectors"].fingerprint, self.precision.unquantised.name))
+        gemma = self._weights("gemma"), self.gemma_precision.name
+        connectors = self._weights("connectors"), self.precision.unquantised.name
+        return content_hash(gemma, connectors, *self.sources.text_salt(self.checkpoint))
+
+    def _weights(self, component: str) -> str:
+        return self.checkpoint[component].key(self.sources.name)
 
     @property
     def _spelt_geometry(self) -> "_Spelt":
