@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.component import Component
+from ltxchain.memory.nvfp4 import Nvfp4Linear
 from ltxchain.memory.quantised import QuantisedLinear
 from ltxchain.placement.slabs import Work, in_threads, slabs
 
@@ -43,7 +44,9 @@ def _conversions(
     for name, target in targets.items():
         read = component.row_reader(name, device)
         spans = slabs(component.tensors[name].shape, device)
-        if isinstance(target, QuantisedLinear) and target.weight_scale.dim() == 0:
+        if isinstance(target, Nvfp4Linear):
+            yield Work(partial(_in_nvfp4, name, read, target), slabs=2 + len(spans) // 16)
+        elif isinstance(target, QuantisedLinear) and target.weight_scale.dim() == 0:
             # It also holds its whole result, at a byte a value.
             yield Work(partial(_with_one_scale, name, read, spans, target), slabs=1 + len(spans) // 16)
         else:
@@ -56,6 +59,10 @@ def _slab(name: str, read: _Reader, start: int, stop: int, target: Target) -> di
         return {name: rows.to(target).cpu()}
     values, scales = target.quantise(rows)
     return {name: values.cpu(), f"{name}_scale": scales.cpu()}
+
+
+def _in_nvfp4(name: str, read: _Reader, layer: Nvfp4Linear) -> dict[str, Tensor]:
+    return {name.removesuffix("weight") + key: tensor for key, tensor in layer.quantise_whole(read).items()}
 
 
 def _with_one_scale(

@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.component import Component
-from ltxchain.checkpoint.forms import Form, Scaled
+from ltxchain.checkpoint.forms import Form, Nvfp4, Scaled
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
 from ltxchain.errors import LtxchainError
+from ltxchain.memory.nvfp4 import Nvfp4Linear
 from ltxchain.memory.precision import Precision
 from ltxchain.memory.quantised import Int8Linear, QuantisedLinear
 from ltxchain.memory.read_ahead import READ_BYTES, Read
@@ -214,7 +215,7 @@ class Weights:
 
     def _mend(self, name: str, host: Tensor, tier: Tier, device: torch.device) -> None:
         assert self._cache
-        source = name if name in self.component.tensors else name.removesuffix("_scale")
+        source = name if name in self.component.tensors else f"{name.rpartition('.')[0]}.weight"
         with closing(convert(self.component, {source: self._targets()[source]}, device)) as pieces:
             self._cache.mend(pieces)
         if not _is_mapped(self._cached[name], host, tier):
@@ -233,29 +234,38 @@ class Weights:
 
     def _lay_out_large_layers(self) -> None:
         forms = self.component.forms
-        by_shape: dict[tuple[int, int, bool], QuantisedLinear] = {}
+        by_shape: dict[tuple[object, ...], QuantisedLinear] = {}
         is_files_own = any(form.precision == self.precision.name for form in forms.values())
         for path, plain in _large_layers(self.component):
             shape = plain.in_features, plain.out_features, plain.bias is not None
             self.product_shapes.add(shape[:2])
             # Those who publish an fp8 or int8 file keep the blocks that suffer most in bf16.
-            if self.precision.layer is None or (is_files_own and f"{path}.weight" not in forms):
+            form, precision = forms.get(f"{path}.weight"), self.precision
+            # In 4 bits, every layer that touches the sound is spared, and so is any that the file keeps wider.
+            if precision.spared and ("audio" in path or (is_files_own and not isinstance(form, Nvfp4))):
+                precision = precision.spared
+            if precision.layer is None or (is_files_own and form is None):
                 continue
-            if shape not in by_shape:
-                by_shape[shape] = self.precision.layer(*shape, self._dtype)
-            self._layers[path] = by_shape[shape]
-            self._layout |= dict(by_shape[shape].named_buffers(path))
+            kind = precision.name, *shape
+            if kind not in by_shape:
+                by_shape[kind] = precision.layer(*shape, self._dtype)
+            self._layers[path] = by_shape[kind]
+            self._layout |= dict(by_shape[kind].named_buffers(path))
 
     def _as_published(self, name: str) -> Stored | None:
         """The tensor in the component's own files, if it needs no more than a cast."""
         path, _, key = name.rpartition(".")
-        if path not in self._layers or key not in ("weight", "weight_scale"):
+        if path not in self._layers or not key.startswith("weight"):
             stored = self.component.tensors.get(name)
             return stored if stored and not stored.form and name not in self.component.adapters else None
         form = self.component.tensors[f"{path}.weight"].form
-        if f"{path}.weight" in self.component.adapters or not isinstance(form, Scaled):
-            return None
         layer = self._layers[path]
+        if f"{path}.weight" in self.component.adapters:
+            return None
+        if isinstance(form, Nvfp4) and isinstance(layer, Nvfp4Linear):
+            return form.parts[key]
+        if not isinstance(form, Scaled):
+            return None
         group = layer.group if isinstance(layer, Int8Linear) else 0
         has_layout = form.rotation_group == group and math.prod(form.scale.shape) == layer.weight_scale.numel()
         if form.precision != self.precision.name or not has_layout:
@@ -288,6 +298,7 @@ class Weights:
     def _cache_layout(self) -> dict[str, Tensor]:
         targets = self._targets()
         scales = [f"{name}_scale" for name, target in targets.items() if isinstance(target, QuantisedLinear)]
+        scales += [f"{name}_scale_2" for name, target in targets.items() if isinstance(target, Nvfp4Linear)]
         return {name: self._layout[name] for name in (*targets, *scales)}
 
     def _cache_file(self) -> cache.CacheFile:

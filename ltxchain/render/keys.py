@@ -14,6 +14,7 @@ from torch import Tensor
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.precision import Precision
+from ltxchain.model import sparsity
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.recipe import DISTILLED, Recipe
 from ltxchain.render.sources import Sources
@@ -42,6 +43,7 @@ class Keys:
     precision: Precision  # the transformer's
     gemma_precision: Precision
     int8_attention: bool = False
+    sparse_attention: bool = False  # in the stages after the first, so a draft is shared with exact attention
     sources: Sources = field(default_factory=Sources, kw_only=True)
 
     def prompt(self, prompt: str) -> str:
@@ -100,7 +102,8 @@ class Keys:
 
     @property
     def could_be_format_1(self) -> bool:
-        return self.recipe == DISTILLED.for_track(self.geometry.stages) and not self.int8_attention
+        is_exact = not (self.int8_attention or self.sparse_attention)
+        return is_exact and self.recipe == DISTILLED.for_track(self.geometry.stages)
 
     def format_1_window(
         self, window: Window, prompt: str, given: Sequence[object], pull: tuple[str, float] | None
@@ -124,9 +127,11 @@ class Keys:
             components = [self.checkpoint.transformer_with(stage.loras)]
             components += [self.checkpoint[name] for name in ("upsampler", "vae") if number]
             weights = [component.key(self.sources.name) for component in components]
+            sparse = ("sparse", sparsity.THRESHOLDS) if number and self.sparse_attention else ()
             for frozen_audio in (False, True):
                 steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
-                found[number, frozen_audio] = content_hash(weights, self.precision.name, self.int8_attention, steps)
+                arithmetic = self.precision.name, self.int8_attention
+                found[number, frozen_audio] = content_hash(weights, *arithmetic, steps, *sparse)
         return found
 
     @cached_property
