@@ -1,33 +1,42 @@
 """Fetching weights, from a small stand-in for the hub on this machine."""
 
+import hashlib
+import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
 import warnings
 from contextlib import nullcontext
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 import torch
-from huggingface_hub import constants, hf_api
+from filelock import FileLock
+from huggingface_hub import constants, file_download, hf_api
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint import downloads, hub_errors, locations
+from ltxchain.checkpoint import downloads, hub_errors, locations, part_finder
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
 from tests.checkpoints import DEMO, write_demo_as_25
-from tests.hub_server import serving
-from tests.outputs import RED, SMALL, same
+from tests.hub_server import etag_of, serving
+from tests.outputs import RED, SMALL, frames_of, same
 
 MODEL = locations.DEFAULT_MODEL
+UPSAMPLER = LTX_2_3.upsampler
+GEMMA_CONFIG = HubFile(LTX_2_3.text_encoder, "config.json")
 SIZE = DEMO.stat().st_size
 FILES = {
     f"/{MODEL.repo}/resolve/main/{MODEL.name}": DEMO,
-    f"/{MODEL.repo}/resolve/main/{LTX_2_3.upsampler.name}": DEMO.with_name("upsampler.safetensors"),
+    f"/{MODEL.repo}/resolve/main/{UPSAMPLER.name}": DEMO.with_name("upsampler.safetensors"),
     **{f"/{LTX_2_3.text_encoder}/resolve/main/{path.name}": path for path in (DEMO.parent / "gemma").iterdir()},
 }
 
@@ -45,8 +54,29 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.delenv("HF_TOKEN", raising=False)
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
         monkeypatch.setattr(hub_errors, "LONGEST_PAUSE", 0.02)
+        huggingface_hub.close_session()  # which has read the settings for proxies
         yield stand_in
+        huggingface_hub.close_session()
+
+
+def environment_for(hub):
+    """Of a child process that uses the stand-in."""
+    return os.environ | {
+        "HF_ENDPOINT": hub.address,
+        "HF_HUB_CACHE": constants.HF_HUB_CACHE,
+        "HF_TOKEN_PATH": constants.HF_TOKEN_PATH,
+        "HF_HUB_OFFLINE": "0",
+    }
+
+
+def kept_by_prune():
+    """`hf cache prune` deletes every revision that no ref names."""
+    scanned = huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE)
+    assert not scanned.warnings
+    return {file.file_name for repo in scanned.repos for revision in repo.refs.values() for file in revision.files}
 
 
 def download(files, cache_bytes=0):
@@ -56,6 +86,20 @@ def download(files, cache_bytes=0):
         files, cache_bytes, notices.append, lambda *_: nullcontext(SimpleNamespace(advance=advances.append))
     )
     return notices, sum(advances)
+
+
+@pytest.mark.slow
+def test_generate_fetches_the_model_into_an_empty_cache_and_renders_a_chain(hub, tmp_path):
+    output = tmp_path / "fetched.mkv"
+    flags = [word for name, value in SMALL.items() for word in (f"--{name}", str(value))]
+    command = [sys.executable, "-m", "ltxchain", "generate", RED, "-o", output, "--frames", "41", *flags, "--json"]
+    settings = environment_for(hub) | {"LTXCHAIN_CACHE": str(tmp_path / "cache")}
+    done = subprocess.run([*command, "--device", "cpu"], env=settings, capture_output=True, text=True)
+    assert done.returncode == 0 and "Downloading" in done.stderr, done.stderr
+    assert len(json.loads(done.stdout)["chunks"]) == 2 and len(hub.downloaded) == 3
+    assert kept_by_prune() == {MODEL.name, UPSAMPLER.name, "config.json", "tokenizer.json", "model.safetensors"}
+    bundled = ltxchain.txt2vid(RED, tmp_path / "bundled.mkv", frames=41, **SMALL, model="demo", device="cpu")
+    assert len(frames_of(bundled)) == 41 and same(SimpleNamespace(path=output), bundled)
 
 
 @pytest.mark.slow
@@ -74,7 +118,6 @@ def test_the_default_model_is_announced_downloaded_and_then_works_offline(hub, d
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     for repo in tmp_path.glob("hub/models--*"):  # as when another file is fetched after a new commit
-        (repo / "refs").mkdir(exist_ok=True)
         (repo / "refs" / "main").write_text("b" * 40)
     assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "c.mkv", frames=9, **SMALL, device="cpu"))
 
@@ -158,22 +201,104 @@ def test_a_later_run_goes_on_from_the_bytes_that_are_there(hub, monkeypatch, ser
 @pytest.mark.slow
 def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path):
     hub.outage = (SIZE // 2, 60, None)
-    settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
     code = f"from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
-    with subprocess.Popen([sys.executable, "-c", code], env=os.environ | settings, stderr=subprocess.PIPE) as first:
+    with subprocess.Popen([sys.executable, "-c", code], env=environment_for(hub), stderr=subprocess.PIPE) as first:
         assert b"Trying again" in first.stderr.readline()
         first.kill()
     hub.end_outage()
-    (unfinished,) = tmp_path.glob("hub/*/blobs/*")
-    unfinished.with_name(unfinished.name.partition(".")[0] + ".0123abcd.incomplete").write_bytes(b"of `hf download`")
     assert MODEL.download().read_bytes() == DEMO.read_bytes()
     assert hub.sent_bytes < 1.1 * SIZE and not list(tmp_path.glob("hub/**/*.incomplete"))
 
 
-def test_the_library_finds_the_file_in_its_cache(hub):
+@pytest.mark.parametrize("file", [MODEL, GEMMA_CONFIG], ids=["large", "small"])
+def test_the_cache_is_as_the_library_would_have_left_it(hub, tmp_path, file):
+    def contents(cache):
+        return {path.relative_to(cache): path.is_file() and path.read_bytes() for path in cache.glob("models--*/**/*")}
+
+    file.download()
+    assert hub.sent_bytes == file.cached().stat().st_size and kept_by_prune() == {file.name}
+    huggingface_hub.hf_hub_download(file.repo, file.name, cache_dir=tmp_path / "theirs")
+    assert contents(tmp_path / "hub") == contents(tmp_path / "theirs")
+
+
+def test_without_symbolic_links_a_file_is_on_the_disk_once(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_download, "are_symlinks_supported", lambda *_: False)
     path = MODEL.download()
-    assert huggingface_hub.hf_hub_download(MODEL.repo, MODEL.name) == str(path) and len(hub.downloaded) == 1
-    assert not huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE).warnings
+    assert not path.is_symlink() and not list(tmp_path.glob("hub/*/blobs/*"))
+    assert hub.sent_bytes == SIZE and kept_by_prune() == {MODEL.name}
+
+
+def test_a_new_commit_does_not_leave_earlier_files_to_be_pruned(hub):
+    MODEL.download()
+    hub.commit = "b" * 40
+    with warnings.catch_warnings(action="error"):
+        UPSAMPLER.download()
+    assert kept_by_prune() == {MODEL.name, UPSAMPLER.name} and len(hub.downloaded) == 2
+
+
+def test_a_file_that_the_hub_has_replaced_is_kept_and_its_command_replaces_it(hub):
+    MODEL.download()
+    hub.commit = "b" * 40
+    hub.files[f"/{MODEL.repo}/resolve/main/{MODEL.name}"] = locations.DEMO_IC_LORA
+    with pytest.warns(ltxchain.LtxchainWarning, match=f"has a newer .* `hf download {MODEL.repo} {MODEL.name}`"):
+        UPSAMPLER.download()
+    assert MODEL.download().read_bytes() == DEMO.read_bytes()
+    huggingface_hub.hf_hub_download(MODEL.repo, MODEL.name)
+    assert MODEL.download().read_bytes() == locations.DEMO_IC_LORA.read_bytes()
+
+
+def test_the_superseded_text_encoder_of_2_5_is_named_wherever_it_is(hub, tmp_path, monkeypatch):
+    files, current = write_demo_as_25(tmp_path), LTX_2_5.text_encoder
+    monkeypatch.setattr(part_finder, "SUPERSEDED_TOKENIZER_CONFIG", hashlib.sha256(b"first").hexdigest())
+
+    def publish(tokenizer_config, commit):
+        with safe_open(files["text_encoder"], "pt") as file:
+            metadata = file.metadata()
+        asset = {"hf_asset__tokenizer_config.json": torch.tensor(list(tokenizer_config), dtype=torch.uint8)}
+        save_file(load_file(files["text_encoder"]) | asset, path := tmp_path / commit, metadata)
+        hub.files[f"/{current.repo}/resolve/main/{current.name}"], hub.commit = path, commit * 40
+        huggingface_hub.hf_hub_download(current.repo, current.name)
+        return path
+
+    def open_with(text_encoder):
+        Checkpoint(**{name: str(path) for name, path in (files | {"text_encoder": text_encoder}).items()})
+
+    first, command = publish(b"first", "a"), f"Run `hf download {current.repo} {current.name}`"
+    with pytest.warns(ltxchain.LtxchainWarning, match=rf"has replaced .* {command}\.$"):
+        open_with(current)
+    with pytest.warns(ltxchain.LtxchainWarning, match=f"{command}, and then give `--text-encoder {current}`"):
+        open_with(first)
+    publish(b"second", "b")
+    with warnings.catch_warnings(action="error", category=ltxchain.LtxchainWarning):
+        open_with(current)
+
+
+def test_a_small_file_is_fetched_whole_whatever_an_earlier_run_left(hub, tmp_path):
+    source = DEMO.parent / "gemma" / "config.json"
+    blobs = tmp_path / "hub" / f"models--{GEMMA_CONFIG.repo.replace('/', '--')}" / "blobs"
+    blobs.mkdir(parents=True)
+    (blobs / f"{etag_of(source, False)}{GEMMA_CONFIG._partial_suffix}").write_bytes(bytes(100))
+    assert GEMMA_CONFIG.download().read_bytes() == source.read_bytes()
+
+
+def test_waiting_for_another_download_is_said(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr("ltxchain.checkpoint.hub.SILENT_WAIT_SECONDS", 0.05)
+    locks = tmp_path / "hub" / ".locks" / f"models--{MODEL.repo.replace('/', '--')}"
+    locks.mkdir(parents=True)
+    said, other = [], FileLock(locks / f"{etag_of(DEMO, True)}.lock", thread_local=False)
+
+    def hear(message):
+        said.append((message, hub.sent_bytes))
+        other.release()
+
+    monkeypatch.setattr("ltxchain.checkpoint.hub.warn", hear)
+    other.acquire()
+    in_case_it_is_silent = threading.Timer(30, other.release)
+    in_case_it_is_silent.start()
+    assert MODEL.download().read_bytes() == DEMO.read_bytes()
+    in_case_it_is_silent.cancel()
+    ((message, sent_before),) = said
+    assert message.startswith(f"Another process is downloading {MODEL}") and sent_before == 0
 
 
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
@@ -252,15 +377,77 @@ def test_a_gguf_file_on_the_hub_says_how_to_fetch_it(hub):
         TensorFile(HubFile("some/repo", "a.gguf"), "model")
 
 
-def test_a_redirect_to_storage_keeps_the_range_and_drops_the_token(hub, monkeypatch):
+def test_the_token_goes_to_the_hub_and_never_to_the_storage_host(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_made_up")
-    with serving(FILES) as storage:
-        hub.storage = storage
-        file = TensorFile(MODEL, "model")
-        assert not storage.downloaded
-        download([file])
+    file = TensorFile(MODEL, "model")
+    assert not hub.downloaded
+    download([file])
     assert file.path.read_bytes() == DEMO.read_bytes()
-    assert hub.tokens == {"Bearer hf_made_up"} and not storage.tokens
+    assert hub.tokens == {"Bearer hf_made_up"} and not hub.storage_tokens
+
+
+def test_an_expired_address_is_replaced_by_a_new_one(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    hub.expired_addresses = 1
+    file = TensorFile(MODEL, "model")
+    hub.expired_addresses = 1
+    download([file])
+    assert file.path.read_bytes() == DEMO.read_bytes() and not hub.expired_addresses
+
+
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+def test_a_storage_host_that_keeps_refusing_is_named_and_the_token_is_not_blamed(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    monkeypatch.setattr(hub_errors, "UNREACHED_SECONDS", 0.05)
+    hub.expired_addresses = float("inf")
+    host = hub.storage_address.removeprefix("http://")
+    with pytest.raises(ltxchain.LtxchainError, match=f"on {host}, which answered 403") as refusal:
+        MODEL.download()
+    assert "token" not in str(refusal.value) and "Signature" not in str(refusal.value)
+
+
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+@pytest.mark.parametrize(
+    ("scheme", "remedy"),
+    [
+        ("socks", "written as http://HOST:PORT or socks5://"),
+        pytest.param(
+            "socks5", "pip install socksio", marks=pytest.mark.skipif(find_spec("socksio") is not None, reason="works")
+        ),
+        ("http", "through the proxy"),
+    ],
+)
+@pytest.mark.parametrize("file", [MODEL, GEMMA_CONFIG], ids=["header", "small file"])
+def test_a_proxy_that_does_not_work_is_named_without_its_password(hub, monkeypatch, file, scheme, remedy):
+    monkeypatch.setattr(hub_errors, "UNREACHED_SECONDS", 0)
+    monkeypatch.setattr(hub_errors, "OUTAGE_SECONDS", 0)
+    hub.outage = (0, 60, None)  # so the stand-in, as the proxy, drops every connection
+    host = hub.storage_address.removeprefix("http://")
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://me:secret@{host}")
+    with pytest.raises(ltxchain.LtxchainError, match=remedy) as refusal:
+        TensorFile(file, "model") if file == MODEL else file.download()
+    message = str(refusal.value)
+    assert f"{scheme}://{host}" in message and "ALL_PROXY" in message and "secret" not in message
+
+
+def test_a_page_that_is_not_the_hubs_is_not_called_a_damaged_header(hub):
+    hub.refusal = (200, {"Content-Type": "text/html"})
+    with pytest.raises(ltxchain.LtxchainError, match="does not answer as the Hugging Face hub does"):
+        TensorFile(MODEL, "model")
+
+
+def test_a_bare_repo_gives_its_one_checkpoint(hub):
+    hub.files["/someone/model/resolve/main/a.safetensors"] = DEMO
+    assert locations.find_file("someone/model", "model") == HubFile("someone/model", "a.safetensors")
+    with pytest.raises(ltxchain.InputError, match="has 2 safetensors files"):
+        locations.find_file(MODEL.repo, "lora")
+
+
+@pytest.mark.parametrize("name", ["../a.safetensors", "/a.safetensors", "a\\..\\..\\b", "a/C:b"])
+def test_a_name_that_leaves_its_repo_is_not_asked_for(hub, name):
+    with pytest.raises(ltxchain.InputError, match="is neither on this machine"):
+        HubFile(MODEL.repo, name).download()
+    assert not hub.requests
 
 
 @pytest.mark.parametrize("given", ["loras/ink--wash", "loras/ink.", "old--loras/a/ink.safetensors"])

@@ -1,26 +1,26 @@
 """Files on the Hugging Face hub. A file in its cache is used without going online.
 
-huggingface_hub throws away a file that it could not finish, so the bytes are fetched here, over its session and into
-its cache.
+huggingface_hub describes each file, fetches the small ones, and keeps the cache. A large file's bytes are fetched
+here, so that they can be resumed, and put where the library looks for them before it would download.
 """
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple, TypeVar
 
 import huggingface_hub
-from filelock import FileLock
+from filelock import Timeout
 from huggingface_hub import constants, errors, file_download
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from huggingface_hub.utils import WeakFileLock, silent_tqdm  # type: ignore[attr-defined]
 
-from ltxchain.checkpoint.hub_errors import CutShortError, not_found, patiently
+from ltxchain.checkpoint import hub_bytes
+from ltxchain.checkpoint.hub_errors import is_missing_file, not_found, not_the_hub, patiently
 from ltxchain.errors import InputError, LtxchainError, warn
 
 T = TypeVar("T")
@@ -32,8 +32,20 @@ KNOWN_COMMITS = {
     "Lightricks/gemma-3-12b-it-qat-q4_0-unquantized": ("d62fe4f1995ade703b49a0f3c0d0f161237ef437",),
 }
 LARGEST_HEADER = 100_000_000  # bytes, as safetensors allows
+SILENT_WAIT_SECONDS = 1.0  # for another process's download, before the user is told of it
 _SHA256 = re.compile("[0-9a-f]{64}")  # a large file's ETag is the hash of its content
-_PLAIN_NAME = re.compile(r"\w[\w.-]*")
+_PLAIN_NAME = re.compile(r"[\w-]+", re.ASCII)
+_MODEL_SUFFIXES = ".safetensors", ".gguf", ".json"
+
+
+class _Version(NamedTuple):
+    """A file as one revision has it."""
+
+    revision: str
+    address: str
+    commit: str
+    etag: str
+    size: int | None  # the hub does not state a small file's
 
 
 @dataclass(frozen=True)
@@ -44,12 +56,16 @@ class HubFile:
     def __str__(self) -> str:
         return f"{self.repo}/{self.name}"
 
+    @property
+    def download_command(self) -> str:
+        return f"hf download {self.repo} {self.name}"
+
     def cached(self) -> Path | None:
-        """From any revision: fetching another file of the repo moves `main` on, and leaves this one behind."""
-        if isinstance(path := huggingface_hub.try_to_load_from_cache(self.repo, self.name), str):
-            return Path(path)
-        copies = [snapshot / self.name for snapshot in (self._folder / "snapshots").glob("*")]
-        return max(filter(Path.is_file, copies), key=lambda copy: copy.stat().st_mtime, default=None)
+        """From any revision: when another program fetches a file of the repo, `main` may leave this one behind."""
+        if not self._stays_in_repo:
+            return None
+        copies = (snapshot / self.name for snapshot in self._snapshots.glob("*"))
+        return self._cached_in_main() or max(filter(Path.is_file, copies), key=_modified, default=None)
 
     def partial_bytes(self) -> int:
         """What an interrupted download has left for the next one."""
@@ -58,26 +74,44 @@ class HubFile:
         return 0
 
     def exists(self) -> bool:
-        look = partial(self._at_any_revision, huggingface_hub.get_hf_file_metadata)
-        return bool(self.cached() or patiently(self, self.repo, look))
+        return bool(self.cached() or patiently(self, self.repo, self._latest_version))
 
     def header(self) -> dict[str, Any]:
         """A safetensors file's header, without the rest of it."""
-        return self._header()[0]
+        if self.name.endswith(".gguf"):
+            raise InputError(
+                f"{str(self)!r} is a GGUF file, which must be on this machine first. "
+                f"Run `{self.download_command}`, and then the same command again."
+            )
+        return self._ask(_read_header)[0]
 
     def tensor_bytes(self, name: str) -> bytes:
         """One small tensor, without the rest of the file."""
-        header, data_start = self._header()
-        start, stop = header[name]["data_offsets"]
-        return self._read(range(data_start + start, data_start + stop))
+
+        def read(version: _Version) -> bytes:
+            header, data_start = _read_header(version)
+            start, stop = header[name]["data_offsets"]
+            return hub_bytes.read(version.address, range(data_start + start, data_start + stop))
+
+        return self._ask(read)
 
     def download(self, advance: Callable[[float], None] = lambda _: None) -> Path:
-        """`advance` is told of each further byte."""
+        """`advance` is told of each further byte of a large file."""
         return self.cached() or self._ask(partial(self._fetch, advance), self.partial_bytes)
 
     @property
+    def _stays_in_repo(self) -> bool:
+        """A repo's index names its shards, and could name any path."""
+        path = PureWindowsPath(self.name)  # which splits at both kinds of slash
+        return not path.root and not any(part == ".." or PureWindowsPath(part).drive for part in path.parts)
+
+    @property
     def _folder(self) -> Path:
-        return Path(constants.HF_HUB_CACHE, f"models--{self.repo.replace('/', '--')}")
+        return Path(constants.HF_HUB_CACHE, file_download.repo_folder_name(repo_id=self.repo, repo_type="model"))
+
+    @property
+    def _snapshots(self) -> Path:
+        return self._folder / "snapshots"
 
     @property
     def _partial_suffix(self) -> str:
@@ -87,78 +121,108 @@ class HubFile:
     def _partials(self) -> list[Path]:
         return list((self._folder / "blobs").glob(f"*{self._partial_suffix}"))
 
-    def _ask(self, request: Callable[[str], T], received: Callable[[], int] = lambda: 0) -> T:
-        """`request` of the file's address."""
-        answers = patiently(self, self.repo, partial(self._at_any_revision, request), received)
-        if not answers:
+    def _cached_in_main(self) -> Path | None:
+        path = huggingface_hub.try_to_load_from_cache(self.repo, self.name)
+        return Path(path) if isinstance(path, str) else None
+
+    def _ask(self, request: Callable[[_Version], T], received: Callable[[], int] = lambda: 0) -> T:
+        """Each try starts by asking the hub where the file is."""
+
+        def attempt() -> T:
+            if version := self._latest_version():
+                return request(version)
             raise not_found(str(self))
-        return answers[0]
 
-    def _at_any_revision(self, request: Callable[[str], T]) -> list[T]:
-        """The one answer, or none if no revision has the file."""
-        if ".." in self.name.replace("\\", "/").split("/") or Path(self.name).anchor:
-            return []
+        return patiently(self, self.repo, attempt, received)
+
+    def _latest_version(self) -> _Version | None:
+        if not self._stays_in_repo:
+            return None
         for revision in ("main", *KNOWN_COMMITS.get(self.repo, ())):
+            if version := self._version_at(revision):
+                if revision != "main":
+                    warn(f"{self} is no longer in the repo's main branch, so it is taken from commit {revision[:7]}.")
+                return version
+        return None
+
+    def _version_at(self, revision: str) -> _Version | None:
+        address = huggingface_hub.hf_hub_url(self.repo, self.name, revision=revision)
+        try:
+            described = huggingface_hub.get_hf_file_metadata(address)
+        except errors.HfHubHTTPError as error:
+            if is_missing_file(error):
+                return None
+            raise
+        commit, etag = described.commit_hash or "", described.etag or ""
+        if not (_PLAIN_NAME.fullmatch(commit) and _PLAIN_NAME.fullmatch(etag)):  # both become names in the cache
+            raise not_the_hub()
+        return _Version(revision, address, commit, etag, described.size)
+
+    def _fetch(self, advance: Callable[[float], None], version: _Version) -> Path:
+        if version.size is not None and _SHA256.fullmatch(version.etag):
+            with self._lock(version.etag):
+                self._fetch_large(version, version.size, advance)
+        path = self._through_library(version)
+        if version.revision == "main":
+            for other in self._left_behind():
+                other._follow_main()
+        return path
+
+    def _through_library(self, version: _Version) -> Path:
+        """It fetches the bytes only if the cache lacks them, and records the file under its revision."""
+        no_bar: Any = silent_tqdm
+        return Path(huggingface_hub.hf_hub_download(self.repo, self.name, revision=version.revision, tqdm_class=no_bar))
+
+    @contextmanager
+    def _lock(self, etag: str) -> Iterator[None]:
+        """The one that the library takes, so that `hf download` waits for us and we for it."""
+        path = self._folder.parent / ".locks" / self._folder.name / f"{etag}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
             try:
-                answer = request(huggingface_hub.hf_hub_url(self.repo, self.name, revision=revision))
-            except (errors.RemoteEntryNotFoundError, errors.RevisionNotFoundError):
-                continue
-            if revision != "main":
-                warn(f"{self} is no longer in the repo's main branch, so it is taken from commit {revision[:7]}.")
-            return [answer]
-        return []
+                held.enter_context(WeakFileLock(path, timeout=SILENT_WAIT_SECONDS))
+            except Timeout:
+                warn(f"Another process is downloading {self}. Waiting for it to finish or to be stopped.")
+                held.enter_context(WeakFileLock(path))
+            yield
 
-    def _header(self) -> tuple[dict[str, Any], int]:
-        if self.name.endswith(".gguf"):
-            raise InputError(
-                f"{str(self)!r} is a GGUF file, which must be on this machine first. "
-                f"Run `hf download {self.repo} {self.name}`, and then the same command again."
-            )
-        length = int.from_bytes(self._read(range(8)), "little")
-        if not 0 < length < LARGEST_HEADER:
-            raise ValueError("no header")
-        return dict(json.loads(self._read(range(8, 8 + length)))), 8 + length
-
-    def _read(self, span: range) -> bytes:
-        return self._ask(lambda address: b"".join(_stream(address, span)))
-
-    def _fetch(self, advance: Callable[[float], None], address: str) -> Path:
-        described = huggingface_hub.get_hf_file_metadata(address)
-        etag, commit, size = described.etag or "", described.commit_hash or "", described.size
-        if not (_PLAIN_NAME.fullmatch(etag) and _PLAIN_NAME.fullmatch(commit)) or size is None:
-            raise LtxchainError(
-                f"{constants.ENDPOINT} does not answer as the Hugging Face hub does. Check HF_ENDPOINT."
-            )
-        blob, entry = self._folder / "blobs" / etag, self._folder / "snapshots" / commit / self.name
-        lock = self._folder.parent / ".locks" / self._folder.name / f"{etag}.lock"  # the library's own
-        for path in (blob, entry, lock):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
-            if not (blob.exists() or entry.exists()):
-                self._finish(address, blob, size, advance)
-            if not entry.exists():
-                if file_download.are_symlinks_supported(self._folder):
-                    entry.unlink(missing_ok=True)  # a link whose blob was deleted
-                    entry.symlink_to(os.path.relpath(blob, entry.parent))
-                else:
-                    blob.replace(entry)
-        return entry
-
-    def _finish(self, address: str, blob: Path, size: int, advance: Callable[[float], None]) -> None:
+    def _fetch_large(self, version: _Version, size: int, advance: Callable[[float], None]) -> None:
+        blob = self._folder / "blobs" / version.etag
+        entry = self._snapshots / version.commit / self.name
+        if blob.exists() or entry.exists():
+            return
         unfinished = blob.with_name(blob.name + self._partial_suffix)
-        # Parts of an older version of the file, and those that a killed `hf download` left, are of no use.
-        for other in {*self._partials(), *blob.parent.glob(f"{blob.name}*.incomplete")} - {unfinished}:
-            other.unlink(missing_ok=True)
-        with unfinished.open("ab") as file:
-            for piece in _stream(address, range(file.tell(), size), size):
-                file.write(piece)
-                advance(len(piece))
-            file.flush()
-            os.fsync(file.fileno())
-        if unfinished.stat().st_size != size or (_SHA256.fullmatch(blob.name) and _sha256(unfinished) != blob.name):
+        for of_older_version in set(self._partials()) - {unfinished}:
+            of_older_version.unlink(missing_ok=True)
+        blob.parent.mkdir(parents=True, exist_ok=True)
+        if hub_bytes.finish(version.address, unfinished, size, advance) != version.etag:
             unfinished.unlink()
             raise LtxchainError(f"The download of {self} was damaged, and has been deleted. Run the command again.")
-        unfinished.replace(blob)
+        # Without symbolic links, as on Windows, the library would copy a blob and so take twice the disk.
+        place = blob if file_download.are_symlinks_supported(self._folder) else entry
+        place.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.replace(place)
+
+    def _left_behind(self) -> list["HubFile"]:
+        """The repo's model files that are cached only under earlier commits, which `hf cache prune` deletes."""
+        names = {
+            path.relative_to(snapshot).as_posix()
+            for snapshot in self._snapshots.glob("*")
+            for path in snapshot.rglob("*")
+            if path.suffix in _MODEL_SUFFIXES
+        }
+        files = [HubFile(self.repo, name) for name in sorted(names)]
+        return [file for file in files if file.cached() and not file._cached_in_main()]
+
+    def _follow_main(self) -> None:
+        """Records the cached file under `main` if it is unchanged there, and otherwise warns. It fetches no bytes."""
+        copy = self.cached()
+        # Only a link's target gives the hash of its content.
+        if copy and copy.is_symlink() and (version := self._version_at("main")):
+            if copy.readlink().name == version.etag:
+                self._through_library(version)
+            else:
+                warn(f"The hub has a newer {self} than this machine. To replace it, run `{self.download_command}`.")
 
 
 def only_checkpoint(repo: str) -> HubFile:
@@ -169,26 +233,13 @@ def only_checkpoint(repo: str) -> HubFile:
     return HubFile(repo, names[0])
 
 
-def _stream(address: str, span: range, size: int | None = None) -> Iterator[bytes]:
-    """Those bytes of the file. Without its `size`, the file may end before they do."""
-    if not span:
-        return
-    headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-    if span != range(size or 0):
-        headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
-    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-    with huggingface_hub.get_session().stream("GET", address, headers=headers, timeout=timeout) as response:
-        huggingface_hub.hf_raise_for_status(response)
-        position = span.start if response.status_code == 206 else 0  # a mirror may send the whole file
-        for piece in response.iter_bytes():
-            yield piece[max(span.start - position, 0) : span.stop - position]
-            position += len(piece)
-            if position >= span.stop:
-                return
-    if size is not None:
-        raise CutShortError(f"it stopped at byte {position:,} of {size:,}")
+def _read_header(version: _Version) -> tuple[dict[str, Any], int]:
+    """With the offset of the first tensor."""
+    length = int.from_bytes(hub_bytes.read(version.address, range(8)), "little")
+    if not 0 < length < LARGEST_HEADER:
+        raise ValueError("no header")
+    return dict(json.loads(hub_bytes.read(version.address, range(8, 8 + length)))), 8 + length
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _modified(path: Path) -> float:
+    return path.stat().st_mtime

@@ -1,5 +1,6 @@
 """Which file holds each part of a model: the one that was named, the model's own, a neighbour, or Lightricks'."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.names import PROJECTION, official_prefix
 from ltxchain.checkpoint.skeletons import skeleton_of
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
-from ltxchain.errors import InputError
+from ltxchain.errors import InputError, warn
 
 T = TypeVar("T")
 
@@ -23,6 +24,10 @@ TRANSFORMER = "model.diffusion_model."
 PREFIXES = {"video_vae": ("vae.",), "audio_vae": ("audio_vae.", "vocoder."), "text_projection": (PROJECTION,)}
 # LTX-2.0's x2 upscaler has this and states no version. It would load, but was trained on another VAE's latents.
 _IN_RATIONAL_UPSAMPLER = "upsampler.conv.weight"
+# Lightricks replaced LTX-2.5's text encoder under the same name on 2026-08-17, with one that matches the transformer.
+# The first is known by the SHA-256 of this small tensor, in its quantised copies too.
+_TOKENIZER_CONFIG = "hf_asset__tokenizer_config.json"
+SUPERSEDED_TOKENIZER_CONFIG = "794a39f8330ce05020774c70c091225bc5f031b9cacf41fc20e52eb54b4b52d8"
 _TITLES = {
     "video_vae": "video VAE",
     "audio_vae": "audio VAE",
@@ -84,6 +89,20 @@ class PartFinder:
         return opened(TensorFile(self.readable(default), argument))
 
     def text_encoder(self) -> Gemma:
+        gemma = self._find_text_encoder()
+        current = self.family.text_encoder
+        if isinstance(gemma, GemmaFile) and isinstance(current, HubFile) and _is_superseded(gemma.files[0]):
+            then = "" if gemma.place == current.cached() else f", and then give `--text-encoder {current}`"
+            warn(
+                f"{str(gemma.place)!r} is the first text encoder of {self.family.title}, which Lightricks has replaced "
+                f"with one that matches the model. Run `{current.download_command}`{then}."
+            )
+        return gemma
+
+    def names(self, argument: str) -> bool:
+        return bool(self._named[argument])
+
+    def _find_text_encoder(self) -> Gemma:
         def checked(gemma: Gemma) -> Gemma:
             check_kind(gemma, self.family, self._gemma_version())
             return gemma
@@ -100,9 +119,6 @@ class PartFinder:
         looking = self._should_look(is_downloaded)
         found = self._choose("text_encoder", [dict(self._gemmas_near())], fitting) if looking else []
         return found[0] if found else checked(self._gemma_at(default))
-
-    def names(self, argument: str) -> bool:
-        return bool(self._named[argument])
 
     def _given(self, argument: str) -> str | None:
         """A local model's metadata may name the files beside it that go with it."""
@@ -201,12 +217,19 @@ class PartFinder:
         for argument in (*PREFIXES, "upsampler"):
             if holds(self.model, argument):
                 raise self.model.refusal(f"is the {_TITLES[argument]}, not a model. Give it as {_flag(argument)}.")
-        if any("lora_" in name or "lokr_" in name for name in self.model.stored):
+        if any(mark in name for mark in ("lora_", "lora.", "lokr_") for name in self.model.stored):
             raise self.model.refusal("is a LoRA, not a model. Give it as --lora.")
         raise self.model.refusal(
             "is not an LTX-2.3 checkpoint or an LTX-2.5 one: it has no transformer under Lightricks' names. "
             "Give the model 'ltx-2.3' or 'ltx-2.5'."
         )
+
+
+def _is_superseded(text_encoder: TensorFile) -> bool:
+    config = text_encoder.stored.get(_TOKENIZER_CONFIG)
+    if config is None or not text_encoder.is_local:
+        return False
+    return hashlib.sha256(config.read_bytes(config.nbytes)).hexdigest() == SUPERSEDED_TOKENIZER_CONFIG
 
 
 def _is_saved_model(folder: Path) -> bool:
