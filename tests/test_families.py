@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 import ltxchain
 from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.families import FP8_MODEL, LTX_2_3, LTX_2_5
+from ltxchain.checkpoint.families import FP8_MODEL, LTX_2_3, LTX_2_5, family_of
 from ltxchain.checkpoint.published import described
 from ltxchain.checkpoint.skeletons import translate
 from ltxchain.checkpoint.tensor_file import TensorFile
@@ -123,6 +123,46 @@ def test_a_dev_file_is_guided_only_when_asked(tmp_path):
     assert guided.guided
     with pytest.raises(ltxchain.InputError, match="Give one with --distilled-lora"):
         guided.transformer_with(("distilled",))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "finetune_dev_fp8mixed",
+        "ltx-2.3-22b-dev (1)",
+        "ltx-2.3-22b-dev copy",
+        "dev",
+        "LTX 2.3 DEV",
+        "ltx2322bdev",
+        "myFinetuneDevV2",
+        "ltx23_devfp8",
+        "ltx-2.3-undistilled",
+        "ltx-2.3-dev-non-distilled",
+    ],
+)
+def test_a_dev_file_is_known_however_its_name_is_written(tmp_path, name):
+    with pytest.raises(ltxchain.InputError, match=r"is a dev checkpoint.*--recipe guided.*--recipe distilled"):
+        Checkpoint(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors")))
+
+
+@pytest.mark.parametrize(
+    "name", ["ltx_DEVIL", "medvedev-developed", "dev/model", "dev_with_distilled", "grade-distilled"]
+)
+def test_other_names_are_distilled_models(tmp_path, name):
+    (tmp_path / "dev").mkdir()
+    assert not Checkpoint(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors"))).guided
+
+
+def test_a_version_is_read_whatever_follows_its_number(tmp_path):
+    def family(version):
+        save_file({"a": torch.ones(1)}, tmp_path / "f", {"model_version": version})
+        return family_of(TensorFile(tmp_path / "f", "model"))
+
+    assert all(family(version) is LTX_2_3 for version in ("2.3", "2.3-rc1", "2.3rc1", "2.3.0-rc1", "v2.3", "2.3+mine"))
+    assert family("2.5-rc2") is LTX_2_5
+    for version in ("2.30", "2.0-rc1", "12.3", "rc1"):
+        with pytest.raises(ltxchain.InputError, match=f"is LTX version '{version}', which is not supported"):
+            family(version)
 
 
 @pytest.mark.parametrize(

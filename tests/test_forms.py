@@ -8,7 +8,8 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.checkpoint import gguf_file
@@ -20,7 +21,7 @@ from ltxchain.memory.staging import HostMemory
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
 from tests import quantised_files as files
-from tests.checkpoints import DEMO, edited_demo
+from tests.checkpoints import DEMO, edited_demo, write_demo_as_25
 from tests.outputs import RED, colours, frames_of, same
 
 WEIGHT = torch.randn(300, 768, generator=torch.Generator().manual_seed(0))  # its scales fill no whole tile
@@ -56,6 +57,27 @@ def test_any_rows_decode_as_in_comfy_kitchen(tmp_path, form, marking):
 def test_a_form_that_its_tensors_show_needs_no_marker(tmp_path, form):
     path, true = one_layer(tmp_path / "f", form, marking=None)
     assert torch.equal(TensorFile(path, "model").tensors["layer.weight"].read(), true)
+
+
+@pytest.mark.parametrize(
+    ("form", "marker"), [("convrot", {"convrot": True, "convrot_groupsize": 256}), ("int8-rows", {"convrot": False})]
+)
+def test_int8_whose_marker_states_only_the_rotation_is_decoded(tmp_path, form, marker):
+    stated = {"layer.comfy_quant": torch.tensor(list(json.dumps(marker).encode()), dtype=torch.uint8)}
+    path, _ = one_layer(tmp_path / "f", form, edit=lambda tensors: tensors.update(stated))
+    with_format, _ = one_layer(tmp_path / "g", form)
+    assert torch.equal(*(TensorFile(file, "model").tensors["layer.weight"].read() for file in (path, with_format)))
+
+
+def test_a_gguf_that_dropped_leading_ones_has_the_same_weights(tmp_path):
+    parts = {name: str(path) for name, path in write_demo_as_25(tmp_path).items()}
+    with safe_open(parts["model"], "pt") as file:
+        metadata = file.metadata()
+    true = load_file(parts["model"])
+    flat = {name: (t.float().squeeze(0).numpy(), gguf.GGMLQuantizationType.F32) for name, t in true.items()}
+    model = files.write_gguf(tmp_path / "model.gguf", "ltxv", flat, metadata)
+    marker = Checkpoint(**parts | {"model": str(model)})["transformer"].tensors["keyframes_abs_pos_embedding"]
+    assert marker.shape == (1, 128) and torch.equal(marker.read(), true[marker.name])
 
 
 @pytest.mark.parametrize("name", "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS".split())  # noqa: SIM905

@@ -33,7 +33,7 @@ def write_lora(
 ):
     tensors = {}
     for layer, (a, b) in factors.items():
-        layer = layer.replace(".", "_") if "unet" in down else layer
+        layer = layer.replace(".", "_") if down.startswith(("lora_unet", "lycoris")) else layer
         layer = layer.replace("patchify_proj", "proj_in") if down.startswith("transformer.") else layer
         tensors |= {down.format(layer): a, up.format(layer): b * 2 if alpha else b}
         if alpha:
@@ -172,6 +172,58 @@ def test_lokr_and_differences_add_what_they_stand_for(tmp_path, checkpoint, role
     changed = checkpoint["transformer"].with_loras([lora])
     lora.refuse_unmatched()
     torch.testing.assert_close(change_of(changed, f"transformer_blocks.1.attn1.{name}"), -0.5 * expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lycoris_{}.lora_ROLE.weight",
+        "lycoris_model_diffusion_model_{}.lora_ROLE.weight",
+        "transformer.{}.lora.ROLE.weight",
+        "unet.{}_lora.ROLE.weight",
+        "diffusion_model.{}.lora_linear_layer.ROLE.weight",
+    ],
+)
+def test_rarer_namings_change_the_same_layers(tmp_path, checkpoint, factors, name):
+    lora = LoraFile(write_lora(tmp_path / "l", factors, *(name.replace("ROLE", role) for role in ("down", "up"))), 1.0)
+    changed = checkpoint["transformer"].with_loras([lora])
+    lora.refuse_unmatched()
+    assert len(changed.adapters) == len(LAYERS)
+    for layer, (down, up) in factors.items():
+        torch.testing.assert_close(change_of(changed, f"{layer.replace('patchify_proj', 'proj_in')}.weight"), up @ down)
+
+
+@pytest.mark.parametrize(("argument", "role"), [("distilled_lora", "distilled"), ("ic_lora", "reference")])
+def test_a_stages_lora_leaves_the_connectors_alone_and_says_so(tmp_path, checkpoint, factors, argument, role):
+    text = {
+        f"{name}.transformer_1d_blocks.0.attn1.to_q": (torch.ones(RANK, width), torch.ones(width, RANK))
+        for name, width in {"video_embeddings_connector": 128, "audio_embeddings_connector": 64}.items()
+    }
+
+    def load(layers):
+        return Checkpoint("demo", recipe="guided", **{argument: str(write_lora(tmp_path / "l", layers))})
+
+    with pytest.warns(ltxchain.LtxchainWarning, match="4 of the 10 tensors .* are for the text connectors"):
+        loaded = load(factors | text)
+    assert len(loaded.transformer_with((role,)).adapters) == len(LAYERS)
+    assert loaded.embeddings_fingerprint == checkpoint.embeddings_fingerprint
+    with pytest.raises(ltxchain.InputError, match=r"changes only the text connectors.* --lora"):
+        load(text)
+
+
+@pytest.mark.parametrize("argument", ["lora", "ic_lora", "distilled_lora"])
+@pytest.mark.parametrize("metadata", [{"hdr_transform": "logc3"}, {"use_hdr_transform": "True"}])
+def test_an_hdr_lora_is_refused_however_it_is_given(tmp_path, factors, argument, metadata):
+    path = tmp_path / "hdr"
+    save_file(load_file(write_lora(tmp_path / "l", factors)), path, metadata)
+    with pytest.raises(ltxchain.InputError, match=r"is an HDR LoRA.*hdr_transform.* log picture"):
+        ltxchain.load("demo", recipe="guided", device="cpu", **{argument: path})
+
+
+def test_a_lora_that_states_no_hdr_is_taken(tmp_path, checkpoint, factors):
+    tensors = load_file(write_lora(tmp_path / "l", factors))
+    lora = opened(tmp_path / "plain", tensors, metadata={"hdr_transform": "", "use_hdr_transform": "False"})
+    assert len(checkpoint["transformer"].with_loras([lora]).adapters) == len(LAYERS)
 
 
 @pytest.mark.parametrize(("written", "connector"), [("", "video"), ("audio_", "audio")])

@@ -120,6 +120,8 @@ class _Layer:
             return "mxfp8" if self._scale.dtype in (torch.uint8, torch.float8_e8m0fnu) else "float8_e4m3fn"
         if dtype in _FLOATS:
             return None
+        if dtype == torch.int8 and "convrot" in self._settings:  # some converters state only whether they rotated
+            return "int8_tensorwise"
         # Rotated and plain int8 look alike, and a wrong guess would give noise.
         raise self._file.refusal(
             f"has {self._path!r:.200} as {dtype} with a scale, and no marker that says how it was quantised. "

@@ -1,6 +1,7 @@
 """The versions of LTX that are supported, as rows of a table."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -83,9 +84,12 @@ FP8_MODEL = HubFile("Lightricks/LTX-2.3-fp8", "ltx-2.3-22b-distilled-fp8.safeten
 
 
 def stated_version(file: TensorFile) -> str | None:
-    """Such as "2.3". Converters often drop it."""
+    """Such as "2.3", for "2.3.0" or "2.3-rc1". Converters often drop it."""
     version = file.metadata.get("model_version")
-    return None if version is None else ".".join(str(version).split(".")[:2])
+    if version is None:
+        return None
+    numbered = re.match(r"\s*v?(\d+\.\d+)", str(version), re.IGNORECASE)
+    return numbered[1] if numbered else str(version)
 
 
 def family_of(model: TensorFile) -> Family:

@@ -14,12 +14,19 @@ from ltxchain.errors import warn
 Roles = dict[str, Stored]  # the tensors that a file has for one module
 
 _LOKR_ROLES = "lokr_w1", "lokr_w1_a", "lokr_w1_b", "lokr_w2", "lokr_w2_a", "lokr_w2_b"
-_ROLES = {"lora_A": "down", "lora_down": "down", "lora_B": "up", "lora_up": "up"} | {
-    role: role for role in ("alpha", "diff", "diff_b", *_LOKR_ROLES)
+# By what follows the module's name.
+_ROLES = {
+    ".lora_A": "down",
+    ".lora_B": "up",
+    **{
+        start + role: role for start in (".lora_", ".lora.", "_lora.", ".lora_linear_layer.") for role in ("down", "up")
+    },
+    **{f".{role}": role for role in ("alpha", "diff", "diff_b", *_LOKR_ROLES)},
 }
-_NAME = re.compile(rf"(.+)\.({'|'.join(_ROLES)})(?:\.default(?:_0)?)?(?:\.weight)?")
+_NAME = re.compile(rf"(.+)({'|'.join(map(re.escape, _ROLES))})(?:\.default(?:_0)?)?(?:\.weight)?")
 _PREFIX = re.compile(
-    r"^((base_model|model|diffusion_model|transformer|connectors)\.|lora_(unet|transformer)_(model_)?)+"
+    r"^((base_model|model|diffusion_model|transformer|unet|connectors)\.|(lora_unet|lora_transformer|lycoris)_"
+    r"(model_)?(diffusion_model_)?)+"
 )
 _OTHER_KINDS = "Get a plain LoRA or a LoKr of it, or a checkpoint with it merged in."
 _UNSUPPORTED = {
@@ -35,12 +42,18 @@ _ONLY_IN_LTX_2_0 = re.compile(
     r"(audio_)?caption_projection_|(text_embedding_projection_)?aggregate_embed$|text_proj_in$"
 )
 _LTX_2_0_CONNECTOR_WIDTH = 3840
+_TEXT_LAYER = re.compile(r"(video|audio)_((embeddings_)?connector_|text_proj_in)|text_embedding_projection_")
+_HDR_KEYS = "hdr_transform", "use_hdr_transform"
 
 
 class LoraFile:
-    def __init__(self, location: Path | HubFile, strength: float) -> None:
+    """A LoRA that is `for_one_stage` changes the transformer alone, since the stages share a prompt's embeddings."""
+
+    def __init__(self, location: Path | HubFile, strength: float, for_one_stage: bool = False) -> None:
         self.file = TensorFile(location, "lora")
+        self._refuse_hdr()
         self._strength = strength
+        self._for_one_stage = for_one_stage
         self._alpha = self._alpha_in_header()
         self._modules = self._group_by_module()
         self._claimed: set[str] = set()  # names of tensors
@@ -79,25 +92,45 @@ class LoraFile:
         return []
 
     def refuse_unmatched(self) -> None:
-        """Once every component has claimed. The layers that only LTX-2.0 has are left out with a warning."""
-        left = [
-            (module, tensor.name)
-            for module, roles in self._modules.items()
-            for tensor in roles.values()
-            if tensor.name not in self._claimed
-        ]
-        unknown = [name for module, name in left if not (self._claimed and self._is_for_ltx_2_0(module))]
+        """Once every component has claimed. Text layers that it cannot change are left out with a warning."""
+        older, shared, unknown = [], [], []
+        for module, roles in self._modules.items():
+            names = [tensor.name for tensor in roles.values() if tensor.name not in self._claimed]
+            if not names:
+                continue
+            if self._claimed and self._is_for_ltx_2_0(module):
+                older += names
+            elif self._for_one_stage and _TEXT_LAYER.match(module):
+                shared += names
+            else:
+                unknown += names
         if unknown:
             raise self.file.refusal(
                 f"has {len(unknown)} tensor(s) that match no layer, such as {unknown[0]!r:.200}. "
                 "It is for another model."
             )
-        if left:
+        if shared and not self._claimed:
+            raise self.file.refusal("changes only the text connectors, which both stages share. Give it as --lora.")
+        if shared:
             warn(
-                f"{self.file.name!r} is a LoRA for LTX-2.0. {len(left)} of its {len(self.file.tensors)} tensors are "
-                f"for text layers that this model lacks, such as {left[0][1]!r:.200}, and are left out. "
+                f"{len(shared)} of the {len(self.file.tensors)} tensors of {self.file.name!r} are for the text "
+                f"connectors, such as {shared[0]!r:.200}. Both stages share those, so a LoRA for one stage leaves "
+                "them as they are."
+            )
+        if older:
+            warn(
+                f"{self.file.name!r} is a LoRA for LTX-2.0. {len(older)} of its {len(self.file.tensors)} tensors are "
+                f"for text layers that this model lacks, such as {older[0]!r:.200}, and are left out. "
                 "Its effect may differ, so prefer a LoRA that was trained for this model."
             )
+
+    def _refuse_hdr(self) -> None:
+        for key in _HDR_KEYS:
+            if (stated := str(self.file.metadata.get(key, ""))).lower() not in ("", "false", "none", "0"):
+                raise self.file.refusal(
+                    f"is an HDR LoRA: its {key} is {stated!r:.20}. It makes a log picture, which would look washed "
+                    "out in the BT.709 files that ltxchain writes. Leave it out."
+                )
 
     def _group_by_module(self) -> dict[str, Roles]:
         if not self.file.tensors:
@@ -111,7 +144,7 @@ class LoraFile:
             match = _NAME.fullmatch(name)
             if not match or modules.setdefault(_canonical(match[1]), {}).setdefault(_ROLES[match[2]], tensor) != tensor:
                 raise self.file.refusal(f"has {name!r:.200}, which is no part of a LoRA or a LoKr. Give one for LTX-2.")
-            if match[2] == "alpha" and math.prod(tensor.shape) != 1:
+            if match[2] == ".alpha" and math.prod(tensor.shape) != 1:
                 raise self.file.refusal(f"has {name!r:.200} as {tensor.shape}, not one number. Export it again.")
         return modules
 

@@ -14,7 +14,9 @@ from ltxchain.errors import InputError, warn
 
 LoraChoice = str | tuple[str, float]  # a file, or a file and its strength
 
-_DEV = re.compile(r"ltx.*[-_]dev[-_.]")
+# "dev" as a word of a name in lower case. It may touch the size before it, or the form after it: "22bdev", "devfp8".
+_DEV = re.compile(r"((?<![a-z])|(?<=\db))dev((?![a-z])|(?=(nv|mx)?fp\d|bf16|int\d|q\d|gguf))")
+_UNDISTILLED = re.compile(r"(?<![a-z])(un|non|de)[-_ ]?distil")
 _LAST_PUBLISHED_BLOCK = "model.diffusion_model.transformer_blocks.47.attn1.to_q.weight"
 
 
@@ -59,20 +61,20 @@ class StageLoras:
                 f"{finder.model.name!r}. Give one with --distilled-lora, or render in one stage.",
                 "distilled_lora",
             )
-        return LoraFile(finder.readable(finder.family.distilled_lora), 1.0)
+        return LoraFile(finder.readable(finder.family.distilled_lora), 1.0, for_one_stage=True)
 
     def _open(self, choice: LoraChoice, argument: str) -> LoraFile:
         given, strength = (choice, 1.0) if isinstance(choice, str) else choice
         is_demo = argument == "ic_lora" and given == "demo"
         location = locations.DEMO_IC_LORA if is_demo else locations.find_file(given, argument)
-        return LoraFile(self._finder.readable(location), strength)
+        return LoraFile(self._finder.readable(location), strength, for_one_stage=True)
 
 
 def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | None, has_distilled_lora: bool) -> bool:
     """A dev and a distilled file have the same header, so only their names tell them apart."""
     model = finder.model
-    is_dev = bool(_DEV.search(_base_name(model)))
-    is_distilled = any("distil" in file.name.lower() for file in (model, *loras))
+    is_dev = _is_named_dev(model)
+    is_distilled = any("distil" in _UNDISTILLED.sub("", file.name.lower()) for file in (model, *loras))
     is_published = isinstance(finder.location, HubFile) and finder.location.repo.startswith("Lightricks/")
     if recipe not in (None, "guided", "distilled"):
         raise InputError(f"recipe must be 'distilled' or 'guided', not {recipe!r:.40}.", "recipe")
@@ -84,9 +86,10 @@ def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | No
     needs_guidance = is_dev and not is_distilled
     guided = recipe == "guided" if recipe else needs_guidance and (is_published or has_distilled_lora)
     if needs_guidance and not guided and (recipe is None or is_published):
+        if_misnamed = "" if is_published else " If it is distilled in spite of its name, give `--recipe distilled`."
         raise model.refusal(
             "is a dev checkpoint, which needs guidance and many more steps. Give `--recipe guided`, or its distilled "
-            f"LoRA as --lora, or use the model {finder.family.name!r}."
+            f"LoRA as --lora, or use the model {finder.family.name!r}.{if_misnamed}"
         )
     if has_distilled_lora and not guided:
         raise InputError(
@@ -97,5 +100,7 @@ def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | No
     return guided
 
 
-def _base_name(file: TensorFile) -> str:
-    return PurePosixPath(file.name).name.lower()
+def _is_named_dev(model: TensorFile) -> bool:
+    name = PurePosixPath(model.name).name
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # a capital starts a word, as in "myModelDev"
+    return any(pattern.search(text.lower()) for pattern in (_DEV, _UNDISTILLED) for text in (name, words))
