@@ -60,10 +60,12 @@ def weightless(files, card, precision, every_block=False, **options):
 
 
 def hollow_cache(patch, folder):
-    """Nothing is quantised, and the cached files are sparse."""
+    """Nothing is quantised, hashed or read ahead, and the cached files are sparse."""
     patch.setenv("LTXCHAIN_CACHE", str(folder))
     patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
     patch.setattr("ltxchain.checkpoint.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
+    patch.setattr("ltxchain.checkpoint.digest.Digest._hash", lambda *_: 0)
+    patch.setattr(Stored, "page_in", lambda _: None)
 
 
 def peaks_of(video):

@@ -7,6 +7,7 @@ host, and the device would have nothing to do meanwhile.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ltxchain.memory.device import Device
+from ltxchain.memory.read_ahead import reading_ahead
 from ltxchain.memory.staging import Staged
 
 T = TypeVar("T")
@@ -57,6 +59,18 @@ class BlockStream:
         self._lane = device.copy_lane()
 
     def __iter__(self) -> Iterator[nn.Module]:
+        # Blocks that are mapped from disk are read a few ahead of their turn.
+        with closing(reading_ahead([block.weights.reads() for block in self._blocks])) as steps:
+            for _, module in zip(steps, self._modules(), strict=True):
+                yield module
+
+    def close(self) -> None:
+        self._lane.drain()
+        for block in self._streamed:
+            block.weights.offload()
+        self._slots, self._holding = [], []
+
+    def _modules(self) -> Iterator[nn.Module]:
         waiting = deque(self._streamed)
         for block in self._blocks:
             if waiting:
@@ -69,12 +83,6 @@ class BlockStream:
                     pair.bind(view)
                 yield block.module
             waiting.popleft().weights.offload()
-
-    def close(self) -> None:
-        self._lane.drain()
-        for block in self._streamed:
-            block.weights.offload()
-        self._slots, self._holding = [], []
 
     def _fetch(self, block: Block) -> tuple[int, list[Tensor]]:
         for slot, held in enumerate(self._holding):
