@@ -14,6 +14,7 @@ from ltxchain.model import text
 from ltxchain.placement import machine
 from ltxchain.placement.demand import PROMPT_ONLY
 from ltxchain.placement.placement import Placement
+from ltxchain.track.windows import Geometry
 from tests import media_files, second_device
 from tests.outputs import BLUE, RED, frames_of, loaded_units, same, sound_of
 
@@ -127,6 +128,23 @@ def test_a_cycled_transformer_stays_between_chunks(ledger, render, reference):
     assert uploads_by_phase(video) == uploads_by_phase(reference["cycled"][0])
 
 
+def test_between_the_stages_the_blocks_that_stay_are_not_uploaded_again(ledger):
+    with load(residency="cycled") as pipe:
+        placement = pipe._model.placement
+        plan = placement.plan_for(replace(PROMPT_ONLY, geometry=Geometry((64, 64), 2)))
+        second = replace(plan.phases["denoise"], streamed=3)
+        with placement.following(replace(plan, phases=plan.phases | {"denoise": second})):
+            placement.run("first_stage", list)
+            assert parts_on_device(pipe) == {"transformer"}
+            ledger.uploaded = 0
+            placement.run("denoise", lambda _: None)
+            units = loaded_units(pipe)
+            away = [key for key, unit in units.items() if not unit.is_on(pipe._model.device)]
+    assert len(away) == 3 < second.blocks
+    new = [pair.host for (part, _), unit in units.items() if part != "transformer" for pair in unit.pairs]
+    assert ledger.uploaded == sum(host.nbytes for host in new)
+
+
 @pytest.mark.slow
 def test_residency_cannot_change_the_frames(ledger, render, reference, monkeypatch):
     (resident, resident_peaks), (cycled, cycled_peaks) = reference["resident"], reference["cycled"]
@@ -154,6 +172,7 @@ def test_quantised_layers_stream_like_any_other(ledger, render, precision, text_
     ("residency", "phase", "notice"),
     [
         ("resident", "denoise", r"denoise phase; \d of \d blocks are now streamed"),
+        ("cycled", "first_stage", r"denoise phase; \d of \d blocks are now streamed"),
         ("resident", "decode", "decode phase; each model is now on it only for its own phase"),
         ("cycled", "gemma", r"text phase; \d of \d blocks are now streamed"),
     ],
@@ -184,7 +203,7 @@ def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
-@pytest.mark.parametrize("phase", ["gemma", "denoise", "decode"])
+@pytest.mark.parametrize("phase", ["gemma", "first_stage", "denoise", "decode"])
 def test_with_nothing_left_to_give_it_says_so_and_the_next_render_works(ledger, render, reference, monkeypatch, phase):
     capacities = {phase: 0}
     watch_phases(monkeypatch, ledger, capacities)

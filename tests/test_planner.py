@@ -126,6 +126,17 @@ def test_residency_follows_the_card(planner):
     assert 0 == streamed[0] == streamed[1] < streamed[2] < streamed[3]
 
 
+def test_each_stage_streams_only_as_many_blocks_as_it_must(planner):
+    plan = planner(15, 28).plan(demand())
+    first, second = (plan.phases[plan.stage_phase(stage)] for stage in (0, 1))
+    assert first.parts == ("transformer",) and first.working_bytes < second.working_bytes / 3
+    assert 0 < first.streamed <= second.streamed - 4
+    reported = plan.reported_phases["denoise"]
+    assert (reported.streamed, reported.peak_bytes) == (second.streamed, max(first.peak_bytes, second.peak_bytes))
+    single = planner(15, 28).plan(demand(geometry=Geometry((960, 960), 1)))
+    assert (single.stage_phase(0), list(single.reported_phases)) == ("denoise", ["text", "denoise", "decode"])
+
+
 def test_gemma_streams_through_a_small_card_and_swaps_whole_when_quantised(planner):
     assert planner(8, 16).plan(demand()).phases["gemma"].streamed > 0
     for text_precision in ("int8", "nf4"):

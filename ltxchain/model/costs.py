@@ -65,6 +65,7 @@ def denoise_bytes(
     audio_tokens: int,
     precision: Precision,
     piece_tokens: int | None,
+    fused: bool = False,
     passes: int = 1,
     reference_tokens: int = 0,
 ) -> int:

@@ -124,16 +124,15 @@ class Placement:
 
         phase = self.plan.phases[name]
         loaded = self.host.loaded
-        if missing := [key for part in phase.parts for key in self.host.missing(part, self.plan)]:
-            self._offload(keeping=set() if name in TEXT_PHASES else self._staying())  # converting uses the device
-            with self._phases("load"):
-                self.host.load(missing, self.plan, self._loras, self._progress)
-
         blocks = [(phase.parts[0], n + 1) for n in range(phase.blocks)]
         passing = streaming_order(blocks)[: phase.streamed]
-        arriving = [key for key in loaded if key[0] in phase.parts and key not in passing]
+        units = [(part, n) for part in phase.parts for n in range(len(self.plan.tiers[part]))]
+        arriving = [key for key in units if key not in passing]
         # Gemma's hidden states are too large to share the device with anything else.
         self._offload(keeping={*arriving, *(() if name in TEXT_PHASES else self._staying())})
+        if missing := [key for part in phase.parts for key in self.host.missing(part, self.plan)]:
+            with self._phases("load"):
+                self.host.load(missing, self.plan, self._loras, self._progress)
         Staged(pair for key in arriving for pair in loaded[key].staged.pairs).onload(self._device)
         self._onloaded = name, BlockStream(list(map(self._block, blocks)), phase.streamed, self._device)
         return self._onloaded[1]

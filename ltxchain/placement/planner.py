@@ -1,15 +1,10 @@
 """Chooses the precision, and where every weight is in every phase: a pure function of headers and budgets."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ltxchain.checkpoint.configs import TEXT_POSITIONS
-from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.budget import MIB, format_bytes
 from ltxchain.memory.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISIONS, Precision
 from ltxchain.memory.streaming import SLOTS, streaming_order
-from ltxchain.model import costs
 from ltxchain.options import Options
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.host import Host, UnitKey
@@ -17,16 +12,16 @@ from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import (
     CODEC_BYTES,
     CODEC_PHASES,
-    CONNECTOR_PROMPTS,
     DENOISE_PHASES,
     FEED_FORWARD_TOKENS,
-    GEMMA_TOKENS,
     TEXT_PHASES,
     MemoryPlan,
     PhasePlan,
     PieceSizes,
     Precisions,
+    reported_name,
 )
+from ltxchain.placement.needs import phase_needs
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.tiers import assign_tiers, tier_bytes
 
@@ -132,7 +127,7 @@ class Planner:
 
         pieces = PieceSizes(FEED_FORWARD_TOKENS[-1], CODEC_BYTES[-1])
         tokens = (replace(pieces, feed_forward_tokens=count) for count in FEED_FORWARD_TOKENS)
-        pieces = next((candidate for candidate in tokens if fits(candidate, "denoise")), pieces)
+        pieces = next((candidate for candidate in tokens if fits(candidate, *DENOISE_PHASES)), pieces)
         sizes = (replace(pieces, codec_bytes=size) for size in CODEC_BYTES if not on_cpu or size <= _CPU_CODEC_BYTES)
         return next((candidate for candidate in sizes if fits(candidate, *CODEC_PHASES)), pieces)
 
@@ -157,7 +152,7 @@ class Planner:
 
         shortfall = None
         if not self._fits(phases[largest].peak_bytes):
-            work = "encode the prompt" if largest in TEXT_PHASES else largest
+            work = "encode the prompt" if largest in TEXT_PHASES else reported_name(largest)
             shortfall = _short_of(f"device memory to {work}", vram_bytes, machine.vram or 0)
         elif ram_bytes > machine.ram:
             shortfall = _short_of("RAM", ram_bytes, machine.ram)
@@ -177,61 +172,14 @@ class Planner:
         return self.machine.process_bytes + frames + max(working, demand.reading_bytes)
 
     def _phases(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, PhasePlan]:
-        precision = precisions.transformer
-        grids = demand.geometry.grids
-        phases = {}
+        needs = phase_needs(self.host.checkpoint, demand, precisions, pieces, self._is_fused(precisions.transformer))
+        return {name: self._phase(name, *need, precisions) for name, need in needs.items()}
 
-        def network(component: str) -> Network:
-            return self.host.checkpoint[component].skeleton
-
-        def add(name: str, parts: Sequence[str], working: int) -> None:
-            phases[name] = self._phase(name, tuple(parts), working, precisions)
-
-        if demand.prompts:
-            tokens = min(GEMMA_TOKENS, demand.prompts * TEXT_POSITIONS)
-            working = costs.gemma_bytes(network("gemma"), tokens, precision, precisions.of("gemma"))
-            add("gemma", ["gemma", "projections"], working)
-            for name in TEXT_PHASES[1:]:
-                connector = getattr(network("connectors"), name)
-                add(name, [name], costs.connector_bytes(connector, min(demand.prompts, CONNECTOR_PROMPTS), precision))
-
-        parts = []
-        working = 0
-        if frames := demand.picture_frames:
-            parts += ["video_encoder", "video_statistics"]
-            working = costs.video_encode_bytes(network("vae"), frames, grids[-1], precision, pieces.codec_bytes)
-        if demand.encodes_sound:
-            parts += ["audio_encoder", "audio_statistics"]
-            working = max(working, costs.audio_encode_bytes(network("audio_vae")))
-        if parts:
-            add("encode", parts, working)
-
-        parts = ["transformer"]
-        working = self._denoise_bytes(demand, precision, pieces)
-        if demand.geometry.stages == 2:
-            parts += ["upsampler", "video_statistics"]
-            upsampling = costs.upsample_bytes(network("upsampler"), demand.window_frames, grids[-1], precision)
-            working = max(working, upsampling)
-        add("denoise", parts, working)
-
-        sound = costs.audio_decode_bytes(network("audio_vae"), network("vocoder"), demand.timeline_audio)
-        working = costs.video_decode_bytes(network("vae"), grids[-1], precision, pieces.codec_bytes, sound)
-        add("decode", ["video_decoder", "video_statistics", "audio_decoder", "audio_statistics", "vocoder"], working)
-        return phases
-
-    def _denoise_bytes(self, demand: Demand, precision: Precision, pieces: PieceSizes) -> int:
-        """The last stage has the most tokens, but the first may have several passes and a reference."""
-        checkpoint = self.host.checkpoint
-        first, last = demand.geometry.grids[0], demand.geometry.grids[-1]
-        frames = demand.window_frames
-        reference = frames * math.prod(first) // (checkpoint.reference_factor or 1) ** 2 if demand.references else 0
-
-        def stage(grid: costs.Grid, **more: int) -> int:
-            skeleton = checkpoint["transformer"].skeleton
-            tokens = pieces.feed_forward_tokens
-            return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, **more)
-
-        return max(stage(first, passes=demand.passes, reference_tokens=reference), stage(last))
+    def _is_fused(self, precision: Precision) -> bool:
+        """Until the kernels are chosen, int8 is expected to be fused on a card, as it is on any that has bf16."""
+        if self.layers is None:
+            return self.machine.kind == "cuda" and precision is INT8
+        return self.machine.kind != "cpu" and self.layers in ("library", "triton")
 
     def _phase(self, name: str, parts: tuple[str, ...], working: int, precisions: Precisions) -> PhasePlan:
         """With as few blocks streamed as the budget and the residency allow."""

@@ -7,7 +7,14 @@ from ltxchain.errors import NotEnoughMemoryError
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.streaming import SLOTS
 from ltxchain.placement.demand import Demand
-from ltxchain.placement.memory_plan import CODEC_BYTES, CODEC_PHASES, FEED_FORWARD_TOKENS, TEXT_PHASES, MemoryPlan
+from ltxchain.placement.memory_plan import (
+    CODEC_BYTES,
+    CODEC_PHASES,
+    DENOISE_PHASES,
+    FEED_FORWARD_TOKENS,
+    MemoryPlan,
+    reported_name,
+)
 from ltxchain.placement.planner import Planner
 from ltxchain.track.windows import PIXELS_PER_LATENT
 
@@ -47,7 +54,7 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
     phase = plan.phases[name]
     pieces = plan.pieces
     plan = replace(plan, resident=False)
-    cause = f"The device ran out of memory in the {'text' if name in TEXT_PHASES else name} phase"
+    cause = f"The device ran out of memory in the {reported_name(name)} phase"
     if crowded:
         return plan, f"{cause}; each model is now on it only for its own phase."
 
@@ -55,9 +62,11 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
         # Half of those that were resident. The first two only make room for the slots.
         streamed = max(SLOTS + 1, (phase.streamed + phase.blocks + 1) // 2)
         phases = plan.phases | {name: replace(phase, streamed=streamed)}
+        if name == "first_stage" and phases["denoise"].streamed < streamed:  # or the second would run out as well
+            phases["denoise"] = replace(phases["denoise"], streamed=streamed)
         return replace(plan, phases=phases), f"{cause}; {streamed} of {phase.blocks} blocks are now streamed."
 
-    if name == "denoise" and (tokens := pieces.feed_forward_tokens) != FEED_FORWARD_TOKENS[-1]:
+    if name in DENOISE_PHASES and (tokens := pieces.feed_forward_tokens) != FEED_FORWARD_TOKENS[-1]:
         fewer = next(count for count in FEED_FORWARD_TOKENS if count and (tokens is None or count < tokens))
         pieces = replace(pieces, feed_forward_tokens=fewer)
     elif name in CODEC_PHASES and pieces.codec_bytes != CODEC_BYTES[-1]:

@@ -1,0 +1,81 @@
+"""What each phase of a render needs on the device: which parts, and how much working memory beside them."""
+
+import math
+from typing import NamedTuple
+
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.model import costs
+from ltxchain.placement.demand import Demand
+from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS, TEXT_PHASES, PieceSizes, Precisions
+
+
+class Need(NamedTuple):
+    parts: tuple[str, ...]  # The blocks of the first may be streamed.
+    working_bytes: int
+
+
+def phase_needs(
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, fused: bool
+) -> dict[str, Need]:
+    """By phase, in the order of a render. `fused` says that the 8-bit layers run in fused kernels."""
+    return {
+        **_text(checkpoint, demand, precisions),
+        **_encode(checkpoint, demand, precisions, pieces),
+        **_denoise(checkpoint, demand, precisions, pieces, fused),
+        **_decode(checkpoint, demand, precisions, pieces),
+    }
+
+
+def _text(checkpoint: Checkpoint, demand: Demand, precisions: Precisions) -> dict[str, Need]:
+    if not demand.prompts:
+        return {}
+    precision = precisions.transformer
+    tokens = min(GEMMA_TOKENS, demand.prompts * TEXT_POSITIONS)
+    working = costs.gemma_bytes(checkpoint["gemma"].skeleton, tokens, precision, precisions.of("gemma"))
+    needs = {"gemma": Need(("gemma", "projections"), working)}
+    for name in TEXT_PHASES[1:]:
+        connector = getattr(checkpoint["connectors"].skeleton, name)
+        needs[name] = Need((name,), costs.connector_bytes(connector, min(demand.prompts, CONNECTOR_PROMPTS), precision))
+    return needs
+
+
+def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, Need]:
+    parts: tuple[str, ...] = ()
+    working = 0
+    if frames := demand.picture_frames:
+        parts += "video_encoder", "video_statistics"
+        vae, grid = checkpoint["vae"].skeleton, demand.geometry.grids[-1]
+        working = costs.video_encode_bytes(vae, frames, grid, precisions.transformer, pieces.codec_bytes)
+    if demand.encodes_sound:
+        parts += "audio_encoder", "audio_statistics"
+        working = max(working, costs.audio_encode_bytes(checkpoint["audio_vae"].skeleton))
+    return {"encode": Need(parts, working)} if parts else {}
+
+
+def _denoise(
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, fused: bool
+) -> dict[str, Need]:
+    """The first stage may have several passes and a reference. The second has four times the tokens."""
+    precision, frames, grids = precisions.transformer, demand.window_frames, demand.geometry.grids
+    reference = frames * math.prod(grids[0]) // (checkpoint.reference_factor or 1) ** 2 if demand.references else 0
+
+    def stage(grid: costs.Grid, **more: int) -> int:
+        skeleton, tokens = checkpoint["transformer"].skeleton, pieces.feed_forward_tokens
+        return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, fused, **more)
+
+    first = Need(("transformer",), stage(grids[0], passes=demand.passes, reference_tokens=reference))
+    if demand.geometry.stages == 1:
+        return {"denoise": first}
+    upsampling = costs.upsample_bytes(checkpoint["upsampler"].skeleton, frames, grids[-1], precision)
+    second = Need(("transformer", "upsampler", "video_statistics"), max(stage(grids[-1]), upsampling))
+    return {"first_stage": first, "denoise": second}
+
+
+def _decode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, Need]:
+    vae, audio_vae, vocoder = (checkpoint[name].skeleton for name in ("vae", "audio_vae", "vocoder"))
+    sound = costs.audio_decode_bytes(audio_vae, vocoder, demand.timeline_audio)
+    grid = demand.geometry.grids[-1]
+    working = costs.video_decode_bytes(vae, grid, precisions.transformer, pieces.codec_bytes, sound)
+    parts = "video_decoder", "video_statistics", "audio_decoder", "audio_statistics", "vocoder"
+    return {"decode": Need(parts, working)}
