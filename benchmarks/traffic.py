@@ -1,50 +1,32 @@
-"""The bytes that a real-size step moves through elementwise kernels, on the plain path.
+"""The bytes that a real-size step moves through elementwise kernels, and how many kernels it launches.
 
 The step runs on `meta` tensors, which have shapes and no values. So it needs no GPU, and unlike a time, the
 count is the same on every machine.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import torch
-from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from benchmarks.harness.bench import Bench, Figures
+from benchmarks.harness.counting import Traffic
+from benchmarks.harness.page import NOT_MEASURED
 from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import FPS, REAL, SHALLOW, TINY, TINY_CLIP, Clip
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
+from ltxchain.memory import in_use
 from ltxchain.memory.precision import BF16, FP8, INT8, NF4
 from ltxchain.memory.staging import StagingPair, find_slots
 from ltxchain.model import transformer
 from ltxchain.placement.weights import Weights
 from ltxchain.track.windows import latent_of
 
-_PRODUCTS = "mm", "addmm", "bmm", "_int_mm", "_scaled_mm"
 _LISTED_OPERATORS = 8
-
-
-class Traffic(TorchDispatchMode):
-    """Counts what each operator reads and writes, but for the matrix products and attention."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.nbytes: Counter[str] = Counter()
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
-        name = op.overloadpacket.__name__
-        moves_nothing = op.is_view or name == "_unsafe_view" or name.startswith("empty")
-        if not (moves_nothing or name in _PRODUCTS or "scaled_dot_product" in name):
-            read = args, {key: value for key, value in (kwargs or {}).items() if key != "out"}
-            self.nbytes[name] += sum(_touched(x) for x in tree_leaves((read, result)) if isinstance(x, Tensor))
-        return result
 
 
 def run(bench: Bench) -> Iterator[Figures]:
@@ -53,9 +35,22 @@ def run(bench: Bench) -> Iterator[Figures]:
     component = Checkpoint(str(path))["transformer"]
     yield {"clip": clip.fields, "blocks": REAL.layers}
     for precision in BF16, INT8, FP8, NF4:
-        counts = _count(Weights(component, precision).network, clip)
-        largest = {name: nbytes / 1e9 for name, nbytes in counts.most_common(_LISTED_OPERATORS)}
-        yield {f"{precision.name}_gb": counts.total() / 1e9, f"{precision.name}_gb_by_operator": largest}
+        yield _figures(precision.name, count(Weights(component, precision).network, clip))
+    if find_spec("triton"):
+        with in_use.using(layers="triton", norms="triton"):
+            tuned = count(Weights(component, INT8).network, clip)
+        yield _figures("tuned", tuned) | {"tuned_quantising_gb": tuned.quantising_bytes / 1e9}
+    else:
+        yield {"tuned_gb": f"{NOT_MEASURED}: it needs Triton"}
+
+
+def _figures(name: str, traffic: Traffic) -> Figures:
+    largest = {operator: nbytes / 1e9 for operator, nbytes in traffic.nbytes.most_common(_LISTED_OPERATORS)}
+    return {
+        f"{name}_gb": traffic.nbytes.total() / 1e9,
+        f"{name}_launches": traffic.launches,
+        f"{name}_gb_by_operator": largest,
+    }
 
 
 def step(network: Network, clip: Clip, device: torch.device) -> Callable[..., object]:
@@ -77,32 +72,42 @@ def step(network: Network, clip: Clip, device: torch.device) -> Callable[..., ob
     return lambda *how: transformer.velocity(network, (video, audio), (sigma, sigma), layouts, *how)
 
 
-def _count(network: Network, clip: Clip) -> Counter[str]:
-    """The work outside the blocks, and one block's as many times as the real model has blocks."""
+def count(network: Network, clip: Clip) -> Traffic:
+    """On the kernels in use: the work outside the blocks, and one block's as many times as the real model has them."""
+    evaluate = weightless_step(network, clip)
+    with as_on_a_card():
+        with Traffic() as total:
+            evaluate([])
+        with Traffic() as with_block:
+            evaluate(network.transformer_blocks[:1])
+    block = with_block.nbytes - total.nbytes
+    total.nbytes.update({name: REAL.layers * nbytes for name, nbytes in block.items()})
+    total.quantising_bytes += REAL.layers * (with_block.quantising_bytes - total.quantising_bytes)
+    total.launches += REAL.layers * (with_block.launches - total.launches)
+    return total
+
+
+def weightless_step(network: Network, clip: Clip) -> Callable[..., object]:
+    """As `step`, on `meta`, where it also puts `network`."""
     meta = torch.device("meta")
     for slots in find_slots(network).values():
         table, key = slots[0]
         StagingPair(table[key], slots).bind(table[key].to(meta))
-    evaluate = step(network, clip, meta)
-    # The code takes the path of a recent card, which multiplies in fp8, and has one kernel for a norm or attention.
+    return step(network, clip, meta)
+
+
+@contextmanager
+def as_on_a_card() -> Iterator[None]:
+    """Take the path of a recent card, which multiplies in fp8, and has one kernel for a norm or attention."""
     with (
         torch.no_grad(),
-        patch.object(Tensor, "is_cuda", True),
+        patch.object(torch.Tensor, "is_cuda", True),
         patch("ltxchain.memory.quantised._multiplies_fp8", return_value=True),
         patch("torch.nn.functional.rms_norm", lambda x, *_: x.clone()),
-        patch("torch.nn.functional.scaled_dot_product_attention", lambda queries, *_: torch.empty_like(queries)),
+        patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention),
     ):
-        with Traffic() as outside:
-            evaluate([])
-        with Traffic() as with_block:
-            evaluate(network.transformer_blocks[:1])
-    block: Counter[str] = with_block.nbytes - outside.nbytes
-    return Counter[str](outside.nbytes) + Counter({name: REAL.layers * nbytes for name, nbytes in block.items()})
+        yield
 
 
-def _touched(tensor: Tensor) -> int:
-    """Bytes, counting a broadcast axis once."""
-    count = 1
-    for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
-        count *= size if stride else 1
-    return count * tensor.element_size()
+def _fused_attention(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return torch.ops.aten._scaled_dot_product_flash_attention(queries, keys, values)[0]  # type: ignore[no-any-return]

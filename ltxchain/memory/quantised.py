@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch.nn import functional
 from ltxchain.memory import in_use, library
 
 _TINY = 1e-20  # the least scale, so that a row of zeros stays zero
-_TRITON_WIDTH = 256  # our Triton kernels take multiples of this, as all of the real model's layers are
+_TRITON_WIDTH = 64  # our Triton kernels take multiples of this, as all of the real model's layers are
 
 
 class QuantisedInput(NamedTuple):
@@ -76,31 +76,41 @@ class Int8WeightLinear(QuantisedLinear):
         return self._finish(functional.linear(x, self.weight.to(x.dtype)), self.weight_scale)
 
 
-class _EightBitProduct(QuantisedLinear):
+class EightBitProduct(QuantisedLinear):
     """A layer whose activations are quantised too, by token: in our Triton kernels, or in PyTorch's operators."""
 
-    def prepare(self, x: Tensor, gelu: bool = False) -> Tensor | QuantisedInput:
-        if self._uses_triton:
-            from ltxchain.memory import triton_layers
-
-            return QuantisedInput(*triton_layers.quantise(x, self.weight.dtype, gelu))
-        return self._plain_input(torch.ops.aten.gelu_(x, approximate="tanh") if gelu else x)
-
-    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
-        ready = x if isinstance(x, QuantisedInput) else self.prepare(x)
-        if self._uses_triton:
-            from ltxchain.memory import triton_layers
-
-            values, scales = ready
-            return triton_layers.product(values, scales, self.weight, self.weight_scale, self.bias, self.dtype)
-        return self._plain_product(ready)
-
-    def after_gelu(self, x: Tensor) -> Tensor:
-        return self.forward(self.prepare(x, gelu=True))
+    group: int | None = None  # of channels that are rotated together
 
     @property
-    def _uses_triton(self) -> bool:
+    def uses_triton(self) -> bool:
         return in_use.kernels.layers == "triton" and self.in_features % _TRITON_WIDTH == 0
+
+    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
+        return self.fused_input(x) if self.uses_triton else self._plain_input(x)
+
+    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
+        if self.uses_triton:
+            return self.fused_product(x)
+        return self._plain_product(x if isinstance(x, QuantisedInput) else self._plain_input(x))
+
+    def after_gelu(self, x: Tensor) -> Tensor:
+        return self.fused_product(self.fused_input(x, gelu=True)) if self.uses_triton else super().after_gelu(x)
+
+    def fused_input(self, x: Tensor, **work: Any) -> QuantisedInput:
+        """`prepare` in Triton, after the `work` that `triton_layers.quantise` takes."""
+        from ltxchain.memory import triton_layers
+
+        return QuantisedInput(*triton_layers.quantise(x, self.group, **work))
+
+    def fused_product(
+        self, x: Tensor | QuantisedInput, residual: Tensor | None = None, gate: Tensor | None = None
+    ) -> Tensor:
+        """`forward` in Triton; or `residual` plus its result times `gate`."""
+        from ltxchain.memory import triton_layers
+
+        values, scales = x if isinstance(x, QuantisedInput) else self.fused_input(x)
+        weights = self.weight, self.weight_scale, self.bias
+        return triton_layers.product(values, scales, *weights, self.dtype, residual, gate)
 
     def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
         raise NotImplementedError
@@ -109,7 +119,7 @@ class _EightBitProduct(QuantisedLinear):
         raise NotImplementedError
 
 
-class Int8Linear(_EightBitProduct):
+class Int8Linear(EightBitProduct):
     """8-bit weights and activations, on the integer tensor cores, in the layout of ComfyUI's rotated int8 files.
 
     Both are first rotated in groups of channels, which spreads an outlier over its group and leaves
@@ -118,6 +128,7 @@ class Int8Linear(_EightBitProduct):
 
     tolerance = 0.03
     version = 2
+    group: int
     rotation: Tensor
     # A scale in bfloat16 can be 0.4% too small. With this much room nothing rounds past 127, so no pass has to clamp.
     _LARGEST_ACTIVATION = 126.5
@@ -165,7 +176,7 @@ class Int8Linear(_EightBitProduct):
         return self._finish(product, self.weight_scale[:, 0].to(self.dtype))
 
 
-class Fp8Linear(_EightBitProduct):
+class Fp8Linear(EightBitProduct):
     """e4m3 weights with one scale, as in Lightricks' fp8 file.
 
     From compute capability 8.9 the activations are e4m3 too, scaled by token. Below it, and on other
@@ -232,11 +243,18 @@ class Nf4Linear(QuantisedLinear):
         return functional.linear(x, weight.view(self.out_features, -1), self.bias)
 
 
+def takes_fused_work(first: nn.Module, *others: nn.Module) -> TypeGuard[EightBitProduct]:
+    """Whether these layers, which read one input, run on kernels that can also do the work on either side of them."""
+    return isinstance(first, EightBitProduct) and first.uses_triton and _are_alike(first, *others)
+
+
 def shared_input(x: Tensor, first: nn.Module, *others: nn.Module) -> Tensor | QuantisedInput:
     """What to give these layers in place of `x`, so that it is quantised once for all of them."""
-    if isinstance(first, QuantisedLinear) and all(type(layer) is type(first) for layer in others):
-        return first.prepare(x)
-    return x
+    return first.prepare(x) if isinstance(first, QuantisedLinear) and _are_alike(first, *others) else x
+
+
+def _are_alike(first: nn.Module, *others: nn.Module) -> bool:
+    return all(type(layer) is type(first) for layer in others)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

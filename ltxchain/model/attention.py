@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory import in_use, library
-from ltxchain.memory.quantised import QuantisedLinear, shared_input
+from ltxchain.memory.quantised import QuantisedInput, QuantisedLinear, shared_input
 
 EPS = 1e-6
-_INT8_FROM_TOKENS = 1025  # so that only the video's attention to itself is lossy, where nearly all the time goes
+LOSSY_FROM_TOKENS = 1025  # so that only the video's attention to itself is lossy, where nearly all the time goes
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
 
 
@@ -56,28 +56,44 @@ def attend(
     layer: Network, x: Tensor, source: Tensor, at: Rotation | None = None, source_at: Rotation | None = None
 ) -> Tensor:
     """Tokens `x` attend to all of `source`. Both are [batch, ..., width]."""
-    gates = 2 * torch.sigmoid(layer.to_gate_logits(x))
-    mixed = _mix(*_queries_keys_values(layer, x, source, at, source_at))
-    mixed = mixed.transpose(1, 2).unflatten(1, x.shape[1:-1]) * gates[..., None]
-    return layer.to_out[0](mixed.flatten(-2))  # type: ignore[no-any-return]
+    logits = layer.to_gate_logits(x)
+    mixed = mix(*project(layer, x, shared_input(source, layer.to_k, layer.to_v), at, source_at))
+    return layer.to_out[0](gated_heads(joined_heads(mixed, x.shape), logits))  # type: ignore[no-any-return]
 
 
-def _mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    if in_use.kernels.int8_attention and min(queries.shape[2], keys.shape[2]) >= _INT8_FROM_TOKENS:
+def project(
+    layer: Network,
+    x: Tensor | QuantisedInput,
+    source: Tensor | QuantisedInput,
+    at: Rotation | None,
+    source_at: Rotation | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Queries, keys and values, each [batch, heads, tokens, head width]."""
+    return (
+        _heads(layer, rotated_norm(layer.to_q(x), layer.norm_q.weight, at)),
+        _heads(layer, rotated_norm(layer.to_k(source), layer.norm_k.weight, source_at)),
+        _heads(layer, layer.to_v(source)),
+    )
+
+
+def mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if in_use.kernels.int8_attention and min(queries.shape[2], keys.shape[2]) >= LOSSY_FROM_TOKENS:
         return library.int8_attention(queries, keys, values)
+    threshold = in_use.kernels.sparse_threshold
+    if threshold is not None and queries.shape[2] == keys.shape[2] >= LOSSY_FROM_TOKENS:
+        return library.sparse_attention(queries, keys, values, threshold)
     return functional.scaled_dot_product_attention(queries, keys, values)
 
 
-def _queries_keys_values(
-    layer: Network, x: Tensor, source: Tensor, at: Rotation | None, source_at: Rotation | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    to_itself = x is source
-    shared = shared_input(source, layer.to_k, layer.to_v, *[layer.to_q] * to_itself)
-    return (
-        _heads(layer, rotated_norm(layer.to_q(shared if to_itself else x), layer.norm_q.weight, at)),
-        _heads(layer, rotated_norm(layer.to_k(shared), layer.norm_k.weight, source_at)),
-        _heads(layer, layer.to_v(shared)),
-    )
+def joined_heads(x: Tensor, like: torch.Size) -> Tensor:
+    """[batch, heads, tokens, head width] to [batch, ..., width], with the tokens' axes of `like`."""
+    return x.transpose(1, 2).flatten(-2).unflatten(1, like[1:-1])  # type: ignore[no-any-return]
+
+
+def gated_heads(x: Tensor, logits: Tensor) -> Tensor:
+    """`x` is [..., width], and `logits` [..., heads]."""
+    gates = 2 * torch.sigmoid(logits)
+    return (torch.unflatten(x, -1, (logits.shape[-1], -1)) * gates[..., None]).flatten(-2)
 
 
 def _heads(layer: Network, x: Tensor) -> Tensor:
@@ -96,6 +112,9 @@ def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
     x = rms_norm(x, weight)
     halves = torch.unflatten(x, -1, (-1, 2, at.cos.shape[-1]))
     turned = halves * at.cos[..., None, :]
+    if torch.compiler.is_compiling():  # The compiler fuses this with the norm, but makes copies for work in place.
+        signs = 2 * torch.arange(2, device=x.device)[:, None] - 1
+        return torch.addcmul(turned, halves.flip(-2), at.sin[..., None, :] * signs).flatten(-3)
     turned[..., 0, :].addcmul_(halves[..., 1, :], at.sin, value=-1)
     turned[..., 1, :].addcmul_(halves[..., 0, :], at.sin)
     return turned.flatten(-3)

@@ -1,4 +1,8 @@
-"""One block of the transformer. Tokens are [batch, latent frames, tokens a frame, channels]."""
+"""One block of the transformer. Tokens are [batch, latent frames, tokens a frame, channels].
+
+A block is a series of branches, each of which norms and modulates the tokens, runs some layers, and adds their gated
+result to the tokens. Our Triton layers do those ends in their own passes, so each end is handed to a layer undone.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,7 +12,10 @@ from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory import in_use, library
-from ltxchain.model.attention import EPS, Rotation, attend, feed_forward, rms_norm
+from ltxchain.memory.quantised import QuantisedInput, shared_input, takes_fused_work
+from ltxchain.model.attention import EPS, Rotation, feed_forward, gated_heads, joined_heads, mix, project, rms_norm
+
+Input = Tensor | QuantisedInput
 
 
 class Conditioning(NamedTuple):
@@ -23,6 +30,15 @@ class Conditioning(NamedTuple):
     cross_at: Rotation
     perturbed: bool = False  # self-attention passes its values on unmixed
     isolated: bool = False  # the modalities do not attend to each other
+
+
+class Modulated(NamedTuple):
+    """The input of a branch, still to be normed and modulated."""
+
+    tokens: Tensor
+    shift: Tensor
+    scale: Tensor
+    needs_norm: bool = True
 
 
 def run_block(
@@ -52,15 +68,14 @@ def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     return torch.addcmul(shift, x, 1 + scale)
 
 
-def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor, normed: Tensor | None = None) -> Tensor:
-    """`normed` is the norm of `x`, if the caller has it."""
+def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     if in_use.kernels.norms == "library":
         return library.modulated_norm(x, shift, scale, EPS)
     if in_use.kernels.norms == "triton":
         from ltxchain.model import triton_norms
 
         return triton_norms.modulated_norm(x, shift, scale, EPS)
-    return modulate(rms_norm(x) if normed is None else normed, shift, scale)
+    return modulate(rms_norm(x), shift, scale)
 
 
 def gated_sum(x: Tensor, change: Tensor, gate: Tensor) -> Tensor:
@@ -72,34 +87,86 @@ def gated_sum(x: Tensor, change: Tensor, gate: Tensor) -> Tensor:
     return torch.addcmul(x, change, gate)
 
 
+def branch_input(x: Modulated, *layers: Network, unquantised: Network | None = None) -> tuple[Input, Tensor | None]:
+    """What to give `layers`, quantised once for all of them, and the result of one more layer that is `unquantised`."""
+    first, *others = layers
+    ready: Input
+    if takes_fused_work(first, *others):
+        tokens = None if unquantised is None else x.tokens.new_empty(x.tokens.shape)
+        eps = EPS if x.needs_norm else None
+        ready = first.fused_input(x.tokens, eps=eps, shift=x.shift, scale=x.scale, modulated=tokens)
+    else:
+        tokens = (modulated_norm if x.needs_norm else modulate)(x.tokens, x.shift, x.scale)
+        ready = shared_input(tokens, *layers)
+    return ready, None if unquantised is None else unquantised(tokens)
+
+
+def branch_sum(x: Tensor, gate: Tensor, layer: Network, mixed: Tensor, logits: Tensor | None = None) -> Tensor:
+    """x + gate * layer(mixed), where the heads of `mixed` are first gated by any `logits`."""
+    if takes_fused_work(layer):
+        return layer.fused_product(layer.fused_input(mixed, logits=logits), x, gate)
+    if logits is not None:
+        mixed = gated_heads(mixed, logits)
+    return gated_sum(x, layer(mixed), gate)
+
+
+def _attend(
+    layer: Network,
+    onto: Tensor,
+    gate: Tensor,
+    x: Modulated,
+    source: Modulated,
+    at: Rotation | None = None,
+    source_at: Rotation | None = None,
+) -> Tensor:
+    """`onto`, plus `gate` times what `x` finds in `source`."""
+    readers = (layer.to_q, layer.to_k, layer.to_v) if source is x else (layer.to_q,)
+    ready, logits = branch_input(x, *readers, unquantised=layer.to_gate_logits)
+    source_ready = ready if source is x else branch_input(source, layer.to_k, layer.to_v)[0]
+    projected = project(layer, ready, source_ready, at, source_at)
+    del ready, source_ready  # Each of these makes room for the next result.
+    mixed = joined_heads(mix(*projected), onto.shape)
+    del projected
+    return branch_sum(onto, gate, layer.to_out[0], mixed, logits)
+
+
 def _attend_to_self(layer: Network, x: Tensor, g: Conditioning, shift: Tensor, scale: Tensor, gate: Tensor) -> Tensor:
-    normed = modulated_norm(x, shift, scale)
-    mixed = layer.to_out[0](layer.to_v(normed)) if g.perturbed else attend(layer, normed, normed, g.at, g.at)
-    return gated_sum(x, mixed, gate)
+    own = Modulated(x, shift, scale)
+    if g.perturbed:
+        return branch_sum(x, gate, layer.to_out[0], layer.to_v(branch_input(own, layer.to_v)[0]))
+    return _attend(layer, x, gate, own, own, g.at, g.at)
 
 
 def _attend_to_text(
     layer: Network, table: Tensor, x: Tensor, g: Conditioning, shift: Tensor, scale: Tensor, gate: Tensor
 ) -> Tensor:
-    context = modulate(g.context, *table_rows(table, g.text))
-    return gated_sum(x, attend(layer, modulated_norm(x, shift, scale), context), gate)
+    text_shift, text_scale = table_rows(table, g.text)
+    context = Modulated(g.context, text_shift, text_scale, needs_norm=False)
+    return _attend(layer, x, gate, Modulated(x, shift, scale), context)
 
 
 def _exchange(block: Network, video: Tensor, audio: Tensor, v: Conditioning, a: Conditioning) -> tuple[Tensor, Tensor]:
     """Each modality attends to the other, as it was before either changed."""
     v_table, a_table = (block.video_a2v_cross_attn_scale_shift_table, block.audio_a2v_cross_attn_scale_shift_table)
     v_rows, a_rows = table_rows(v_table[:4], v.cross), table_rows(a_table[:4], a.cross)
-    # A fused kernel norms as it reads. The plain one takes a pass for it, which both directions can share.
-    v_normed, a_normed = (rms_norm(video), rms_norm(audio)) if in_use.kernels.norms == "plain" else (None, None)
-    v_in = modulated_norm(video, v_rows[3], v_rows[2], v_normed)
-    a_in = modulated_norm(audio, a_rows[3], a_rows[2], a_normed)
-    seen = attend(block.video_to_audio_attn, a_in, v_in, a.cross_at, v.cross_at)
-    v_in = modulated_norm(video, v_rows[1], v_rows[0], v_normed)
-    a_in = modulated_norm(audio, a_rows[1], a_rows[0], a_normed)
-    heard = attend(block.audio_to_video_attn, v_in, a_in, v.cross_at, a.cross_at)
     (v_gate,), (a_gate,) = table_rows(v_table[4:], v.cross_gate), table_rows(a_table[4:], a.cross_gate)
-    return gated_sum(video, heard, v_gate), gated_sum(audio, seen, a_gate)
+    # A fused kernel norms as it reads. The plain one takes a pass for it, which both directions can share.
+    is_fused = in_use.kernels.norms != "plain" or takes_fused_work(block.audio_to_video_attn.to_q)
+    v_tokens, a_tokens = (video, audio) if is_fused else (rms_norm(video), rms_norm(audio))
+
+    def inputs(scale: int, shift: int) -> tuple[Modulated, Modulated]:
+        v_in = Modulated(v_tokens, v_rows[shift], v_rows[scale], needs_norm=is_fused)
+        return v_in, Modulated(a_tokens, a_rows[shift], a_rows[scale], needs_norm=is_fused)
+
+    v_in, a_in = inputs(scale=2, shift=3)
+    audio = _attend(block.video_to_audio_attn, audio, a_gate, a_in, v_in, a.cross_at, v.cross_at)
+    v_in, a_in = inputs(scale=0, shift=1)
+    return _attend(block.audio_to_video_attn, video, v_gate, v_in, a_in, v.cross_at, a.cross_at), audio
 
 
 def _feed_forward(layer: Network, x: Tensor, shift: Tensor, scale: Tensor, gate: Tensor) -> Tensor:
-    return gated_sum(x, feed_forward(layer, modulated_norm(x, shift, scale)), gate)
+    widen, _, narrow = layer.net
+    if not (takes_fused_work(narrow) and widen.approximate == "tanh"):
+        return gated_sum(x, feed_forward(layer, modulated_norm(x, shift, scale)), gate)
+    hidden = narrow.fused_input(widen.proj(branch_input(Modulated(x, shift, scale), widen.proj)[0]), gelu=True)
+    return narrow.fused_product(hidden, x, gate)
