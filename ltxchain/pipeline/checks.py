@@ -66,7 +66,8 @@ def demand_of(workload: Workload, checkpoint: Checkpoint, prompts: int) -> Deman
 
 def keys_of(model: Model, workload: Workload, plan: MemoryPlan, int8_attention: bool) -> Keys:
     gemma = plan.precisions.of("gemma")
-    return Keys(model.checkpoint, workload.recipe, workload.geometry, plan.precision, gemma, int8_attention)
+    is_sparse = model.options.attention == "sparse"
+    return Keys(model.checkpoint, workload.recipe, workload.geometry, plan.precision, gemma, int8_attention, is_sparse)
 
 
 def refuse_long_prompts(workload: Workload, checkpoint: Checkpoint, prompts: dict[str, int]) -> None:
