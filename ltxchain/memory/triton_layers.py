@@ -32,6 +32,7 @@ class Tiling(NamedTuple):
 
 # Fixed, not tuned at run time: tuning takes seconds and 256 MB, and another depth would round fp8 sums differently.
 _LARGE = Tiling(128, 256, 128, 3, 8)  # needs 144 KiB of shared memory
+_LARGE_FP8 = Tiling(128, 128, 128, 4, 8)  # leaves registers for the second accumulator
 _MEDIUM = Tiling(128, 256, 64, 3, 8, unroll=2)  # for GeForce cards, which have 99 KiB
 _SMALL = Tiling(64, 64, 128, 4, 4)  # for the sound's few tokens
 
@@ -112,6 +113,16 @@ def _quantise(
     tl.store(scales + token, step)
 
 
+@triton.jit
+def _store(result, out, residual, gates, rows, columns, tokens, OUT: tl.constexpr):
+    at = rows[:, None].to(tl.int64) * OUT + columns[None, :]
+    inside = (rows[:, None] < tokens) & (columns[None, :] < OUT)
+    if residual is not None:
+        change = result.to(tl.float32) * tl.load(gates + columns[None, :], mask=inside).to(tl.float32)
+        result = (tl.load(residual + at, mask=inside).to(tl.float32) + change).to(result.dtype)
+    tl.store(out + at, result, mask=inside)
+
+
 @triton.jit(do_not_specialize=["tokens", "tokens_a_row"])
 def _product(
     values,
@@ -139,7 +150,8 @@ def _product(
     first = tile // in_group * GROUP
     height = tl.minimum(tl.cdiv(tokens, ROWS) - first, GROUP)
     rows = (first + tile % in_group % height) * ROWS + tl.arange(0, ROWS)
-    columns = tile % in_group // height * COLUMNS + tl.arange(0, COLUMNS)
+    first_column = tile % in_group // height * COLUMNS
+    columns = first_column + tl.arange(0, COLUMNS)
     # A tile that overhangs reads the first rows again, and does not store them.
     read_rows = rows % tokens
     read_columns = columns % OUT
@@ -159,13 +171,15 @@ def _product(
     if bias is not None:
         result += tl.load(bias + read_columns).to(tl.float32)[None, :]
     result = result.to(out.dtype.element_ty)
-    at = rows[:, None].to(tl.int64) * OUT + columns[None, :]
-    inside = (rows[:, None] < tokens) & (columns[None, :] < OUT)
-    if residual is not None:
-        gates = tl.load(gate + (rows // tokens_a_row)[:, None] * row_stride + columns[None, :], mask=inside)
-        summed = tl.load(residual + at, mask=inside).to(tl.float32) + result.to(tl.float32) * gates.to(tl.float32)
-        result = summed.to(out.dtype.element_ty)
-    tl.store(out + at, result, mask=inside)
+    if residual is None:
+        _store(result, out, None, None, rows, columns, tokens, OUT)
+    else:
+        # By halves, since the registers do not hold a whole tile each of the result, the residual and the gate.
+        gates = gate + (rows // tokens_a_row)[:, None] * row_stride
+        halves = tl.split(tl.permute(tl.reshape(result, (ROWS, 2, COLUMNS // 2)), (0, 2, 1)))
+        for half in tl.static_range(2):
+            columns = first_column + half * (COLUMNS // 2) + tl.arange(0, COLUMNS // 2)
+            _store(halves[half], out, residual, gates, rows, columns, tokens, OUT)
 
 
 def quantise(
@@ -218,7 +232,7 @@ def product(
     tokens = scales.numel()
     outputs, inputs = weight.shape
     is_int8 = weight.dtype == torch.int8
-    tiling = _SMALL if tokens <= 256 else _LARGE if _has_large_tiles(values.device) else _MEDIUM
+    tiling = _tiling(tokens, is_int8, values.device)
     out = torch.empty(*values.shape[:-1], outputs, dtype=dtype, device=values.device)
     gate, *in_table = _table_rows(gate, out)
     tiles = -(-tokens // tiling.rows) * -(-outputs // tiling.columns)
@@ -227,6 +241,14 @@ def product(
     constants = inputs, outputs, is_int8, *tile, _TILE_GROUP
     _product[(tiles,)](*tensors, tokens, *in_table, *constants, num_stages=tiling.stages, num_warps=tiling.warps)
     return out
+
+
+def _tiling(tokens: int, is_int8: bool, device: torch.device) -> Tiling:
+    if tokens <= 256:
+        return _SMALL
+    if not _has_large_tiles(device):
+        return _MEDIUM
+    return _LARGE if is_int8 else _LARGE_FP8
 
 
 def _table_rows(table: Tensor | None, x: Tensor) -> tuple[Tensor | None, int, int]:
