@@ -12,10 +12,10 @@ from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import parse_bytes
 
-PrecisionName: TypeAlias = Literal["auto", "bf16", "int8", "fp8", "nf4", "fp32"]
+PrecisionName: TypeAlias = Literal["auto", "bf16", "int8", "fp8", "nf4", "nvfp4", "fp32"]
 TextPrecisionName: TypeAlias = Literal["bf16", "int8", "nf4"]
 Residency: TypeAlias = Literal["auto", "resident", "cycled", "streamed"]
-AttentionName: TypeAlias = Literal["exact", "int8"]
+AttentionName: TypeAlias = Literal["exact", "int8", "sparse"]
 RecipeName: TypeAlias = Literal["distilled", "guided"]
 Weights: TypeAlias = str | os.PathLike[str]  # a file, or a hub repo
 Lora: TypeAlias = Weights | tuple[Weights, float]  # or "FILE:STRENGTH"

@@ -16,8 +16,8 @@ from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, MIB
 from ltxchain.memory.device import Device
 from ltxchain.memory.transfer import Pinning, Upload
+from ltxchain.model.measurements import load_rates, save_rates
 from ltxchain.pipeline import doctor as checks
-from ltxchain.pipeline.rates import load_rates, save_rates
 from tests import second_device
 
 PINNED, PAGEABLE = Upload(25e9, True, 0.02), Upload(9e9, False, 0.98)
@@ -39,17 +39,24 @@ def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     report = json.loads(done.stdout)
     rows = by_name(report["checks"])
-    assert (done.stderr, report["ok"], report["transfer_measured"]) == ("", True, False)
-    assert "not measured" in report["verdict"]
-    assert [report[key] for key in ("pinned_bytes_per_second", "pageable_bytes_per_second", "page_locked")] == [
-        None
-    ] * 3
-    for name in ("pinned_rate", "pageable_rate", "link_ceiling", "is_pinned", "pinnable", "pinning_cost"):
-        assert (rows[name]["value"], rows[name]["ok"]) == (None, None)
+    assert (done.stderr, report["ok"]) == ("", True)
+    assert list(report) == ["ok", "device", "device_name", "versions", "checks", "kernels", "summary"]
+    for name in (
+        "pinned_rate",
+        "pageable_rate",
+        "link_ceiling",
+        "is_pinned",
+        "page_locked",
+        "pinnable",
+        "pinning_cost",
+    ):
+        assert (rows[name]["value"], rows[name]["ok"], rows[name]["detail"]) == (None, None, "not measured")
     assert all(list(row) == ["name", "value", "unit", "ok", "detail"] for row in report["checks"])
     assert all(rows[f"{p}_error"]["ok"] and rows[f"{p}_rate"]["value"] > 0 for p in ("bf16", "int8", "fp8", "nf4"))
     assert rows["libx264"]["ok"]
-    assert rows[f"int8_layer_{report['kernels']['int8_layer']}"]["detail"].endswith("chosen")
+    assert report["kernels"]["int8_layer"] == "plain" and rows["int8_layer_plain"]["detail"].endswith("chosen")
+    assert [rows[name]["ok"] for name in ("attention_int8", "attention_sparse", "nvfp4_layer")] == [None, True, True]
+    assert {"exact_attention", "sparse_attention", "nvfp4"} <= load_rates(report["device_name"]).keys()
     assert all(rows[name]["value"] > 0 for name in ("int8_layer_plain", "attention_default", "norm_plain"))
     assert re.fullmatch("Verdict: .*needs a CUDA GPU.", report["summary"])
 

@@ -15,6 +15,7 @@ from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import PRECISIONS
+from ltxchain.model import lossy
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
 from tests import recipes, weightless
 from tests.outputs import RED, frames_of, same, sound_of
@@ -54,16 +55,28 @@ def test_weights_are_pinned_for_real_and_closing_frees_the_card(tmp_path, pin):
 
 
 def test_pinned_uploads_are_faster_than_pageable_ones():
-    diagnosis = ltxchain.doctor("cuda", progress=False)
-    assert diagnosis.transfer_measured and diagnosis.page_locked, diagnosis.verdict
-    assert diagnosis.pinned_bytes_per_second > diagnosis.pageable_bytes_per_second
-    ceiling = next(check["value"] for check in diagnosis.checks if check["name"] == "link_ceiling")
-    assert ceiling is None or diagnosis.pinned_bytes_per_second / 1e9 <= ceiling, "a copy was not fenced"
+    rows = {row["name"]: row for row in ltxchain.doctor("cuda", progress=False).checks}
+    assert rows["page_locked"]["ok"], rows["page_locked"]["detail"]
+    pinned, pageable, ceiling = (rows[name]["value"] for name in ("pinned_rate", "pageable_rate", "link_ceiling"))
+    assert pinned > pageable
+    assert ceiling is None or pinned <= ceiling, "a copy was not fenced"
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8", "int8-weights", "fp8", "nf4"])
 def test_each_kernel_is_right_at_the_real_shapes(precision):
     products.check_products(PRECISIONS[precision], {(4096, 16384), (16384, 4096), (2048, 2048)}, Device("cuda"))
+
+
+@pytest.mark.parametrize("name", ["int8", "sparse", "nvfp4"])
+def test_each_lossy_kernel_is_right_at_the_real_shapes(name):
+    card = Device("cuda")
+    if name != "nvfp4":
+        race = lossy.ATTENTION_RACES[name](card, 32, 128, torch.bfloat16)
+    elif lossy.has_nvfp4(card):
+        race = lossy.nvfp4_race(card, [(4096, 4096), (4096, 16384), (16384, 4096)], 4096)
+    else:
+        pytest.skip("needs a Blackwell card")
+    assert race.check(name, afresh=True).problem is None
 
 
 def test_three_chunks_equal_the_cpus_within_rounding(tmp_path):

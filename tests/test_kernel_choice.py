@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,14 +14,15 @@ import torch
 import ltxchain
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, LtxchainWarning
-from ltxchain.memory import in_use, library, quantised
+from ltxchain.memory import in_use, library, products, quantised
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import BF16, INT8
-from ltxchain.model import kernels, transformer
-from ltxchain.model.race import Entry, Race, measured_once
+from ltxchain.model import kernels, measurements, transformer
+from ltxchain.model.measurements import measured_once
+from ltxchain.model.race import Entry, Race
 from ltxchain.options import Options
-from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels, int8_speedup
-from ltxchain.pipeline.rates import save_rates
+from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
+from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.placement.weights import Weights
 from tests.outputs import RED, frames_of
 
@@ -42,6 +44,11 @@ def weights():
 @pytest.fixture
 def kitchen():
     return pytest.importorskip("comfy_kitchen")
+
+
+@pytest.fixture
+def library_asked_for(kitchen, monkeypatch):
+    monkeypatch.setenv("LTXCHAIN_KERNELS", "library")
 
 
 def on_cpu(**options):
@@ -81,7 +88,12 @@ def test_our_weights_are_the_librarys_and_so_is_the_result(kitchen):
     assert (got - x @ weight.T).norm() / (x @ weight.T).norm() < 0.02
 
 
-def test_int8_takes_the_library_and_bf16_does_not_import_it(weights, kitchen, monkeypatch):
+def test_a_cpu_takes_the_plain_layer_and_never_imports_the_library(weights, monkeypatch):
+    monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
+    assert on_cpu().choose(weights["int8"]) == KernelChoice(("default",), False, "plain", "plain", "int8")
+
+
+def test_int8_takes_the_library_on_request_and_bf16_does_not_import_it(weights, library_asked_for, monkeypatch):
     choice = on_cpu().choose(weights["int8"])
     assert choice == KernelChoice(("default",), False, "library", "library", "int8")
     monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
@@ -113,7 +125,7 @@ def crash(*_):
     ],
 )
 def test_a_wrong_kernel_is_passed_over_with_one_notice(
-    weights, kitchen, monkeypatch, function, broken, words, expected
+    weights, library_asked_for, monkeypatch, function, broken, words, expected
 ):
     monkeypatch.setattr(library, function, broken(getattr(library, function)))
     with pytest.warns(LtxchainWarning, match=words) as caught:
@@ -124,7 +136,9 @@ def test_a_wrong_kernel_is_passed_over_with_one_notice(
 def test_a_recorded_choice_is_kept_and_the_variable_overrules_it(weights, kitchen, monkeypatch):
     plain = KernelChoice(("default",), False, "plain", "plain", "int8")
     assert KernelChoice.from_record(json.loads(json.dumps(plain.to_record()))) == pickle.loads(pickle.dumps(plain))
-    assert on_cpu().choose(weights["int8"], plain) == plain
+    for layers, norms in ("plain", "plain"), ("library", "plain"), ("plain", "library"):
+        recorded = replace(plain, layers=layers, norms=norms)
+        assert on_cpu().choose(weights["int8"], recorded) == recorded
     monkeypatch.setenv("LTXCHAIN_KERNELS", "library")
     assert on_cpu().choose(weights["int8"], plain).layers == "library"
     monkeypatch.setenv("LTXCHAIN_KERNELS", "fast")
@@ -139,9 +153,90 @@ def test_a_record_from_another_card_or_the_first_release_is_completed(weights, k
     assert KernelChoice.from_record({"attention": "flash", "compile": True}) is None
 
 
-def test_int8_attention_that_cannot_run_is_passed_over(weights, kitchen):
-    with pytest.warns(LtxchainWarning, match="The int8 attention kernel fails on cpu"):
-        assert not on_cpu(attention="int8").choose(weights["bf16"]).int8_attention
+class Card(Device):
+    """A CPU that says it is a card, to what chooses and remembers kernels."""
+
+    name = "A card"
+    uuid = "first"
+    lacks_bf16 = False
+
+    def __init__(self):
+        super().__init__("cpu")
+        self.is_cuda = True
+
+    def current(self):
+        return nullcontext()
+
+
+@pytest.fixture
+def checks_run(monkeypatch):
+    """Gives a start on such a card, which returns the names of the kernels that it checked."""
+    monkeypatch.setattr(measurements, "_driver", lambda: "580.65")
+
+    def start(wrong=(), afresh=False):
+        checked = []
+
+        def error(name):
+            checked.append(name)
+            return 1.0 if name in wrong else 0.01
+
+        race = Race("layer", Card(), ["triton", "plain"], (), 0.1, error, lambda _: 1)
+        assert [name for name in race.candidates if race.check(name, afresh).problem] == list(wrong)
+        return checked
+
+    return start
+
+
+def test_only_a_check_that_failed_is_repeated_unless_doctor_asks(checks_run):
+    assert checks_run(wrong=["triton"]) == ["triton", "plain"]
+    assert checks_run() == ["triton"]
+    assert checks_run() == []
+    assert checks_run(afresh=True) == ["triton", "plain"]
+    measurements.save_rates(Card.name, {"bf16": 1})
+    assert checks_run() == []
+    measurements.forget_checks(Card.name)
+    assert (checks_run(), measurements.load_rates(Card.name)) == (["triton", "plain"], {"bf16": 1})
+
+
+@pytest.mark.parametrize(
+    "changed", ["card", "driver", "silent driver", "torch", "compiler", "triton", "comfy-kitchen", "ltxchain"]
+)
+def test_another_card_or_version_is_checked_again(checks_run, monkeypatch, changed):
+    checks_run()
+    installed = measurements.installed
+    monkeypatch.setattr(measurements, "installed", lambda name: "99" if name == changed else installed(name))
+    if changed == "card":
+        monkeypatch.setattr(Card, "uuid", "second")
+    elif changed.endswith("driver"):
+        monkeypatch.setattr(measurements, "_driver", lambda: "580.82" if changed == "driver" else None)
+    elif changed == "torch":
+        monkeypatch.setattr(torch, "__version__", "99")
+    elif changed == "compiler":
+        monkeypatch.setenv("CC", "another")
+    assert checks_run() == ["triton", "plain"]
+
+
+@pytest.mark.slow
+def test_a_second_start_on_a_card_checks_and_times_nothing(weights, kitchen, checks_run, monkeypatch):
+    monkeypatch.setattr(kernels, "_BACKENDS", {"flash": kernels._BACKENDS["flash"]})  # which a CPU has too
+    monkeypatch.setattr(kernels, "has_triton", lambda _: False)
+    monkeypatch.setattr(library, "backend", lambda *_: "cuda")
+    monkeypatch.setattr(products, "random_tokens", lambda _, dtype, *shape: torch.randn(shape).to(dtype))
+    monkeypatch.setattr(products, "kernel_seconds", lambda *_: 1.0 if in_use.kernels.layers == "plain" else 2.0)
+    first = Kernels(Card(), Options()).choose(weights["int8"])
+    for name in "relative_error", "kernel_seconds":
+        monkeypatch.setattr(products, name, None)
+    loads = []
+    monkeypatch.setattr(library, "load", lambda: loads.append(True))
+    assert Kernels(Card(), Options()).choose(weights["int8"]) == first
+    assert loads, "the library's operators must be there, though nothing is checked"
+
+
+def test_a_card_races_the_library_only_on_its_cuda_code(kitchen, monkeypatch):
+    monkeypatch.setattr(library, "backend", lambda *_: "triton")
+    monkeypatch.setattr(library, "int8_linear", None)
+    entry = kernels.layer_race(Card(), INT8, [(64, 64)], 64, compiled=False).check("library")
+    assert entry.problem.startswith("needs comfy-kitchen's CUDA code")
 
 
 @pytest.mark.parametrize(
@@ -162,9 +257,8 @@ def test_compiling_is_chosen_by_what_it_saves(weights, monkeypatch, layers, norm
 
 
 def test_the_speedup_of_int8_leaves_attention_at_the_plain_rate():
-    assert int8_speedup("card", 3, 1) is None
-    save_rates("card", {"bf16": 100, "int8": 300})
-    assert int8_speedup("card", 3, 1) == pytest.approx(2)
+    assert int8_speedup({"bf16": 100}, 3, 1) is None
+    assert int8_speedup({"bf16": 100, "int8": 300}, 3, 1) == pytest.approx(2)
 
 
 @pytest.mark.slow
@@ -174,10 +268,9 @@ def test_the_demo_in_int8_is_close_to_bf16_with_the_library_and_without(tmp_path
         video = ltxchain.txt2vid(RED, tmp_path / "a.mkv", model="demo", device="cpu", precision=precision, **clip)
         return frames_of(video).astype(float)
 
-    reference, by_library = render("bf16"), render("int8")
-    monkeypatch.setitem(sys.modules, "comfy_kitchen", None)
-    with pytest.warns(LtxchainWarning, match="comfy-kitchen"):
-        plain = render("int8")
+    reference, plain = render("bf16"), render("int8")
+    monkeypatch.setenv("LTXCHAIN_KERNELS", "library")
+    by_library = render("int8")
     assert (plain != by_library).any()
     for frames in by_library, plain:
         assert 10 * np.log10(255**2 / np.mean((frames - reference) ** 2)) >= 35

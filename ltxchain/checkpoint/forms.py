@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ltxchain.memory import nvfp4
-from ltxchain.memory.nvfp4 import TILE_COLUMNS, TILE_ROWS
-from ltxchain.memory.nvfp4 import tiled_shape as tiled_shape
+from ltxchain.memory.nvfp4 import GROUP as NVFP4_GROUP
+from ltxchain.memory.nvfp4 import MAGNITUDES, TILE_COLUMNS, TILE_ROWS, tiled_shape
 from ltxchain.memory.quantised import hadamard, rotate
 
 if TYPE_CHECKING:
     from ltxchain.checkpoint.tensor_file import Stored
 
 MXFP8_GROUP = 32  # inputs that share a scale
-NVFP4_GROUP = nvfp4.GROUP
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class Nvfp4(Form):
     def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
         scales = _untiled(self.group_scales, start, stop, self.shape[1] // NVFP4_GROUP).to(device)
         scales = scales.view(torch.float8_e4m3fn).float() * self.scale.read().to(device).float().view(())
-        magnitudes = torch.tensor(nvfp4.MAGNITUDES, device=device)
+        magnitudes = torch.tensor(MAGNITUDES, device=device)
         levels = torch.cat([magnitudes, -magnitudes])
         # Each byte's two levels as one integer, so that unpacking is a single look-up. The high half comes first.
         pairs = torch.cartesian_prod(levels, levels).view(torch.int64)[:, 0]

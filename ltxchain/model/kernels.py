@@ -1,7 +1,7 @@
 """The races that settle how a block runs: its attention, its Linear layers, and the norms between them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from importlib.util import find_spec
 from warnings import catch_warnings
@@ -20,7 +20,7 @@ from ltxchain.memory.quantised import Fp8Linear
 from ltxchain.model.attention import EPS, Rotation, rotated_norm
 from ltxchain.model.block import gated_sum, modulated_norm
 from ltxchain.model.compiled import compile_repeatably
-from ltxchain.model.race import Race
+from ltxchain.model.race import Race, UnavailableError
 
 _BACKENDS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
@@ -28,7 +28,6 @@ _BACKENDS = {
     "efficient": SDPBackend.EFFICIENT_ATTENTION,
 }
 _ATTENTION_TOLERANCE = 0.03  # bf16 alone loses about 0.3%
-_INT8_ATTENTION_TOLERANCE = 0.05
 _NORM_TOLERANCE = 0.02
 _CHECKED_QUERIES = 32  # at each end
 
@@ -36,6 +35,13 @@ _CHECKED_QUERIES = 32  # at each end
 def has_triton(device: Device) -> bool:
     """PyTorch brings it on Linux. Our kernels and the compiler both need it."""
     return device.is_cuda and find_spec("triton") is not None
+
+
+def load_library(device: Device, operator: str = "int8_linear") -> None:
+    """On a card only its own CUDA code will do. Its other backends are slower, or tune themselves at every start."""
+    library.load()
+    if device.is_cuda and library.backend(device.torch, operator) != "cuda":
+        raise UnavailableError("needs comfy-kitchen's CUDA code, and so a PyTorch for CUDA 13 and NVIDIA driver 580")
 
 
 def timed_tokens(device: Device) -> int:
@@ -65,8 +71,6 @@ def attention_race(device: Device, heads: int, head_width: int, dtype: torch.dty
         return partial(mix, q, k, v)
 
     def error(name: str) -> float:
-        if name == "int8":
-            library.load()
         errors = []
         for sizes in cases[:2] if name == "int8" else cases:
             inputs, checked, expected = case(*sizes)
@@ -79,13 +83,8 @@ def attention_race(device: Device, heads: int, head_width: int, dtype: torch.dty
             return products.kernel_seconds(call(name, case(*cases[0])[0]), device)
 
     candidates = list(_BACKENDS) if device.is_cuda else ["default"]
-    return Race("attention", device, candidates, (heads, head_width, dtype), _ATTENTION_TOLERANCE, error, seconds)
-
-
-def int8_attention_race(device: Device, heads: int, head_width: int, dtype: torch.dtype) -> Race:
-    """It has one candidate, which runs only when the user asks for it."""
-    exact = attention_race(device, heads, head_width, dtype)
-    return Race("attention", device, ["int8"], exact.sizes, _INT8_ATTENTION_TOLERANCE, exact.error, exact.seconds)
+    sizes, operations = (heads, head_width, dtype), 4 * tokens**2 * heads * head_width
+    return Race("attention", device, candidates, sizes, _ATTENTION_TOLERANCE, error, seconds, operations)
 
 
 def attention_kernels(device: Device, heads: int, head_width: int, dtype: torch.dtype) -> list[str]:
@@ -122,7 +121,8 @@ def layer_race(
         "compiled": eight_bits and has_triton(device) and compiled,
         "plain": True,
     }
-    tokens = timed_tokens(device)
+    tokens, checked = timed_tokens(device), sorted(shapes)
+    operations = 2 * tokens * width**2
 
     def compiled_layer(layer: nn.Module) -> Callable[[Tensor], Tensor]:
         return partial(compile_repeatably(_run_layer), layer)
@@ -130,16 +130,17 @@ def layer_race(
     def error(name: str) -> float:
         if name == "compiled":  # each shape takes seconds, and the compiled block checks itself
             return products.product_error(precision, width, width, device, compiled_layer)
-        with _trying("layers", name):
-            return products.worst(products.product_error(precision, *shape, device) for shape in sorted(shapes))
+        with in_use.using(layers=name):
+            return products.worst(products.product_error(precision, *shape, device) for shape in checked)
 
     def seconds(name: str) -> float:
-        with _trying("layers", name):
+        with in_use.using(layers=name):
             wrap = compiled_layer if name == "compiled" else None
-            return 2 * tokens * width**2 / products.matrix_rate(precision, device, tokens, width, wrap)
+            return operations / products.matrix_rate(precision, device, tokens, width, wrap)
 
     names = [name for name, runs in candidates.items() if runs]
-    return Race(f"{precision.name} layer", device, names, (width,), products.tolerance(precision), error, seconds)
+    kind, tolerance = f"{precision.name} layer", products.tolerance(precision)
+    return Race(kind, device, names, (width,), tolerance, error, seconds, operations, checked, partial(_load, device))
 
 
 def norm_race(device: Device, precision: Precision, heads: int, head_width: int, with_library: bool) -> Race:
@@ -165,14 +166,14 @@ def norm_race(device: Device, precision: Precision, heads: int, head_width: int,
         errors = []
         for width in head_width, head_width // 2:
             given = inputs(56, width)
-            with _trying("norms", name):
+            with in_use.using(norms=name):
                 errors.append(
                     products.relative_error(run(*given), _norms_in_float32(*(x.cpu().float() for x in given)))
                 )
         return products.worst(errors)
 
     def seconds(name: str) -> float:
-        with _trying("norms", name):
+        with in_use.using(norms=name):
             return products.kernel_seconds(partial(run, *inputs(timed_tokens(device) // 2, head_width)), device)
 
     names = [name for name, runs in candidates.items() if runs]
@@ -192,9 +193,6 @@ def _run_layer(layer: nn.Module, x: Tensor) -> Tensor:
     return layer(x)  # type: ignore[no-any-return]
 
 
-@contextmanager
-def _trying(field: str, name: str) -> Iterator[None]:
+def _load(device: Device, name: str) -> None:
     if name == "library":
-        library.load()
-    with in_use.using(**{field: name}):
-        yield
+        load_library(device)

@@ -1,18 +1,17 @@
 """Candidates for one kind of kernel: each is checked on the device and timed, and they are ranked once for a card."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
+from functools import partial
 
-import torch
-from filelock import FileLock
-
-from ltxchain.checkpoint import cache
-from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
 from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.model.measurements import checked_once, measured_once
+
+
+class UnavailableError(Exception):
+    """A candidate is not made for this device or this software. The message reads on after its name."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,22 @@ class Race:
     tolerance: float
     error: Callable[[str], float]
     seconds: Callable[[str], float]
+    operations: int = 0  # in the work that `seconds` times, where a rate is wanted
+    shapes: Sequence[tuple[int, int]] = ()  # that `error` tries, if they are not settled by `sizes`
+    load: Callable[[str], None] = lambda _: None  # makes a candidate ready to run, whether or not it is checked again
 
-    def check(self, name: str) -> Entry:
+    def case(self, name: str) -> tuple[object, ...]:
+        """What a check of that candidate covers."""
+        return self.kind, name, self.sizes, tuple(self.shapes)
+
+    def check(self, name: str, afresh: bool = False) -> Entry:
+        """Unless `afresh`, a check that this card has passed with this software is not run again."""
+        check = partial(self.error, name)
         try:
-            error = self.error(name)
+            self.load(name)
+            error = check() if afresh else checked_once(self.device, self.case(name), self.tolerance, check)
+        except UnavailableError as reason:
+            return Entry(name, problem=str(reason))
         except ModuleNotFoundError as missing:
             package = (missing.name or "a package").partition(".")[0].replace("_", "-")
             return Entry(name, problem=f"needs {package}, which is not installed")
@@ -62,12 +73,12 @@ class Race:
     def ranked(self, entries: Sequence[Entry]) -> list[str]:
         """Those that passed, by the times first measured on this card.
 
-        A close race must not give other frames from run to run. A CPU is for trying things out, so it keeps the
-        candidates' own order, and runs the code that a card most likely would.
+        A close race must not give other frames from run to run. A CPU is not timed, since nothing there is fused,
+        and so the plain kernel is the fastest.
         """
         passed = {entry.name: entry for entry in entries if not entry.problem}
         if len(passed) < 2 or not self.device.is_cuda:
-            return list(passed)
+            return sorted(passed, key=lambda name: name != "plain")
 
         def measure() -> dict[str, float]:
             return {name: entry.seconds or self.seconds(name) for name, entry in passed.items()}
@@ -77,42 +88,3 @@ class Race:
 
     def pass_over(self, entry: Entry) -> None:
         warn(f"The {entry.name} {self.kind} kernel {entry.problem}, so it is not used.")
-
-
-def measured_once(
-    device: Device, subject: object, names: Sequence[str], measure: Callable[[], dict[str, float]]
-) -> dict[str, float]:
-    """The figures of those names, as first measured on this kind of card with these versions of the libraries."""
-    key = content_hash(device.name, torch.__version__, installed("comfy-kitchen"), installed("triton"), subject, names)
-    path = cache.folder() / f"race-{key}.json"
-
-    def read() -> dict[str, float] | None:
-        try:
-            kept = json.loads(path.read_bytes())
-            return {name: float(kept[name]) for name in names}
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-
-    if kept := read():  # with no lock, so that a read-only cache serves
-        return kept
-    figures = measure()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if kept := read():  # another process was first
-                return kept
-            path.write_text(json.dumps(figures))
-    except OSError:
-        warn(
-            f"The choice of kernels cannot be kept in {cache.folder()}, so another run may round differently. "
-            "Set LTXCHAIN_CACHE to a folder that can be written."
-        )
-    return figures
-
-
-def installed(package: str) -> str | None:
-    """Its version."""
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

@@ -7,22 +7,23 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from importlib import metadata, util
 from typing import Any, TypedDict
 
 import torch
 
-from ltxchain.errors import NotEnoughMemoryError
+from ltxchain.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.media.writer import available_encoders
 from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, spare_ram
-from ltxchain.memory.device import Device, is_out_of_memory, no_gpu_message
+from ltxchain.memory.builds import no_gpu_message
+from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.precision import BF16, FP8, FP32, INT8, NF4, Precision
-from ltxchain.model import kernels
-from ltxchain.model.race import Entry, Race, installed
-from ltxchain.pipeline.kernel_choice import int8_speedup
-from ltxchain.pipeline.rates import Rates, save_rates
+from ltxchain.model import kernels, lossy
+from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
+from ltxchain.model.race import Entry, Race
+from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.progress import Report, showing
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
@@ -51,23 +52,15 @@ class Check(TypedDict):
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """`ok` says that no check failed. `page_locked` and the rates are None unless the transfer was measured.
-
-    `verdict` is on the transfer, and `summary` on the whole machine. `kernels` has the winner of each race.
-    """
+    """`ok` says that no check failed. `kernels` has each race's winner, and `summary` judges the whole machine."""
 
     ok: bool
     device: str
     device_name: str
     versions: dict[str, str]
-    transfer_measured: bool
-    pinned_bytes_per_second: float | None
-    pageable_bytes_per_second: float | None
-    page_locked: bool | None
-    verdict: str
     checks: list[Check]
-    kernels: dict[str, str] = field(default_factory=dict)
-    summary: str = ""
+    kernels: dict[str, str]
+    summary: str
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -75,16 +68,18 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        rows = (_line(check) for check in self.checks if check["name"] != "page_locked")
-        return "\n".join([self.device_name, versions, "", *rows, "", self.verdict, "", self.summary])
+        return "\n".join([self.device_name, versions, "", *map(_line, self.checks), "", self.summary])
 
 
 def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosis:
     """Measure uploads, race the kernels on the device, and check the encoders and the R bridge.
 
-    The rates are saved, so that `plan` can give a time.
+    The rates are saved, so that `plan` can give a time. Every kernel is checked afresh, now and in the next render.
     """
     here = Device(None if device is None else str(device))
+    if here.build_problem:
+        raise LtxchainError(here.build_problem)
+    forget_checks(here.name)
     rates = Rates()
     winners: dict[str, str] = {}
     with showing(progress) as shown, shown.task("Measuring", len(_PRECISIONS) + 3) as task, here.current():
@@ -95,7 +90,8 @@ def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosi
                 checks += _product(precision, here, rates, winners)
             task.advance(1)
             with_library = any(check["name"] == "int8_layer_library" and check["ok"] for check in checks)
-            checks += _attention_and_norms(here, winners, with_library)
+            checks += _attention_and_norms(here, rates, winners, with_library)
+            checks += _lossy(here, rates)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -107,17 +103,11 @@ def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosi
         task.advance(1)
         checks += [*_encoders(), _r_bridge()]
     save_rates(here.name, rates)
-    locked = next(check for check in checks if check["name"] == "page_locked")
     return Diagnosis(
         ok=all(check["ok"] is not False for check in checks),
         device=str(here.torch),
         device_name=here.name,
         versions=_versions(),
-        transfer_measured="pageable" in rates,
-        pinned_bytes_per_second=rates.get("pinned"),
-        pageable_bytes_per_second=rates.get("pageable"),
-        page_locked=locked["ok"],
-        verdict=locked["detail"],
         checks=checks,
         kernels=winners,
         summary=_summary(here, checks, winners, chosen=device is not None),
@@ -149,7 +139,7 @@ def _summary(device: Device, checks: list[Check], winners: dict[str, str], chose
         state = f"Only the demo is practical on this device: the full-size model needs a CUDA GPU.{reason}"
     elif device.bf16_problem:
         state = device.bf16_problem
-    elif speedup := int8_speedup(device.name, *_STEP):
+    elif speedup := int8_speedup(load_rates(device.name), *_STEP):
         state = (
             f"{device.name} runs the full-size model. Its int8 layers take the {winners['int8_layer']} kernel, "
             f"and by these rates int8 denoises {speedup:.1f} times as fast as bf16."
@@ -176,9 +166,8 @@ def _memory(device: Device) -> Iterator[Check]:
 
 def _transfer(device: Device, rates: Rates) -> Iterator[Check]:
     if not device.is_cuda:
-        verdict = f"The transfer was not measured: it needs a CUDA GPU, and the device is {device.torch.type}."
         for name, unit in _TRANSFER_UNITS.items():
-            yield _check(name, verdict if name == "page_locked" else "not measured", unit=unit)
+            yield _check(name, "not measured", unit=unit)
         return
 
     def row(name: str, detail: str, value: float | None = None, ok: bool | None = None) -> Check:
@@ -199,8 +188,8 @@ def _transfer(device: Device, rates: Rates) -> Iterator[Check]:
     yield row("pageable_rate", "", pageable.rate / 1e9)
     yield row("link_ceiling", link[1], link[0] / 1e9) if link else row("link_ceiling", "the driver does not say")
     yield row("is_pinned", "as PyTorch reports the staging tensors", ok=pinned.is_pinned)
-    locked, verdict = transfer.judge(pinned, pageable)
-    yield row("page_locked", verdict, ok=locked)
+    locked, reason = transfer.judge(pinned, pageable)
+    yield row("page_locked", reason, ok=locked)
     limit = "the system refused more; the rest will be pageable" if pinning.refused else "at least; no more was tried"
     yield row("pinnable", limit, pinning.nbytes / GIB)
     cost = pinning.seconds / (pinning.nbytes / 1e9) if pinning.nbytes else None
@@ -217,9 +206,8 @@ def _product(precision: Precision, device: Device, rates: Rates, winners: dict[s
     name = precision.name
     tokens = kernels.timed_tokens(device)
     width = _heads(device) * _HEAD_WIDTH
-    operations = 2 * tokens * width**2
     race = kernels.layer_race(device, precision, [(width, width)], width, compiled=True)
-    entries = {candidate: race.timed(race.check(candidate)) for candidate in race.candidates}
+    entries = {entry.name: entry for entry in _run(race)}
     # A short render is not compiled, so its rate is the one to plan with.
     ranked = race.ranked([entry for entry in entries.values() if entry.name != "compiled"])
     taken = entries[ranked[0] if ranked else "plain"]
@@ -228,48 +216,65 @@ def _product(precision: Precision, device: Device, rates: Rates, winners: dict[s
     detail = taken.problem or f"against a plain product; {race.tolerance:.0%} is allowed"
     checks = [_check(f"{name}_error", detail, percent, "%", not taken.problem)]
     if taken.seconds:
-        rates[name] = operations / taken.seconds
+        rates[name] = race.operations / taken.seconds
         detail = f"{tokens} tokens through a {width}x{width} layer"
         checks.append(_check(f"{name}_rate", detail, rates[name] / 1e12, "TFLOP/s"))
     else:
         checks.append(_check(f"{name}_rate", "not measured", unit="TFLOP/s"))
     if len(entries) > 1:
-        checks += _race_rows(device, f"{name}_layer", list(entries.values()), ranked, winners)
+        checks += _race_rows(f"{name}_layer", list(entries.values()), ranked, winners)
     return checks
 
 
-def _attention_and_norms(device: Device, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
-    def run(race: Race) -> list[Entry]:
-        return [race.timed(race.check(name)) for name in race.candidates]
+def _run(race: Race) -> list[Entry]:
+    return [race.timed(race.check(name, afresh=True)) for name in race.candidates]
 
+
+def _attention_and_norms(device: Device, rates: Rates, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
     sizes = _heads(device), _HEAD_WIDTH
     for kind, race in (
         ("attention", kernels.attention_race(device, *sizes, BF16.dtype)),
         ("norm", kernels.norm_race(device, INT8, *sizes, with_library)),
     ):
-        entries = run(race)
+        entries = _run(race)
         ranked = race.ranked(entries)
-        if kind == "attention" and device.is_cuda:
-            entries += run(kernels.int8_attention_race(device, *sizes, BF16.dtype))
-        yield from _race_rows(device, kind, entries, ranked, winners)
+        for entry in entries:
+            if kind == "attention" and entry.seconds and entry.name == ranked[0]:
+                rates["exact_attention"] = race.operations / entry.seconds
+        yield from _race_rows(kind, entries, ranked, winners)
 
 
-def _race_rows(
-    device: Device, kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]
-) -> Iterator[Check]:
+def _lossy(device: Device, rates: Rates) -> Iterator[Check]:
+    """No render needs these, so one that does not work fails no check."""
+    heads = _heads(device)
+    width = heads * _HEAD_WIDTH
+    for name, attention_race in lossy.ATTENTION_RACES.items():
+        race = attention_race(device, heads, _HEAD_WIDTH, BF16.dtype)
+        (entry,) = _run(race)
+        if entry.seconds:
+            rates[f"{name}_attention"] = race.operations / entry.seconds
+        yield _entry_row(f"attention_{name}", entry, f"with --attention {name}")
+    race = lossy.nvfp4_race(device, [(width, width)], width)
+    (entry,) = _run(race)
+    if entry.seconds:
+        rates[entry.name] = race.operations / entry.seconds
+    yield _entry_row("nvfp4_layer", entry, "with --precision nvfp4")
+
+
+def _race_rows(kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]) -> Iterator[Check]:
     """A candidate that is missing fails no check, and nor does a wrong one while another passes."""
-    notes = {"compiled": "in a compiled block", "int8": "with --attention int8"}
+    notes = {"compiled": "in a compiled block"}
     if ranked:
         winners[kind] = ranked[0]
-        notes[ranked[0]] = "chosen" if device.is_cuda else "a CPU takes the first that passes, so this is chosen"
+        notes[ranked[0]] = "chosen"
     for entry in entries:
-        if entry.seconds:
-            detail = "; ".join(filter(None, [f"off by {entry.error:.1%}", notes.get(entry.name)]))
-            yield _check(f"{kind}_{entry.name}", detail, 1e3 * entry.seconds, "ms", ok=True)
-        else:
-            yield _check(
-                f"{kind}_{entry.name}", f"passed over: it {entry.problem}", unit="ms", ok=None if ranked else False
-            )
+        yield _entry_row(f"{kind}_{entry.name}", entry, notes.get(entry.name), is_needed=not ranked)
+
+
+def _entry_row(name: str, entry: Entry, note: str | None, is_needed: bool = False) -> Check:
+    if not entry.seconds:
+        return _check(name, f"passed over: it {entry.problem}", unit="ms", ok=False if is_needed else None)
+    return _check(name, "; ".join(filter(None, [f"off by {entry.error:.1%}", note])), 1e3 * entry.seconds, "ms", True)
 
 
 def _encoders() -> Iterator[Check]:

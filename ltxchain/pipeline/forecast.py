@@ -1,22 +1,20 @@
 """What a track will take: its chunks, arithmetic, memory, disk and time."""
 
-import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.precision import BF16
-from ltxchain.memory.streaming import streaming_order
-from ltxchain.model.costs import Arithmetic
+from ltxchain.model.measurements import load_rates
 from ltxchain.pipeline.checks import demand_of, keys_of, refuse_long_prompts
 from ltxchain.pipeline.choices import kept_from, recorded_choices, subject_of
 from ltxchain.pipeline.delivery import frames_to_decode
-from ltxchain.pipeline.kernel_choice import int8_speedup
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.phases import files_of
-from ltxchain.pipeline.price import PlannedShot, Price, price_of
-from ltxchain.pipeline.rates import load_rates
+from ltxchain.pipeline.price import PlannedShot, price_of
+from ltxchain.pipeline.savings import int8_advice, savings, sparse_advice
+from ltxchain.pipeline.timing import Timing, new_steps
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
@@ -26,8 +24,6 @@ from ltxchain.render.store import Store
 from ltxchain.render.workload import Workload
 from ltxchain.request import Question
 from ltxchain.track.advice import advice
-
-_WORTH_SAYING = 1.3  # times as fast
 
 
 class PlannedChunk(TypedDict):
@@ -76,6 +72,7 @@ class Plan:
     download_bytes: int = 0
     cache_bytes: int = 0  # of disk, for converted weights that are not there yet
     notices: list[str] = field(default_factory=list)
+    savings: list[str] = field(default_factory=list)  # what each faster, lossy option would save on a card
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -95,6 +92,10 @@ def forecast(model: Model, question: Question) -> Plan:
     plan = planner.plan(demand, *kept_from(earlier))
     if checkpoint.can_tokenize_offline:
         refuse_long_prompts(workload, checkpoint, workload.prompts())
+    is_here = machine.kind == model.device.torch.type
+    card_problem = _card_problem(model, plan) if is_here else None
+    if is_here and not card_problem:
+        model.kernels.require_lossy(model.placement.host.weights("transformer", plan.precisions))
 
     stage_loras = [stage.loras for stage in workload.recipe.stages]
     to_download = downloads.missing(files_of(model, [plan], stage_loras))
@@ -108,12 +109,15 @@ def forecast(model: Model, question: Question) -> Plan:
         "decode": workload.decode_operations(decoded_frames, workload.stages[-1]),
     }
 
-    is_here = machine.kind == model.device.torch.type
+    timing = Timing(
+        model.placement.host, new_steps(price, checkpoint), load_rates(model.device.name) if is_here else {}
+    )
+    is_begun = any(shot["reused"] for shot in price.shots)  # Another option would then render every chunk again.
     notices = [*checkpoint.notices, *advice(question.track, workload.runs, workload.geometry.size)]
     if price.moved and question.work:
         notices.append(price.pin_advice(question.script, question.work))
-    if is_here:
-        notices += filter(None, [_card_problem(model, plan), _int8_advice(model, plan, price)])
+    on_int8 = None if is_begun else int8_advice(model, plan, timing)
+    notices += filter(None, [card_problem, on_int8, sparse_advice(model, timing)])
 
     return Plan(
         fits=plan.shortfall is None,
@@ -130,7 +134,7 @@ def forecast(model: Model, question: Question) -> Plan:
         pinned_bytes=plan.host_bytes["pinned"],
         pageable_bytes=plan.host_bytes["pageable"],
         mapped_bytes=plan.host_bytes["mapped"],
-        expected_seconds=_expected_seconds(model, plan, price, operations["decode"]) if is_here else None,
+        expected_seconds=timing.seconds(plan, model.options.attention, operations["decode"]),
         chunks=[
             PlannedChunk(start=window.frames.start, end=window.frames.stop, shot=window.shot + 1, retake=window.retake)
             for _, window in workload.wanted_windows()
@@ -152,6 +156,7 @@ def forecast(model: Model, question: Question) -> Plan:
         download_bytes=sum(file.nbytes for file in to_download),
         cache_bytes=model.placement.host.cache_bytes(plan, stage_loras),
         notices=notices,
+        savings=[] if is_begun or plan.shortfall else savings(model, demand, plan, timing),
     )
 
 
@@ -171,49 +176,7 @@ def _residency(phase: PhasePlan, resident: bool) -> str:
     return "streamed" if phase.streamed else "resident" if resident else "cycled"
 
 
-def _new_steps(price: Price) -> list[Arithmetic]:
-    workload = price.workload
-    return [
-        step
-        for place, stages in price.new.items()
-        for stage in stages
-        for step in [workload.step_arithmetic(workload.window(place), stage)] * workload.recipe.stages[stage].steps
-    ]
-
-
-def _expected_seconds(model: Model, plan: MemoryPlan, price: Price, decode_operations: int) -> float | None:
-    """Each step's arithmetic or its uploads, whichever is slower, and the decode. Loading is left out."""
-    rates = load_rates(model.device.name)
-    if not {plan.precision.name, plan.precision.unquantised.name} <= rates.keys():
-        return None
-    linear = rates[plan.precision.name]
-    plain = rates[plan.precision.unquantised.name]
-    units = model.placement.host.units("transformer", plan.precisions)
-    blocks = list(zip(units, plan.tiers["transformer"], strict=True))[1:]
-    upload = sum(
-        unit.nbytes / rates.get(tier, rates.get("pageable", math.inf))
-        for unit, tier in streaming_order(blocks)[: plan.phases["denoise"].streamed]
-    )
-    denoise = sum(max(step.linear / linear + step.other / plain, upload) for step in _new_steps(price))
-    return float(denoise + decode_operations / plain)
-
-
 def _card_problem(model: Model, plan: MemoryPlan) -> str | None:
     if model.options.device is None and model.device.is_cpu and locations.is_published(model.options.model):
         return "This model needs a CUDA GPU, and none was found, so the plan is for the CPU. --vram plans for a card."
-    return model.device.bf16_problem if plan.precision.unquantised == BF16 else None
-
-
-def _int8_advice(model: Model, plan: MemoryPlan, price: Price) -> str | None:
-    """Only for a film that has not been begun, as another precision renders every chunk again."""
-    is_begun = any(shot["reused"] for shot in price.shots)
-    if model.options.precision != "auto" or plan.precision != BF16 or is_begun:
-        return None
-    steps = _new_steps(price)
-    speedup = int8_speedup(model.device.name, sum(step.linear for step in steps), sum(step.other for step in steps))
-    if speedup is None or speedup < _WORTH_SAYING:
-        return None
-    return (
-        f"`--precision int8` would denoise about {speedup:.1f} times as fast as bf16 on this device, by the rates that "
-        "`ltxchain doctor` measured, at a small cost in quality."
-    )
+    return model.device.build_problem or (model.device.bf16_problem if plan.precision.unquantised == BF16 else None)

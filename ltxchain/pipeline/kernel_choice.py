@@ -13,13 +13,13 @@ from ltxchain.media.quoting import quote
 from ltxchain.memory import in_use, products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.precision import BF16, INT8, Precision
-from ltxchain.model import kernels
+from ltxchain.memory.precision import NVFP4, Precision
+from ltxchain.model import kernels, lossy
 from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.compiled import CompiledBlock
-from ltxchain.model.race import Entry, Race, measured_once
+from ltxchain.model.measurements import checked_once, measured_once
+from ltxchain.model.race import Entry, Race
 from ltxchain.options import Options
-from ltxchain.pipeline.rates import load_rates
 from ltxchain.placement.weights import Weights
 
 _FORCING_VARIABLE = "LTXCHAIN_KERNELS"
@@ -40,7 +40,6 @@ class KernelChoice:
     layers: str | None = None
     norms: str | None = None
     precision: str | None = None  # that they were chosen for
-    int8_attention: bool = False  # asked for, and working. It is never taken from a record.
 
     def to_record(self) -> dict[str, Any]:
         names = {"layers": self.layers, "norms": self.norms, "kernels_for": self.precision}
@@ -68,7 +67,7 @@ class Kernels:
         self._device = device
         self._options = options
         self._attention: dict[torch.dtype, list[str]] = {}
-        self._entries: dict[tuple[str, tuple[object, ...], str], Entry] = {}  # by kind, sizes and name
+        self._entries: dict[tuple[object, ...], Entry] = {}  # by `Race.case`
         self._checked: set[tuple[str, str]] = set()  # components and precisions whose plain layers are right
         self._compiled: CompiledBlock | None = None
 
@@ -83,20 +82,24 @@ class Kernels:
         if recorded and recorded.precision not in (None, precision.name):
             recorded = None
         forced = _forced()
+        recorded_layers, recorded_norms = (recorded.layers, recorded.norms) if recorded else (None, None)
+        raced = precision.spared or precision  # 4-bit layers have one kernel, so the race is for the others
 
+        self.require_lossy(weights)
         with self._checking():
             compile = self._options.compile
             if compile is None and forced:
                 compile = forced == "compiled"
             elif compile is None and recorded:
                 compile = recorded.compile and kernels.has_triton(device)
-            race = kernels.layer_race(device, precision, weights.product_shapes, heads * head_width, bool(compile))
-            layers = self._winner(race, forced, recorded.layers if recorded else None)
+            race = kernels.layer_race(device, raced, weights.product_shapes, heads * head_width, bool(compile))
+            layers = self._winner(race, forced, recorded_layers)
             if layers == "plain":
                 self.check(weights)
-            library = self._entries.get((race.kind, race.sizes, "library"))
-            race = kernels.norm_race(device, precision, heads, head_width, bool(library and not library.problem))
-            norms = self._winner(race, forced, recorded.norms if recorded else None)
+            is_wanted = race.case("library") in self._entries or (forced or recorded_norms) == "library"
+            with_library = is_wanted and "library" in race.candidates and self._passes(race, "library")
+            race = kernels.norm_race(device, precision, heads, head_width, with_library)
+            norms = self._winner(race, forced, recorded_norms)
             if compile is None:
                 compile = self._compiling_saves(precision, layers, norms, operations) > _COMPILE_SECONDS
 
@@ -105,23 +108,41 @@ class Kernels:
             attention = tuple(self._attention[precision.dtype])
             if recorded and recorded.attention and set(recorded.attention) <= set(attention):
                 attention = recorded.attention
-            int8_attention = self._options.attention == "int8" and self._passes(
-                kernels.int8_attention_race(device, heads, head_width, precision.dtype), "int8"
-            )
-        return KernelChoice(attention, compile, layers, norms, precision.name, int8_attention)
+        return KernelChoice(attention, compile, layers, norms, precision.name)
+
+    def require_lossy(self, weights: Weights) -> None:
+        """Refuse a lossy kernel that was asked for and does not work here.
+
+        Nothing takes its place, so that the keys of chunks follow from the options alone, in a plan as in a render.
+        """
+        config, precision = weights.component.skeleton.config, weights.precision
+        heads, head_width = config.num_attention_heads, config.attention_head_dim
+        if precision is NVFP4:
+            race = lossy.nvfp4_race(self._device, sorted(weights.product_shapes), heads * head_width)
+            self._require(race, "precision", "Use `--precision int8`, which also reads an NVFP4 file.")
+        if attention_race := lossy.ATTENTION_RACES.get(self._options.attention):
+            race = attention_race(self._device, heads, head_width, precision.dtype)
+            self._require(race, "attention", "Use `--attention exact`.")
 
     def check(self, weights: Weights) -> None:
         """Refuse weights whose plain layers are wrong on the device."""
-        case = weights.component.name, weights.precision.name
+        precision, shapes = weights.precision.spared or weights.precision, sorted(weights.product_shapes)
+        case = weights.component.name, precision.name
+
+        def check() -> float:
+            products.check_products(precision, shapes, self._device)
+            return 0.0  # It raises for any error that is too large.
+
         if case not in self._checked:
             with self._checking():
-                products.check_products(weights.precision, weights.product_shapes, self._device)
+                checked_once(self._device, ("plain layers", precision.name, shapes), 0.0, check)
             self._checked.add(case)
 
     @contextmanager
     def using(self, choice: KernelChoice) -> Iterator[None]:
         names = {"layers": choice.layers or "plain", "norms": choice.norms or "plain"}
-        with kernels.using_attention(choice.attention), in_use.using(**names, int8_attention=choice.int8_attention):
+        asked = {f"{name}_attention": self._options.attention == name for name in lossy.ATTENTION_RACES}
+        with kernels.using_attention(choice.attention), in_use.using(**names, **asked):
             yield
 
     def block_function(self, choice: KernelChoice, recurring_shape: bool) -> BlockFunction:
@@ -136,22 +157,32 @@ class Kernels:
             self._compiled.close()
 
     def _winner(self, race: Race, forced: str | None, recorded: str | None) -> str:
-        """The plain kernel is the last resort."""
+        """The plain kernel is the last resort on a card, and the fastest elsewhere."""
         if len(race.candidates) == 1 or (forced and forced not in race.candidates):
             return "plain"
         wanted = forced or recorded
         if wanted and wanted in race.candidates and self._passes(race, wanted):
             return wanted
+        if not self._device.is_cuda:
+            return "plain"
         passed = [Entry(name) for name in race.candidates if self._passes(race, name)]
         return next(iter(race.ranked(passed)), "plain")
 
     def _passes(self, race: Race, name: str) -> bool:
-        case = race.kind, race.sizes, name
+        case = race.case(name)
         if case not in self._entries:
             self._entries[case] = race.check(name)
             if self._entries[case].problem:
                 race.pass_over(self._entries[case])
         return not self._entries[case].problem
+
+    def _require(self, race: Race, option: str, remedy: str) -> None:
+        (name,) = race.candidates
+        if race.case(name) not in self._entries:
+            with self._checking():
+                self._entries[race.case(name)] = race.check(name)
+        if problem := self._entries[race.case(name)].problem:
+            raise InputError(f"The {name} {race.kind} kernel {problem}. {remedy}", option)
 
     def _compiling_saves(self, precision: Precision, layers: str, norms: str, operations: float) -> float:
         """Seconds: the bytes that it keeps from moving, at the rate that this card moves them."""
@@ -177,17 +208,6 @@ class Kernels:
             raise NotEnoughMemoryError(
                 f"{self._device.name} has no room for even one layer. Close other programs that use it."
             ) from error
-
-
-def int8_speedup(device_name: str, linear: float, other: float) -> float | None:
-    """How many times as fast as bf16 int8 does that arithmetic, by the rates that `doctor` saved. None without them.
-
-    `linear` is the operations in the layers that are quantised, and `other` the rest.
-    """
-    rates = load_rates(device_name)
-    if not {BF16.name, INT8.name} <= rates.keys():
-        return None
-    return (linear + other) / rates[BF16.name] / (linear / rates[INT8.name] + other / rates[BF16.name])
 
 
 def _forced() -> str | None:
