@@ -55,7 +55,7 @@ def test_int8_attention_takes_only_the_long_calls_and_every_head(monkeypatch):
     q, k, v = torch.randn(3, 1, 1030, 10, 4, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
     expected = scaled_dot_product_attention(q, k, v)
     with in_use.using(int8_attention=True):
-        attention._mix(q, k[:, :, :1024], v[:, :, :1024])  # the text
+        attention.mix(q, k[:, :, :1024], v[:, :, :1024])  # the text
         assert calls == []
-        torch.testing.assert_close(attention._mix(q, k, v), expected)
+        torch.testing.assert_close(attention.mix(q, k, v), expected)
     assert calls == [8, 2]

@@ -235,7 +235,7 @@ def test_a_second_start_on_a_card_checks_and_times_nothing(weights, kitchen, che
 def test_a_card_races_the_library_only_on_its_cuda_code(kitchen, monkeypatch):
     monkeypatch.setattr(library, "backend", lambda *_: "triton")
     monkeypatch.setattr(library, "int8_linear", None)
-    entry = kernels.layer_race(Card(), INT8, [(64, 64)], 64, compiled=False).check("library")
+    entry = kernels.layer_race(Card(), INT8, [(64, 64)], 2, 64, compiled=False).check("library")
     assert entry.problem.startswith("needs comfy-kitchen's CUDA code")
 
 

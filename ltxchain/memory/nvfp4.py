@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,13 @@ TILE_ROWS = 128  # the groups' scales are stored in tiles of this many rows and 
 TILE_COLUMNS = 4
 _LARGEST = 6 * 448  # the largest value, times the largest scale of a group
 _TINY = 1e-15  # the least scale, so that a tensor of zeros stays zero
+
+
+class Nvfp4Input(NamedTuple):
+    """Activations in 4 bits, ready for any layer of their width."""
+
+    rows: library.Nvfp4
+    token_shape: tuple[int, ...]
 
 
 class Nvfp4Linear(QuantisedLinear):
@@ -46,12 +54,15 @@ class Nvfp4Linear(QuantisedLinear):
         values, group_scales = (torch.cat(parts).cpu() for parts in zip(*quantised, strict=True))
         return {"weight": values, "weight_scale": group_scales, "weight_scale_2": scale.cpu()}
 
-    def forward(self, x: Tensor) -> Tensor:
+    def prepare(self, x: Tensor) -> Nvfp4Input:
         rows = x.reshape(-1, self.in_features).contiguous()
         scale = _overall_scale(rows)
-        activations = library.Nvfp4(*library.quantise_nvfp4(rows, scale), scale)
+        return Nvfp4Input(library.Nvfp4(*library.quantise_nvfp4(rows, scale), scale), tuple(x.shape[:-1]))
+
+    def forward(self, x: Tensor | Nvfp4Input) -> Tensor:
+        rows, token_shape = x if isinstance(x, Nvfp4Input) else self.prepare(x)
         weights = library.Nvfp4(self.weight, self.weight_scale, self.weight_scale_2)
-        return library.nvfp4_product(activations, weights, self.bias)[: len(rows)].view(*x.shape[:-1], -1)
+        return library.nvfp4_product(rows, weights, self.bias)[: math.prod(token_shape)].view(*token_shape, -1)
 
 
 def tiled_shape(rows: int, groups: int) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from ltxchain.memory import in_use, library, products
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import FP8, FP32, INT8, Precision
 from ltxchain.memory.quantised import Fp8Linear
+from ltxchain.model import fused_checks
 from ltxchain.model.attention import EPS, Rotation, rotated_norm
 from ltxchain.model.block import gated_sum, modulated_norm
 from ltxchain.model.compiled import compile_repeatably
@@ -30,6 +31,7 @@ _BACKENDS = {
 _ATTENTION_TOLERANCE = 0.03  # bf16 alone loses about 0.3%
 _NORM_TOLERANCE = 0.02
 _CHECKED_QUERIES = 32  # at each end
+_LAYERS_IN_A_BRANCH = 4
 
 
 def has_triton(device: Device) -> bool:
@@ -108,9 +110,9 @@ def using_attention(names: Sequence[str]) -> AbstractContextManager[object]:
 
 
 def layer_race(
-    device: Device, precision: Precision, shapes: Iterable[tuple[int, int]], width: int, compiled: bool
+    device: Device, precision: Precision, shapes: Iterable[tuple[int, int]], heads: int, width: int, compiled: bool
 ) -> Race:
-    """Checked at each (in, out) of `shapes`, and timed on a square layer of that `width`.
+    """Checked at each (in, out) of `shapes`, and timed on square layers of that `width`, with the work around them.
 
     The "compiled" candidate is the plain layer inside a compiled block. It takes part only if that is wanted anyway.
     """
@@ -131,16 +133,20 @@ def layer_race(
         if name == "compiled":  # each shape takes seconds, and the compiled block checks itself
             return products.product_error(precision, width, width, device, compiled_layer)
         with in_use.using(layers=name):
-            return products.worst(products.product_error(precision, *shape, device) for shape in checked)
+            errors = [products.product_error(precision, *shape, device) for shape in checked]
+            if name == "triton":
+                errors.append(fused_checks.fused_error(precision, checked, heads, device))
+        return products.worst(errors)
 
     def seconds(name: str) -> float:
+        if name == "compiled":
+            return operations / products.matrix_rate(precision, device, tokens, width, compiled_layer)
         with in_use.using(layers=name):
-            wrap = compiled_layer if name == "compiled" else None
-            return operations / products.matrix_rate(precision, device, tokens, width, wrap)
+            return fused_checks.branch_seconds(precision, device, tokens, width) / _LAYERS_IN_A_BRANCH
 
     names = [name for name, runs in candidates.items() if runs]
-    kind, tolerance = f"{precision.name} layer", products.tolerance(precision)
-    return Race(kind, device, names, (width,), tolerance, error, seconds, operations, checked, partial(_load, device))
+    kind, sizes, tolerance = f"{precision.name} layer", (heads, width), products.tolerance(precision)
+    return Race(kind, device, names, sizes, tolerance, error, seconds, operations, checked, partial(_load, device))
 
 
 def norm_race(device: Device, precision: Precision, heads: int, head_width: int, with_library: bool) -> Race:

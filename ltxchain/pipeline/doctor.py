@@ -206,7 +206,7 @@ def _product(precision: Precision, device: Device, rates: Rates, winners: dict[s
     name = precision.name
     tokens = kernels.timed_tokens(device)
     width = _heads(device) * _HEAD_WIDTH
-    race = kernels.layer_race(device, precision, [(width, width)], width, compiled=True)
+    race = kernels.layer_race(device, precision, [(width, width)], _heads(device), width, compiled=True)
     entries = {entry.name: entry for entry in _run(race)}
     # A short render is not compiled, so its rate is the one to plan with.
     ranked = race.ranked([entry for entry in entries.values() if entry.name != "compiled"])
@@ -217,7 +217,7 @@ def _product(precision: Precision, device: Device, rates: Rates, winners: dict[s
     checks = [_check(f"{name}_error", detail, percent, "%", not taken.problem)]
     if taken.seconds:
         rates[name] = race.operations / taken.seconds
-        detail = f"{tokens} tokens through a {width}x{width} layer"
+        detail = f"{tokens} tokens through {width}x{width} layers"
         checks.append(_check(f"{name}_rate", detail, rates[name] / 1e12, "TFLOP/s"))
     else:
         checks.append(_check(f"{name}_rate", "not measured", unit="TFLOP/s"))

@@ -92,7 +92,7 @@ class Kernels:
                 compile = forced == "compiled"
             elif compile is None and recorded:
                 compile = recorded.compile and kernels.has_triton(device)
-            race = kernels.layer_race(device, raced, weights.product_shapes, heads * head_width, bool(compile))
+            race = kernels.layer_race(device, raced, weights.product_shapes, heads, heads * head_width, bool(compile))
             layers = self._winner(race, forced, recorded_layers)
             if layers == "plain":
                 self.check(weights)
