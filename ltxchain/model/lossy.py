@@ -23,7 +23,7 @@ def int8_attention_race(device: Device, heads: int, head_width: int, dtype: torc
     def load(_: str) -> None:
         if not device.is_cuda:
             raise UnavailableError("needs a CUDA GPU")
-        load_library(device)
+        library.load()  # which has this kernel in its CUDA code alone
 
     exact = attention_race(device, heads, head_width, dtype)
     return replace(exact, candidates=["int8"], tolerance=_ATTENTION_TOLERANCE, load=load)
