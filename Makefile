@@ -1,6 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# LTXCHAIN_TEST_BF16=native or emulated runs the tests as on such a CPU. This takes the answer to R's workers too.
+ifdef LTXCHAIN_TEST_BF16
+test-r: export PYTHONPATH := $(CURDIR)/tests/other_cpu
+endif
+
+.DEFAULT_GOAL := setup
 .PHONY: setup demo check test gpu lint test-python test-r
 
 setup: .venv/.installed

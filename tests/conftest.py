@@ -5,12 +5,23 @@ import torch
 from hypothesis import settings
 
 import ltxchain
+from ltxchain.memory.device import Device
 from ltxchain.render.recipe_choice import recipe_for
 from tests import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """LTXCHAIN_TEST_BF16=native or emulated runs the tests as on such a CPU, where `auto` chooses otherwise."""
+    if answer := os.environ.get("LTXCHAIN_TEST_BF16"):
+        if answer not in ("native", "emulated"):
+            raise pytest.UsageError(f"LTXCHAIN_TEST_BF16 must be native or emulated, not {answer!r}.")
+        Device.emulates_bf16 = property(lambda device: device.is_cpu and answer == "emulated")
+        folders = str(config.rootpath / "tests/other_cpu"), os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))  # for child processes
 
 
 def pytest_runtest_setup(item):
@@ -22,6 +33,7 @@ def pytest_runtest_setup(item):
 def _private_cache_and_no_hub(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LTXCHAIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
         yield
 

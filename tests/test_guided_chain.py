@@ -24,7 +24,7 @@ def options(tmp_path_factory):
     shapes = {"A": (2, VIDEO_WIDTH), "B": (VIDEO_WIDTH, 2)}
     layer = "diffusion_model.transformer_blocks.1.attn1.to_v"
     save_file({f"{layer}.lora_{n}.weight": 0.05 * torch.randn(s, generator=generator) for n, s in shapes.items()}, path)
-    return {"model": "demo", "recipe": "guided", "distilled_lora": path, "device": "cpu"}
+    return {"model": "demo", "recipe": "guided", "distilled_lora": path, "device": "cpu", "precision": "fp32"}
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_a_streamed_guided_step_uploads_what_a_plain_one_does(options, guided, t
 
     monkeypatch.setattr(Denoiser, "denoise", counting)
     second_device.new_ledger()
-    with ltxchain.load(**options | {"device": second_device.NAME}, precision="fp32", residency="streamed") as pipe:
+    with ltxchain.load(**options | {"device": second_device.NAME}, residency="streamed") as pipe:
         streamed = pipe.render(two_shots(), tmp_path / "streamed.mkv")
     monkeypatch.undo()
     assert same(streamed, guided.render(two_shots(), tmp_path / "resident.mkv"))
