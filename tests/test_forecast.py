@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import ltxchain
 from ltxchain.checkpoint.checkpoint import Checkpoint
@@ -15,43 +16,53 @@ from ltxchain.memory import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs
 from ltxchain.placement.demand import Demand
-from ltxchain.placement.machine import CARD_ROOM
+from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES
 from ltxchain.track.windows import Geometry
 from tests import media_files
 from tests.checkpoints import write_real_headers_25
-from tests.weightless import LONGEST_PROMPT, MACHINES, peaks_of, weightless
+from tests.weightless import LONGEST_PROMPT, MACHINES, peaks_of, render_watched, weightless
 
 TWO_WINDOWS = 217  # frames; a longer track only repeats the second
 
 
-def assert_close_above(plan, peaks, room=0):
-    forecast = {phase["name"]: phase["vram_bytes"] - room for phase in plan.phases}
-    ratios = {name: size / peaks[name] for name, size in forecast.items()}
+def assert_close_above(plan, peaks):
+    ratios = {phase["name"]: phase["vram_bytes"] / peaks[phase["name"]] for phase in plan.phases}
     assert all(1 <= ratio <= 1.2 for ratio in ratios.values()), ratios
-    assert max(peaks.values()) <= plan.vram_bytes - room
+    assert max(peaks.values()) <= plan.vram_bytes
+
+
+def assert_each_phase_fits(files, card, precision, layers, output, size, **options):
+    """Each stage is held against its own plan, which may leave about one block's room unused."""
+    with weightless(files, card, precision, layers=layers, **options) as (pipe, ledger):
+        video, watched = render_watched(pipe, ledger, LONGEST_PROMPT, output, size=size, frames=TWO_WINDOWS)
+    assert video.warnings == [] and list(watched) == [*TEXT_PHASES, *DENOISE_PHASES, "decode"]
+    ratios = {name: phase.peak_bytes / peak for name, (peak, phase) in watched.items()}
+    assert all(1 <= ratio <= 1.2 for ratio in ratios.values()), ratios
+    unused = [phase.peak_bytes - peak for peak, phase in map(watched.get, DENOISE_PHASES)]
+    assert max(unused) < GIB / 2, unused
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("card", "ram", "size", "precision"), MACHINES)
-def test_a_three_minute_track_fits_as_forecast(real_files, tmp_path, card, ram, size, precision):
+@pytest.mark.parametrize(("card", "ram", "size", "precision", "layers"), MACHINES)
+def test_a_three_minute_track_fits_as_forecast(real_files, tmp_path, monkeypatch, card, ram, size, precision, layers):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # so that the card is the one described
     plan = ltxchain.plan(**real_files, seconds=180, size=size, vram=card, ram=ram)
     assert (plan.fits, plan.precision, len(plan.chunks)) == (True, precision, 45)
     assert plan.vram_bytes <= parse_bytes(card, "card") and plan.ram_bytes <= parse_bytes(ram, "ram")
-    with weightless(real_files, card, precision, ram=ram) as (pipe, _):
-        video = pipe.txt2vid(LONGEST_PROMPT, tmp_path / "out.mkv", size=size, frames=TWO_WINDOWS, progress=False)
-    assert video.warnings == []
-    assert_close_above(plan, peaks_of(video), CARD_ROOM)
+    assert_each_phase_fits(real_files, card, precision, layers, tmp_path / "out.mkv", size, ram=ram)
 
 
 @pytest.mark.slow
-def test_ltx_2_5_fits_as_forecast(tmp_path):
+def test_ltx_2_5_fits_as_forecast_on_the_plain_kernels(tmp_path):
     files = write_real_headers_25(tmp_path)
     plan = ltxchain.plan(**files, seconds=180, size="960x960", vram="16GiB", ram="32GiB")
     assert (plan.fits, plan.precision) == (True, "int8")
-    with weightless(files, "16GiB", "int8", ram="32GiB") as (pipe, _):
-        video = pipe.txt2vid(LONGEST_PROMPT, tmp_path / "out.mkv", size="960x960", frames=TWO_WINDOWS, progress=False)
-    assert video.warnings == []
-    assert_close_above(plan, peaks_of(video), CARD_ROOM)
+    assert_each_phase_fits(files, "16GiB", "int8", "plain", tmp_path / "out.mkv", "960x960", ram="32GiB")
+
+
+@pytest.mark.slow
+def test_nvfp4_fits_as_forecast(real_files, tmp_path):
+    assert_each_phase_fits(real_files, "16GiB", "nvfp4", "library", tmp_path / "out.mkv", "960x960")
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def test_a_film_that_a_release_began_in_bf16_goes_on_in_it_on_a_geforce(real_fil
 def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
     long = demand(768, 512, window_frames=120, prompts=0)
     assert planner(7, 64, precision="bf16").plan(long).shortfall
-    plan = planner(7, 64).plan(long)
+    plan = planner(7, 64).with_layers("plain").plan(long)
     assert (plan.shortfall, plan.precision.name) == (None, "nf4")
 
 
@@ -135,6 +135,15 @@ def test_each_stage_streams_only_as_many_blocks_as_it_must(planner):
     assert (reported.streamed, reported.peak_bytes) == (second.streamed, max(first.peak_bytes, second.peak_bytes))
     single = planner(15, 28).plan(demand(geometry=Geometry((960, 960), 1)))
     assert (single.stage_phase(0), list(single.reported_phases)) == ("denoise", ["text", "denoise", "decode"])
+
+
+def test_fused_kernels_leave_room_for_more_blocks_and_are_expected_of_int8_on_a_card(planner):
+    def streamed(layers, precision="int8"):
+        return planner(15, 28, precision=precision).with_layers(layers).plan(demand()).phases["denoise"].streamed
+
+    assert streamed("triton") <= streamed("library") == streamed(None) < streamed("plain") == streamed("compiled")
+    assert streamed("triton", "fp8") < streamed(None, "fp8") == streamed("plain", "fp8")
+    assert streamed("triton", "nf4") == streamed("plain", "nf4")
 
 
 def test_gemma_streams_through_a_small_card_and_swaps_whole_when_quantised(planner):
@@ -211,7 +220,8 @@ def test_a_refusal_gives_the_numbers_and_the_nearest_size_that_fits(planner):
     [
         (16, 32, {"residency": "resident"}, demand(), "It would fit with residency 'auto'"),
         (8, 32, {}, demand(768, 512, window_frames=200), r"or with a window of \d+ frames\."),
-        (7, 64, {"precision": "bf16"}, demand(768, 512, window_frames=120), "It would fit in nf4 or at "),
+        (7, 64, {"precision": "bf16"}, demand(768, 512, window_frames=120), "It would fit in int8 or at "),
+        (6, 32, {"precision": "nvfp4"}, demand(3840, 2160), "in nvfp4 needs .* It would fit at "),
         (5, 16, {}, demand(768, 512), "to encode the prompt.*It would fit with text precision"),
         (4, 32, {}, demand(), "to encode the prompt.*No smaller job fits"),
         (16, 4, {}, demand(), "of RAM, .* over the 4.0 GiB budget. No smaller job fits"),

@@ -19,33 +19,37 @@ from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
 from ltxchain.placement.machine import CARD_ROOM
+from ltxchain.placement.memory_plan import DENOISE_PHASES
+from ltxchain.placement.placement import Placement
 from tests import recipes, second_device
 from tests.checkpoints import write_real_headers, write_sparse
+from tests.hollow_kernels import hollow_kernels
 
 LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
-# The card, the RAM, the size, and the precision that `auto` should choose.
+# The card, the RAM, the size, the precision that `auto` should choose, and the kernels that it is run on.
 MACHINES = [
-    ("16GiB", "32GiB", "960x960", "int8"),
-    ("16GiB", "32GiB", "1920x1080", "int8"),
-    ("16GiB", "64GiB", "960x960", "bf16"),
-    ("8GiB", "16GiB", "768x512", "nf4"),
+    ("16GiB", "32GiB", "960x960", "int8", "library"),
+    ("16GiB", "64GiB", "1920x1080", "int8", "triton"),
+    ("36GiB", "64GiB", "960x960", "bf16", "plain"),
+    ("8GiB", "16GiB", "768x512", "nf4", "plain"),
 ]
 
 
 @contextmanager
-def weightless(files, card, precision, every_block=False, **options):
-    """A pipeline and its ledger. The device holds what a `card` of that size leaves for tensors, and no more."""
+def weightless(files, card, precision, every_block=False, layers="plain", **options):
+    """A pipeline and its ledger. The device holds what a `card` of that size leaves for tensors, and no more.
+
+    `layers` names the kernels of the 8-bit layers and of the norms.
+    """
     capacity = parse_bytes(card, "card") - CARD_ROOM
     ledger = second_device.new_ledger(weightless=True, capacity=capacity)
-    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as cache:
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as cache, hollow_kernels(layers):
         hollow_cache(patch, cache)
         patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
         patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
         patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
         patch.setattr(Kernels, "check", lambda *_: None)
-        patch.setattr(
-            Kernels, "choose", lambda *_: KernelChoice.from_record({"attention": ["default"], "compile": False})
-        )
+        patch.setattr(Kernels, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
         patch.setattr("ltxchain.render.reel.Reel._store_piece", _dropping_the_frames)
         patch.setattr("ltxchain.render.reel.Reel.figures", lambda *_: None)
         patch.setattr("ltxchain.render.reel.Reel.write", lambda *_: None)
@@ -71,6 +75,23 @@ def hollow_cache(patch, folder):
 def peaks_of(video):
     names = {phase["name"] for phase in video.phases}
     return {name: max(p["peak_device_bytes"] for p in video.phases if p["name"] == name) for name in names}
+
+
+def render_watched(pipe, ledger, prompt, output, **shot):
+    """The video, and for each of the plan's own phases, such as one stage, its peak and its plan."""
+    watched, run = {}, Placement.run
+
+    def watching(placement, name, work, *loras):
+        def measured(blocks):
+            ledger.take_peak()  # of the phase before, whose weights have only now left
+            result = work(blocks)
+            watched[name] = max(ledger.peak, watched.get(name, [0])[0]), placement.plan.phases[name]
+            return result
+
+        return run(placement, name, measured, *loras)
+
+    with mock.patch.object(Placement, "run", watching):
+        return pipe.txt2vid(prompt, output, progress=False, **shot), watched
 
 
 def _reading_no_weights(read_into):
@@ -109,14 +130,15 @@ def _dropping_the_frames(reel, piece, batches):
 
 def _print_table(folder):
     files = write_real_headers(folder)
-    print("| Card | RAM | Size | Precision | Text | Denoise | Decode | Blocks streamed |", "|---" * 8 + "|", sep="\n")
-    for card, ram, size, _ in MACHINES:
-        plan = ltxchain.plan(**files, seconds=180, size=size, vram=card, ram=ram)
-        with weightless(files, card, plan.precision, every_block=True, ram=ram) as (pipe, _):
-            peaks = peaks_of(pipe.txt2vid(LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=180, progress=False))
-        cells = [f"{peaks[p['name']] / GIB:.2f} / {(p['vram_bytes'] - CARD_ROOM) / GIB:.2f}" for p in plan.phases]
-        row = card, ram, size, plan.precision, *cells, str(plan.phases[1]["streamed_blocks"])
-        print(f"| {' | '.join(row)} |", flush=True)
+    print("| Card | RAM | Size | Precision | Kernels | Gemma | Stage 1 | Stage 2 | Decode | Blocks streamed |")
+    print("|---" * 10 + "|")
+    for card, ram, size, precision, layers in MACHINES:
+        with weightless(files, card, precision, every_block=True, layers=layers, ram=ram) as (pipe, ledger):
+            _, watched = render_watched(pipe, ledger, LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=180)
+        phases = [watched[name] for name in ("gemma", *DENOISE_PHASES, "decode")]
+        cells = [f"{peak / GIB:.2f} / {phase.peak_bytes / GIB:.2f}" for peak, phase in phases]
+        streamed = ", ".join(str(watched[name][1].streamed) for name in DENOISE_PHASES)
+        print(f"| {' | '.join([card, ram, size, precision, layers, *cells, streamed])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ figures against a weightless run of the real shapes.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.precision import Precision
+from ltxchain.memory.precision import BF16, FP8, INT8, Precision
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.recipe import Stage
 
@@ -17,6 +18,8 @@ Grid = tuple[int, int]  # rows and columns of latents
 
 # Latents of context around a piece of sound.
 _MEL_MARGIN, _VOCODER_MARGINS = 40, 40
+# The four times wider hidden state, and its 8-bit copy. The library also holds the layer's input and its result.
+_FUSED_FEED_FORWARD_COPIES = {"triton": 6, "library": 8}
 
 
 class Arithmetic(NamedTuple):
@@ -65,11 +68,14 @@ def denoise_bytes(
     audio_tokens: int,
     precision: Precision,
     piece_tokens: int | None,
-    fused: bool = False,
+    layers: str = "plain",
     passes: int = 1,
     reference_tokens: int = 0,
 ) -> int:
-    """`frames` counts the window's latent frames and its keyframes."""
+    """`frames` counts the window's latent frames and its keyframes. `layers` names the 8-bit layers' kernels."""
+    if precision in (INT8, FP8) and layers in _FUSED_FEED_FORWARD_COPIES:
+        # A fused product writes only its result, as that of bf16 does.
+        precision = replace(BF16, feed_forward_copies=_FUSED_FEED_FORWARD_COPIES[layers])
     config, size = transformer.config, precision.dtype.itemsize
     v, a, per_frame = config.cross_attention_dim, config.audio_cross_attention_dim, math.prod(grid)
     tokens = frames * per_frame + reference_tokens

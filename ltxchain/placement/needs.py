@@ -16,13 +16,13 @@ class Need(NamedTuple):
 
 
 def phase_needs(
-    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, fused: bool
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, layers: str
 ) -> dict[str, Need]:
-    """By phase, in the order of a render. `fused` says that the 8-bit layers run in fused kernels."""
+    """By phase, in the order of a render. `layers` names the kernels that the 8-bit layers run on."""
     return {
         **_text(checkpoint, demand, precisions),
         **_encode(checkpoint, demand, precisions, pieces),
-        **_denoise(checkpoint, demand, precisions, pieces, fused),
+        **_denoise(checkpoint, demand, precisions, pieces, layers),
         **_decode(checkpoint, demand, precisions, pieces),
     }
 
@@ -54,7 +54,7 @@ def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, piec
 
 
 def _denoise(
-    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, fused: bool
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, layers: str
 ) -> dict[str, Need]:
     """The first stage may have several passes and a reference. The second has four times the tokens."""
     precision, frames, grids = precisions.transformer, demand.window_frames, demand.geometry.grids
@@ -62,7 +62,7 @@ def _denoise(
 
     def stage(grid: costs.Grid, **more: int) -> int:
         skeleton, tokens = checkpoint["transformer"].skeleton, pieces.feed_forward_tokens
-        return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, fused, **more)
+        return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, layers, **more)
 
     first = Need(("transformer",), stage(grids[0], passes=demand.passes, reference_tokens=reference))
     if demand.geometry.stages == 1:

@@ -79,9 +79,9 @@ class Placement:
                 self.leave()
 
     @contextmanager
-    def on_device(self, phase: str, demand: Demand, loras: Loras = ()) -> Iterator[BlockStream]:
-        """One phase's parts, placed as they would be for that demand. Yields its blocks."""
-        with self.following(self.plan_for(demand)):
+    def on_device(self, phase: str, demand: Demand, loras: Loras = (), layers: str = "plain") -> Iterator[BlockStream]:
+        """One phase's parts, placed as they would be for that demand on those kernels. Yields its blocks."""
+        with self.following(self.plan_for(demand, layers=layers)):
             yield self._onload(phase, loras)
 
     def run(self, phase: str, work: Callable[[BlockStream], T], loras: Loras = ()) -> T:

@@ -172,14 +172,15 @@ class Planner:
         return self.machine.process_bytes + frames + max(working, demand.reading_bytes)
 
     def _phases(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, PhasePlan]:
-        needs = phase_needs(self.host.checkpoint, demand, precisions, pieces, self._is_fused(precisions.transformer))
+        layers = self._layers_for(precisions.transformer)
+        needs = phase_needs(self.host.checkpoint, demand, precisions, pieces, layers)
         return {name: self._phase(name, *need, precisions) for name, need in needs.items()}
 
-    def _is_fused(self, precision: Precision) -> bool:
-        """Until the kernels are chosen, int8 is expected to be fused on a card, as it is on any that has bf16."""
-        if self.layers is None:
-            return self.machine.kind == "cuda" and precision is INT8
-        return self.machine.kind != "cpu" and self.layers in ("library", "triton")
+    def _layers_for(self, precision: Precision) -> str:
+        """Until they are chosen, int8 on a card is given room for the library's, the larger of the two fused kinds."""
+        if self.machine.kind == "cpu":  # where the library's are not fused
+            return "plain"
+        return self.layers or ("library" if self.machine.kind == "cuda" and precision is INT8 else "plain")
 
     def _phase(self, name: str, parts: tuple[str, ...], working: int, precisions: Precisions) -> PhasePlan:
         """With as few blocks streamed as the budget and the residency allow."""
