@@ -130,7 +130,7 @@ def video_decode_bytes(vae: Network, grid: Grid, precision: Precision, piece_byt
             most = max(most, waiting + (2 * frames + 3) * frame + 2 * (frames + 1) * out_frame)
             waiting += (frames + 1) * out_frame
         else:
-            most = max(most, waiting + (5 * frames + 6) * frame)
+            most = max(most, waiting + (3 * frames + 8) * frame)
     handed_over = 3 * (frames + 1) * out_frame  # the last pixels, which their reader still holds
     return kept + handed_over + max(most, waiting + meanwhile)
 
@@ -182,21 +182,9 @@ class _Convolution(NamedTuple):
 
 
 def _decoder_convolutions(vae: Network, grid: Grid) -> list[_Convolution]:
-    decoder, pixels, frames, lag = vae.decoder, math.prod(grid), 1, 0
+    pixels, frames, lag = math.prod(grid), 1, 0
     found = []
-
-    def add(layer: Network) -> None:
-        nonlocal lag
-        found.append(_Convolution(layer.in_channels, layer.out_channels, pixels, frames, lag))
-        lag += 1
-
-    add(decoder.conv_in)
-    for stage in (decoder.mid_block, *decoder.up_blocks):
-        for layer in getattr(stage, "upsamplers", ()):
-            add(layer.conv)
-            frames, lag, pixels = frames * layer.stride[0], lag * layer.stride[0], pixels * math.prod(layer.stride[1:])
-        for block in stage.resnets:
-            add(block.conv1)
-            add(block.conv2)
-    add(decoder.conv_out)
+    for channels, out_channels, (in_time, *in_space) in video_codec.decoder_convolutions(vae):
+        found.append(_Convolution(channels, out_channels, pixels, frames, lag))
+        pixels, frames, lag = pixels * math.prod(in_space), frames * in_time, (lag + 1) * in_time
     return found
