@@ -57,7 +57,9 @@ def test_without_a_gpu_the_transfer_is_not_measured_and_a_plan_gains_its_time():
     assert report["kernels"]["int8_layer"] == "plain" and rows["int8_layer_plain"]["detail"].endswith("chosen")
     assert [rows[name]["ok"] for name in ("attention_int8", "attention_sparse", "nvfp4_layer")] == [None, True, True]
     assert {"exact_attention", "sparse_attention", "nvfp4"} <= load_rates(report["device_name"]).keys()
-    assert all(rows[name]["value"] > 0 for name in ("int8_layer_plain", "attention_default", "norm_plain"))
+    assert all(
+        rows[name]["value"] > 0 for name in ("int8_layer_plain", "attention_default", "norm_plain", "decoder_plain")
+    )
     assert re.fullmatch("Verdict: .*needs a CUDA GPU.", report["summary"])
 
     plan = ltxchain.plan(model="demo", device="cpu", precision="bf16")

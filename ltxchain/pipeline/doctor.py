@@ -21,6 +21,7 @@ from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.precision import BF16, FP8, FP32, INT8, NF4, Precision
 from ltxchain.model import kernels, lossy
+from ltxchain.model.codec_kernels import codec_race
 from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
 from ltxchain.model.race import Entry, Race
 from ltxchain.pipeline.timing import int8_speedup
@@ -28,6 +29,7 @@ from ltxchain.progress import Report, showing
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
 _HEAD_WIDTH = 128
+_DECODER_WIDTHS = 128, 256, 512, 1024
 _STEP = 376.7e12, 176.2e12  # operations at 960x960x121: in the Linear layers, and in attention
 _PACKAGES = "ltxchain", "torch", "diffusers", "transformers", "av"
 _TRANSFER_UNITS = {
@@ -90,7 +92,7 @@ def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosi
                 checks += _product(precision, here, rates, winners)
             task.advance(1)
             with_library = any(check["name"] == "int8_layer_library" and check["ok"] for check in checks)
-            checks += _attention_and_norms(here, rates, winners, with_library)
+            checks += _other_races(here, rates, winners, with_library)
             checks += _lossy(here, rates)
         except RuntimeError as error:
             if not is_out_of_memory(error):
@@ -230,11 +232,12 @@ def _run(race: Race) -> list[Entry]:
     return [race.timed(race.check(name, afresh=True)) for name in race.candidates]
 
 
-def _attention_and_norms(device: Device, rates: Rates, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
+def _other_races(device: Device, rates: Rates, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
     sizes = _heads(device), _HEAD_WIDTH
     for kind, race in (
         ("attention", kernels.attention_race(device, *sizes, BF16.dtype)),
         ("norm", kernels.norm_race(device, INT8, *sizes, with_library)),
+        ("decoder", codec_race(device, BF16.dtype, _DECODER_WIDTHS)),
     ):
         entries = _run(race)
         ranked = race.ranked(entries)

@@ -8,14 +8,16 @@ from typing import Any
 
 import torch
 
+from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import InputError, NotEnoughMemoryError
 from ltxchain.media.quoting import quote
 from ltxchain.memory import in_use, products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.precision import NVFP4, Precision
-from ltxchain.model import kernels, lossy
+from ltxchain.model import kernels, lossy, video_codec
 from ltxchain.model.block import BlockFunction, run_block
+from ltxchain.model.codec_kernels import codec_race
 from ltxchain.model.compiled import CompiledBlock
 from ltxchain.model.measurements import checked_once, measured_once
 from ltxchain.model.race import Entry, Race
@@ -109,6 +111,12 @@ class Kernels:
             if recorded and recorded.attention and set(recorded.attention) <= set(attention):
                 attention = recorded.attention
         return KernelChoice(attention, compile, layers, norms, precision.name)
+
+    def for_decoder(self, vae: Network) -> str:
+        """What runs between the video decoder's convolutions."""
+        race = codec_race(self._device, vae.decoder.conv_in.conv.weight.dtype, video_codec.activated_widths(vae))
+        with self._checking():
+            return self._winner(race, _forced(), None)
 
     def require_lossy(self, weights: Weights) -> None:
         """Refuse a lossy kernel that was asked for and does not work here.
