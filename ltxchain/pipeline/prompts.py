@@ -1,7 +1,7 @@
 """Prompts to connector embeddings: through Gemma, and then through each connector."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from functools import partial
 
 from torch import Tensor
@@ -9,7 +9,6 @@ from torch import Tensor
 from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.quoting import quote
-from ltxchain.memory.read_ahead import reading_ahead
 from ltxchain.model import text
 from ltxchain.model.embeds import ConnectorEmbeds, model_digest
 from ltxchain.pipeline.model import Model
@@ -36,9 +35,7 @@ def encode(model: Model, prompts: Sequence[str], progress: Progress) -> Iterator
 
     def project(group: _Group, layers: Iterable[Network]) -> list[list[Tensor]]:
         embedded = [text.embed(gemma, vocabulary, tokens).to(here) for tokens in group.values()]
-        numbers = range(1, len(gemma.layers) + 1)
-        with closing(reading_ahead([placement.host.loaded["gemma", n].staged.reads() for n in numbers])) as steps:
-            states = text.hidden_states(gemma, embedded, (layer for _, layer in zip(steps, layers, strict=True)))
+        states = text.hidden_states(gemma, embedded, layers)
         return [[x.cpu() for x in text.project(connectors, prompt)] for prompt in states]
 
     def connect(connector: Network, inputs: list[Tensor], blocks: Iterable[Network]) -> list[Tensor]:

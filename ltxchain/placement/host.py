@@ -141,9 +141,12 @@ class Host:
         tiers = plan.tiers["transformer"]
         missing = [number for _, number in self.missing("transformer", plan)]
         mapped = "mapped" in tiers
-        if not missing or self.with_other_loras(plan.precisions, loras) or weights.cache_bytes(mapped):
+        if not missing or self.with_other_loras(plan.precisions, loras):
             return []
         if weights.needs_preparing(mapped):
+            # Hashing and converting take long, so they are left to `load`, which shows its progress.
+            if any(file.digest.unread_bytes for file in weights.component.sources) or weights.cache_bytes(mapped):
+                return []
             weights.prepare(lambda _: None)  # which only opens the cached file
         units = self.units("transformer", plan.precisions)
         # Checking a mapped unit reads it into the system's cache, where it must stay until it is used.
