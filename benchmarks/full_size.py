@@ -1,5 +1,6 @@
 """`ltxchain generate` with the whole model in int8: a chained track in a new process, first with an empty cache."""
 
+import json
 import os
 import shutil
 import time
@@ -16,7 +17,6 @@ from benchmarks.harness.float32_products import HAS_INT8_KERNEL
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, Clip
 from benchmarks.harness.timing import summarise
-from ltxchain.render.store import Store
 
 _CPU_CLIP = Clip(64, 64, window=17, overlap=9)
 _CPU_RAM = "14GiB"  # most weights stay on disk
@@ -59,6 +59,6 @@ def run(bench: Bench) -> Iterator[Figures]:
                 PROMPT, output, "--keep-work", module=module, work=work, **options, **clip.fields
             )
         figures = {"seconds_to_first_step": float(note.read_text()) - began, **summarise([sample])}
-        (choices,) = Store(work).manifest().choices.values()
+        (choices,) = json.loads((work / "ltxchain.json").read_bytes())["choices"].values()
         peak = max(peak, sample.peaks["rss_without_files_bytes"])  # the forecast leaves mapped weights out too
         yield {start: {"choices": choices, **figures}, "rss_over_forecast": peak / plan.ram_bytes}
