@@ -1,221 +1,124 @@
-"""The public functions. Each checks what it can before it imports torch, which takes seconds.
-
-A default of None means that the argument is not given. `**unknown` takes misspelt names, so that the error can say
-which was meant. Its type makes a type checker refuse them.
-"""
+"""The public functions. Each checks what it can before it imports torch, which takes seconds."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Never
+from typing import TYPE_CHECKING, Unpack
 
+from ltxchain.base.signatures import spelt_out
+from ltxchain.destinations import located, ready_to_render
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
-from ltxchain.options import (
-    AttentionName,
-    Lora,
-    Loras,
-    Options,
-    PrecisionName,
-    RecipeName,
-    Residency,
-    TextPrecisionName,
-    Weights,
-)
+from ltxchain.options import LoadArguments, Options, Weights
 from ltxchain.paths import absolute
-from ltxchain.render.film_record import read_film_record
-from ltxchain.request import PathLike, Question, Request, ShotChoice, given_arguments, refuse_clashes, work_folder
+from ltxchain.render.film_record import finished_film, work_ledger
+from ltxchain.render.films import Film
+from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
 from ltxchain.track import pinning
-from ltxchain.track.arguments import File, ImageSource, Keyframes, Rate, Retakes, ScalesTable, Size, SoundSource, Time
 from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
-    import torch
-
     from ltxchain.model.embeds import ConnectorEmbeds
+    from ltxchain.pipeline.driver import Outcome
     from ltxchain.pipeline.forecast import Plan
-    from ltxchain.pipeline.job import Outcome
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.progress import OnPreview, Report
+    from ltxchain.progress import OnPreview, Watcher
     from ltxchain.render.result import Video
 
 
-def load(
-    model: Weights | None = None,
-    *,
-    text_encoder: Weights | None = None,
-    upsampler: Weights | None = None,
-    video_vae: Weights | None = None,
-    audio_vae: Weights | None = None,
-    text_projection: Weights | None = None,
-    lora: Loras | None = None,
-    distilled_lora: Lora | None = None,
-    ic_lora: Lora | None = None,
-    recipe: RecipeName | None = None,
-    device: "str | torch.device | None" = None,
-    precision: PrecisionName | None = None,
-    text_precision: TextPrecisionName | None = None,
-    attention: AttentionName | None = None,
-    vram: str | int | None = None,
-    ram: str | int | None = None,
-    residency: Residency | None = None,
-    pin: bool | None = None,
-    compile: bool | None = None,
-) -> "Pipeline":
+class _LoadAndShot(ShotArguments, LoadArguments, total=False):
+    model: Weights | None
+
+
+class _LoadAndPlan(PlanArguments, LoadArguments, total=False):
+    model: Weights | None
+
+
+@spelt_out
+def load(model: Weights | None = None, **arguments: Unpack[LoadArguments]) -> "Pipeline":
     """Open a model: "ltx-2.3" (the default), "ltx-2.5", either with "-dev", "demo", a file or a hub repo.
 
     This reads and checks headers only. With no options, each render chooses what fits the machine.
     """
-    options = Options.parse(**locals())
+    options = Options.parse(model=model, **arguments)
     from ltxchain.pipeline.pipeline import Pipeline
 
     return Pipeline(options)
 
 
+@spelt_out
 def txt2vid(
     prompt: str | None = None,
     output: PathLike | None = None,
     *,
-    seconds: Time | None = None,
-    frames: int | None = None,
-    size: Size | None = None,
-    fps: Rate | None = None,
-    seed: int | None = None,
-    image: ImageSource | None = None,
-    audio: SoundSource | None = None,
-    mix: SoundSource | None = None,
-    video: File | None = None,
-    reference: File | None = None,
-    reference_strength: float | None = None,
-    keyframes: Keyframes | None = None,
-    retakes: Retakes | None = None,
-    window: int | None = None,
-    overlap: int | None = None,
-    stages: Literal[1, 2] | None = None,
-    drift: float | None = None,
-    steps: int | None = None,
-    guidance: float | None = None,
-    negative_prompt: str | None = None,
-    scales: ScalesTable | None = None,
-    connector_embeds: "ConnectorEmbeds | PathLike | None" = None,
-    model: Weights | None = None,
-    text_encoder: Weights | None = None,
-    upsampler: Weights | None = None,
-    video_vae: Weights | None = None,
-    audio_vae: Weights | None = None,
-    text_projection: Weights | None = None,
-    lora: Loras | None = None,
-    distilled_lora: Lora | None = None,
-    ic_lora: Lora | None = None,
-    recipe: RecipeName | None = None,
-    device: "str | torch.device | None" = None,
-    precision: PrecisionName | None = None,
-    text_precision: TextPrecisionName | None = None,
-    attention: AttentionName | None = None,
-    vram: str | int | None = None,
-    ram: str | int | None = None,
-    residency: Residency | None = None,
-    pin: bool | None = None,
-    compile: bool | None = None,
-    keep_work: bool = False,
-    work: PathLike | None = None,
-    draft: bool = False,
-    preview: PathLike | None = None,
     on_preview: "OnPreview | None" = None,
-    tags: bool = True,
-    progress: "bool | Report" = True,
-    **unknown: Never,
+    progress: "Watcher" = True,
+    **arguments: Unpack[_LoadAndShot],
 ) -> "Video":
     """Load a model, render one shot, and close it. The arguments are those of `load` and of `Pipeline.txt2vid`."""
-    options, arguments = Options.split(given_arguments(locals(), "progress", "on_preview"))
-    request = Request.of_prompt(**arguments)
-    refuse_clashes([request])
-    from ltxchain.pipeline.pipeline import Pipeline, only_video
+    options, rest = Options.split(arguments)
+    request, embeds = shot_request(prompt, output, rest)
+    (outcome,) = render_once([request], options, progress, on_preview, embeds, alone=True)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
-    with Pipeline(options, once=not request.preview) as pipeline:
-        return only_video(pipeline._render([request], progress, on_preview, alone=True))
 
-
-def plan(
-    track: Track | PathLike | None = None,
-    *,
-    output: PathLike | None = None,
-    work: PathLike | None = None,
-    draft: bool = False,
-    shots: ShotChoice | None = None,
-    prompt: str | None = None,
-    seconds: Time | None = None,
-    frames: int | None = None,
-    size: Size | None = None,
-    fps: Rate | None = None,
-    seed: int | None = None,
-    image: ImageSource | None = None,
-    audio: SoundSource | None = None,
-    mix: SoundSource | None = None,
-    video: File | None = None,
-    reference: File | None = None,
-    reference_strength: float | None = None,
-    keyframes: Keyframes | None = None,
-    retakes: Retakes | None = None,
-    window: int | None = None,
-    overlap: int | None = None,
-    stages: Literal[1, 2] | None = None,
-    drift: float | None = None,
-    steps: int | None = None,
-    guidance: float | None = None,
-    negative_prompt: str | None = None,
-    scales: ScalesTable | None = None,
-    model: Weights | None = None,
-    text_encoder: Weights | None = None,
-    upsampler: Weights | None = None,
-    video_vae: Weights | None = None,
-    audio_vae: Weights | None = None,
-    text_projection: Weights | None = None,
-    lora: Loras | None = None,
-    distilled_lora: Lora | None = None,
-    ic_lora: Lora | None = None,
-    recipe: RecipeName | None = None,
-    device: "str | torch.device | None" = None,
-    precision: PrecisionName | None = None,
-    text_precision: TextPrecisionName | None = None,
-    attention: AttentionName | None = None,
-    vram: str | int | None = None,
-    ram: str | int | None = None,
-    residency: Residency | None = None,
-    pin: bool | None = None,
-    compile: bool | None = None,
-    **unknown: Never,
-) -> "Plan":
+@spelt_out
+def plan(track: Track | PathLike | None = None, **arguments: Unpack[_LoadAndPlan]) -> "Plan":
     """Forecast a render from the model's headers alone. The arguments are those of `load` and of `Pipeline.plan`.
 
     `vram` and `ram` are taken as given, so it can plan for another machine.
     """
-    options, arguments = Options.split(given_arguments(locals()))
-    question = Question.of(**arguments)
+    options, rest = Options.split(arguments)
+    request = located(plan_request(track, rest))
     from ltxchain.pipeline.pipeline import Pipeline
 
-    return Pipeline(options, planning=True)._plan(question)
+    return Pipeline(options, planning=True).price(request)
 
 
 def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | None = None) -> dict[int, int]:
     """Write each shot's seed into the script, so that the shot keeps its take wherever it is moved.
 
-    The seeds are those of the last film that was finished in `work`, or in the work folder of `output`. With neither,
+    The seeds are those of the script's last finished film in `work`, or in the work folder of `output`. With neither,
     they are the shots' positions. Gives the seeds that were written, by the shot's number from 1.
     """
-    record = None
-    if output is not None or work is not None:
-        folder = work_folder(work, None if output is None else absolute(output))
-        if (record := read_film_record(folder, Path(script))) is None:
-            raise InputError(
-                f"No finished film is recorded in {quote(folder)}. Name the folder that the film was rendered with; or "
-                "put the script back as it was then, and pin it with no work folder.",
-                "work",
-            )
-    return {shot + 1: seed for shot, seed in pinning.pin(script, record)}
+    track = Track.read(script)
+    seeds = seeds_to_pin(Request.of(track, output, work=work))
+    pinning.write_seeds(track, seeds)
+    return {shot + 1: seed for shot, seed in seeds.items()}
 
 
-def render_requests(requests: Sequence[Request], options: Options, progress: "bool | Report") -> "list[Outcome]":
+def seeds_to_pin(request: Request) -> dict[int, int]:
+    """By the shot's index."""
+    track = request.track
+    if request.work_folder is None:
+        return pinning.seeds_to_pin(track, None)
+    folder = absolute(request.work_folder)
+    ledger = work_ledger(folder, Film.of(track, request.output and absolute(request.output), is_asking=True))
+    if len(ledger.candidates) > 1:
+        raise InputError(
+            f"{len(ledger.candidates)} films in {quote(folder)} could be this one. Name its output.", "output"
+        )
+    if (record := finished_film(ledger)) is None:
+        named = quote(track.script) if track.script else "this track"
+        raise InputError(
+            f"No finished film is recorded in {quote(folder)} for {named}. Name the folder and the output that the "
+            "film was rendered with; or put the script back as it was then, and pin it with no work folder.",
+            "work",
+        )
+    return pinning.seeds_to_pin(track, record)
+
+
+def render_once(
+    requests: Sequence[Request],
+    options: Options,
+    progress: "Watcher",
+    on_preview: "OnPreview | None" = None,
+    embeds: "ConnectorEmbeds | None" = None,
+    alone: bool = False,
+) -> "list[Outcome]":
+    """Load a model, render, and close it."""
+    requests = ready_to_render(requests)
     from ltxchain.pipeline.pipeline import Pipeline
 
     with Pipeline(options, once=len(requests) == 1 and not requests[0].preview) as pipeline:
-        return pipeline._render(requests, progress)
+        return pipeline.run(requests, progress, on_preview, embeds, alone)

@@ -1,16 +1,23 @@
-"""Which model to load and how. Checked without importing torch, so that a mistake is reported at once."""
+"""Which model to load and how. Checked without importing torch, so that a mistake is reported at once.
+
+Each option is declared once, in `Options`. Its flag, its help, its checks and its place in a file's tags follow from
+that. `LoadArguments` only tells a type checker what may be given for it.
+"""
 
 import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import parse_bytes
+
+if TYPE_CHECKING:
+    import torch
 
 PrecisionName: TypeAlias = Literal["auto", "bf16", "int8", "fp8", "nf4", "nvfp4", "fp32"]
 TextPrecisionName: TypeAlias = Literal["bf16", "int8", "nf4"]
@@ -21,37 +28,91 @@ Weights: TypeAlias = str | os.PathLike[str]  # a file, or a hub repo
 Lora: TypeAlias = Weights | tuple[Weights, float]  # or "FILE:STRENGTH"
 Loras: TypeAlias = Lora | Sequence[Lora] | Mapping[Any, float]
 
-CHOICES = {
-    "precision": get_args(PrecisionName),
-    "text_precision": get_args(TextPrecisionName),
-    "residency": get_args(Residency),
-    "attention": get_args(AttentionName),
-    "recipe": get_args(RecipeName),
-}
+# A "part" is a further file of the model's.
+Kind: TypeAlias = Literal["model", "part", "lora", "loras", "choice", "bytes", "switch", "device"]
+
 _WITH_STRENGTH = re.compile(r"(.+):\s*([-+]?(?:\d+\.?\d*|\.\d+))")
 
 
 @dataclass(frozen=True)
+class Option:
+    kind: Kind
+    help: str
+    default: object = None
+    shown_default: str | None = None  # in words, where the default depends on something else
+    choices: tuple[str, ...] = ()
+    is_tagged: bool = False  # among the other options that change the picture
+
+    @property
+    def description(self) -> str:
+        default = self.shown_default or self.default
+        return f"{self.help}  [default: {default}]" if default else self.help
+
+
+def _option(kind: Kind, help: str, default: object = None, shown: str | None = None, **more: Any) -> Any:
+    more.setdefault("is_tagged", kind in ("part", "lora"))
+    return field(default=default, metadata={"option": Option(kind, help, default, shown, **more)})
+
+
+def _choice(names: Any, help: str, default: str | None, shown: str | None = None, is_tagged: bool = False) -> Any:
+    return _option("choice", help, default, shown, choices=get_args(names), is_tagged=is_tagged)
+
+
+class LoadArguments(TypedDict, total=False):
+    text_encoder: Weights | None
+    upsampler: Weights | None
+    video_vae: Weights | None
+    audio_vae: Weights | None
+    text_projection: Weights | None
+    lora: Loras | None
+    distilled_lora: Lora | None
+    ic_lora: Lora | None
+    recipe: RecipeName | None
+    device: "str | torch.device | None"
+    precision: PrecisionName | None
+    text_precision: TextPrecisionName | None
+    attention: AttentionName | None
+    vram: str | int | None
+    ram: str | int | None
+    residency: Residency | None
+    pin: bool | None
+    compile: bool | None
+
+
+@dataclass(frozen=True)
 class Options:
-    model: str = "ltx-2.3"
-    text_encoder: str | None = None
-    upsampler: str | None = None
-    lora: tuple[tuple[str, float], ...] = ()
-    device: str | None = None
-    precision: str = "auto"
-    text_precision: str = "bf16"
-    vram: int | None = None
-    ram: int | None = None
-    residency: str = "auto"
-    pin: bool = True
-    compile: bool | None = None
-    attention: str = "exact"
-    video_vae: str | None = None
-    audio_vae: str | None = None
-    text_projection: str | None = None
-    recipe: str | None = None
-    distilled_lora: tuple[str, float] | None = None
-    ic_lora: tuple[str, float] | None = None
+    model: str = _option("model", "ltx-2.3, ltx-2.5, either with -dev, demo, a file or a hub repo.", "ltx-2.3")
+    text_encoder: str | None = _option("part", "Gemma, as a folder, a file or a hub repo.")
+    upsampler: str | None = _option("part", "The latent upsampler.")
+    video_vae: str | None = _option("part", "For a model file that is a transformer alone.", shown="looked for near it")
+    audio_vae: str | None = _option("part", "Likewise, with the vocoder.")
+    text_projection: str | None = _option("part", "Likewise.")
+    lora: tuple[tuple[str, float], ...] = _option("loras", "May be given several times.", ())
+    distilled_lora: tuple[str, float] | None = _option(
+        "lora", "For the guided recipe's second stage.", shown="the published one"
+    )
+    ic_lora: tuple[str, float] | None = _option("lora", "The IC-LoRA through which a reference drives the picture.")
+    recipe: str | None = _choice(RecipeName, "A dev checkpoint is guided.", None, "by the model's name", is_tagged=True)
+    device: str | None = _option("device", "Such as cuda:1 or cpu.", shown="the GPU")
+    precision: str = _choice(PrecisionName, "The transformer's.", "auto")
+    text_precision: str = _choice(TextPrecisionName, "Gemma's.", "bf16", is_tagged=True)
+    attention: str = _choice(AttentionName, "int8 and sparse are faster and lossy.", "exact", is_tagged=True)
+    vram: int | None = _option("bytes", "Device memory to keep within, such as 16GiB.", shown="what is free")
+    ram: int | None = _option("bytes", "RAM to keep within, such as 32GiB.", shown="what is free")
+    residency: str = _choice(Residency, "How long weights stay on the device.", "auto")
+    pin: bool = _option("switch", "Page-lock the weights in RAM.", True, "pin")
+    compile: bool | None = _option("switch", "Compile the transformer.", shown="where that saves time")
+
+    @property
+    def parts(self) -> dict[str, str | None]:
+        return {name: getattr(self, name) for name, option in OPTIONS.items() if option.kind == "part"}
+
+    @property
+    def files(self) -> list[str]:
+        """Every file, folder or repo that is named."""
+        singles = [getattr(self, name) for name, option in OPTIONS.items() if option.kind == "lora"]
+        loras = (file for file, _ in filter(None, [*self.lora, *singles]))
+        return [self.model, *filter(None, self.parts.values()), *loras]
 
     @classmethod
     def parse(cls, **given: object) -> "Options":
@@ -60,10 +121,10 @@ class Options:
 
     @classmethod
     def names(cls) -> set[str]:
-        return {field.name for field in fields(cls)}
+        return set(OPTIONS)
 
     @classmethod
-    def split(cls, arguments: dict[str, Any]) -> tuple["Options", dict[str, Any]]:
+    def split(cls, arguments: Mapping[str, Any]) -> tuple["Options", dict[str, Any]]:
         """The options among `arguments`, and the rest."""
         names = cls.names()
         for name in (name for name, value in arguments.items() if name not in names and value is not None):
@@ -73,24 +134,31 @@ class Options:
         return options, {name: value for name, value in arguments.items() if name not in names}
 
 
+OPTIONS: dict[str, Option] = {declared.name: declared.metadata["option"] for declared in fields(Options)}
+
+
 def _parse(name: str, value: object) -> Any:
-    if name in CHOICES:
-        if value not in CHOICES[name]:
-            raise InputError(f"{name} must be one of {', '.join(CHOICES[name])}, not {quote(value)}", name)
-        return value
-    if name in ("pin", "compile"):
-        if not isinstance(value, bool):
+    if name not in OPTIONS:
+        raise TypeError(f"load() got an unexpected keyword argument {name!r}")
+    option = OPTIONS[name]
+    match option.kind:
+        case "choice" if value not in option.choices:
+            raise InputError(f"{name} must be one of {', '.join(option.choices)}, not {quote(value)}", name)
+        case "switch" if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {quote(value)}", name)
-        return value
-    if name in ("vram", "ram"):
-        return parse_bytes(value, name)
-    if name == "lora":
-        return _loras(value, name)
-    if name in ("distilled_lora", "ic_lora"):
-        if len(loras := _loras(value, name)) != 1:
-            raise InputError(f"{name} must be one file, not {len(loras)}", name)
-        return loras[0]
-    return str(value) if name == "device" else _text(value, name)
+        case "choice" | "switch":
+            return value
+        case "bytes":
+            return parse_bytes(value, name)
+        case "loras":
+            return _loras(value, name)
+        case "lora":
+            if len(loras := _loras(value, name)) != 1:
+                raise InputError(f"{name} must be one file, not {len(loras)}", name)
+            return loras[0]
+        case "device":
+            return str(value)
+    return _text(value, name)
 
 
 def _text(value: object, name: str) -> str:

@@ -3,124 +3,141 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
 from typing import TextIO, cast
 
 from rich import progress as bars
 from rich.console import Console
 
+from ltxchain.base.events import Event, Listener, Notice, Preview, Started, Step
 from ltxchain.errors import InputError, warn
 from ltxchain.media.quoting import one_line, printable
 from ltxchain.streams import ForgivingStream
 
 # Called with what is going on, how much of it is done and how much there is. A notice has a total of 0.
 Report = Callable[[str, float, float], None]
+OnPreview = Callable[[Preview], object]
+Watcher = bool | Report | Listener  # what `progress` may be
 
 _LOG_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Preview:
-    """A draft clip that has just been written. It holds the film's frames from `start` up to `end`."""
-
-    path: Path
-    shot: int  # from 1
-    name: str | None
-    start: int
-    end: int
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-
-OnPreview = Callable[[Preview], object]
-
-
-class Label(str):
-    """What is going on, such as "Denoising". `detail` may say where in the film."""
-
-    detail: str = ""
-
-    @property
-    def in_full(self) -> str:
-        return f"{self} {self.detail}".strip()
-
-
 class Task:
-    def __init__(self, report: Report, label: str, total: float) -> None:
-        self._report = report
-        self._label = Label(label)
+    def __init__(self, progress: "Progress", label: str, total: float) -> None:
+        self._progress = progress
+        self._label = label
+        self._detail = ""
         self.done = 0.0
         self.total = total
         self.failed = False  # if so, it is not reported as done
 
     def describe(self, detail: str) -> None:
-        """For the reports that follow."""
-        self._label = Label(self._label)
-        self._label.detail = one_line(detail)
+        """For the steps that follow."""
+        self._detail = one_line(detail)
 
     def advance(self, amount: float) -> None:
         self.done += amount
         if self.done < self.total:
-            self._report(self._label, self.done, self.total)
+            self._progress.tell(Step(self._label, self._detail, self.done, self.total))
 
 
 class Progress:
-    def __init__(self, report: Report, silent: bool = False, on_preview: OnPreview | None = None) -> None:
-        self.report = report
-        self._silent = silent
-        self._on_preview = on_preview
+    """Sends events to its listeners."""
+
+    def __init__(self, *listeners: Callable[[Event], None]) -> None:
+        self._listeners = listeners
+
+    def tell(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
 
     def announce(self, notice: str) -> None:
-        """A notice that must be seen: where progress is not shown, it is a warning."""
-        (warn if self._silent else self.say)(notice)
+        self.tell(Notice(notice, must_be_seen=True))
 
     def say(self, notice: str) -> None:
-        self.report(Label(printable(notice)), 0, 0)
-
-    def previewed(self, preview: Preview) -> None:
-        self.say(f"Preview: {one_line(str(preview.path))}")
-        if self._on_preview:
-            _call(self._on_preview, preview)
+        self.tell(Notice(notice))
 
     @contextmanager
     def task(self, label: str, total: float) -> Iterator[Task]:
-        task = Task(self.report, label, max(total, 1))
+        task = Task(self, label, max(total, 1))
         task.advance(0)
         yield task
         if not task.failed:
-            self.report(Label(label), task.total, task.total)
+            self.tell(Step(label, "", task.total, task.total))
 
 
-def _ignore(*_: object) -> None:
-    pass
+def _only_warn(event: Event) -> None:
+    if isinstance(event, Notice) and event.must_be_seen:
+        warn(event.text)
 
 
-SILENT = Progress(_ignore, silent=True)
+SILENT = Progress(_only_warn)
+
+
+def line_for(event: Event) -> str | None:
+    """The words for an event that is news, and not a step or an end."""
+    match event:
+        case Started(output=output, summary=summary):
+            return f"{one_line(output.name)}: {summary}"
+        case Preview(path=path):
+            return f"Preview: {one_line(str(path))}"
+        case Notice(text=text):
+            return printable(text)
+    return None
 
 
 @contextmanager
-def showing(progress: bool | Report, on_preview: OnPreview | None = None) -> Iterator[Progress]:
-    """True draws on stderr, and False shows nothing."""
-    if not callable(progress) and not isinstance(progress, bool):
+def showing(
+    progress: Watcher, on_preview: OnPreview | None = None, *more: Callable[[Event], None]
+) -> Iterator[Progress]:
+    """True draws on stderr, and False shows nothing. `more` are further listeners."""
+    if not callable(progress) and not isinstance(progress, bool | Listener):
         raise InputError(f"progress is {progress!r:.40}: give True, False or a function.", "progress")
     if on_preview is not None and not callable(on_preview):
         raise InputError(f"on_preview is {on_preview!r:.40}: give a function.", "on_preview")
+
+    def pass_on_previews(event: Event) -> None:
+        if on_preview and isinstance(event, Preview):
+            _call(on_preview, event)
+
     try:
-        if callable(progress):
-            yield Progress(partial(_call, progress), on_preview=on_preview)
-        elif progress:
-            stream = cast("TextIO", ForgivingStream(sys.stderr))
-            console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
-            with closing(_Bars(console) if console.is_terminal or console.is_jupyter else _Log(console)) as display:
-                yield Progress(cast("Report", display.report), on_preview=on_preview)
-        else:
-            yield Progress(_ignore, silent=True, on_preview=on_preview)
+        with ExitStack() as stack:
+            yield Progress(_listener(progress, stack), pass_on_previews, *more)
     except _Stopped as stopped:
         raise stopped.args[0] from None
+
+
+def _listener(progress: Watcher, stack: ExitStack) -> Callable[[Event], None]:
+    if isinstance(progress, Listener):
+        return progress.hear
+    if callable(progress):
+        return _Function(progress).hear
+    if not progress:
+        return _only_warn
+    stream = cast("TextIO", ForgivingStream(sys.stderr))
+    console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if console.is_terminal or console.is_jupyter:
+        return stack.enter_context(closing(_Bars(console))).hear
+    return _Log(console).hear
+
+
+class Label(str):
+    """What the `progress` function is told is going on, such as "Denoising". `detail` may say where in the film."""
+
+    detail: str = ""
+
+
+class _Function(Listener):
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, Step):
+            label = Label(event.label)
+            label.detail = event.detail
+            _call(self._report, label, event.done, event.total)
+        elif line := line_for(event):
+            _call(self._report, Label(line), 0, 0)
 
 
 class _Stopped(BaseException):
@@ -134,7 +151,7 @@ def _call(function: Callable[..., object], *arguments: object) -> None:
         raise _Stopped(error) from None
 
 
-class _Bars:
+class _Bars(Listener):
     """Shows the tasks that are under way. Finished ones make room for the next."""
 
     def __init__(self, console: Console) -> None:
@@ -152,47 +169,51 @@ class _Bars:
         )
         self._tasks: dict[str, bars.TaskID] = {}
 
-    def report(self, label: Label, done: float, total: float) -> None:
+    def hear(self, event: Event) -> None:
         self._bars.start()
-        if not total:
-            self._bars.console.print(label)
+        if line := line_for(event):
+            self._bars.console.print(line)
+        if not isinstance(event, Step):
             return
-        if label in self._tasks and not done:
+        label = event.label
+        if label in self._tasks and not event.done:
             self._bars.reset(self._tasks[label])
         if label not in self._tasks:
-            self._tasks[label] = self._bars.add_task(label, total=total)
-        self._bars.update(self._tasks[label], completed=done, total=total, description=label.in_full)
-        if done >= total:
+            self._tasks[label] = self._bars.add_task(label, total=event.total)
+        self._bars.update(self._tasks[label], completed=event.done, total=event.total, description=_in_full(event))
+        if event.done >= event.total:
             self._bars.remove_task(self._tasks.pop(label))
 
     def close(self) -> None:
         self._bars.stop()
 
 
-class _Log:
+class _Log(Listener):
     def __init__(self, console: Console) -> None:
         self._console = console
         self._started: dict[str, float] = {}
         self._printed = time.monotonic()
 
-    def report(self, label: Label, done: float, total: float) -> None:
+    def hear(self, event: Event) -> None:
         now = time.monotonic()
-        if total and not done:
-            self._started[label] = now
-        elapsed = now - self._started.get(label, now)
-        if not total:
-            line = str(label)
-        elif done >= total and elapsed >= 1:
-            line = f"{label}: done in {clock(elapsed)}"
-        elif 0 < done < total and now - self._printed >= _LOG_SECONDS:
-            line = f"{label.in_full}: {done / total:.0%}, {clock(elapsed * (total - done) / done)} left"
-        else:
-            return
-        self._console.print(line)
-        self._printed = now
+        if line := self._line(event, now) if isinstance(event, Step) else line_for(event):
+            self._console.print(line)
+            self._printed = now
 
-    def close(self) -> None:
-        pass
+    def _line(self, step: Step, now: float) -> str | None:
+        done, total = step.done, step.total
+        if not done:
+            self._started[step.label] = now
+        elapsed = now - self._started.get(step.label, now)
+        if done >= total and elapsed >= 1:
+            return f"{step.label}: done in {clock(elapsed)}"
+        if 0 < done < total and now - self._printed >= _LOG_SECONDS:
+            return f"{_in_full(step)}: {done / total:.0%}, {clock(elapsed * (total - done) / done)} left"
+        return None
+
+
+def _in_full(step: Step) -> str:
+    return f"{step.label} {step.detail}".strip()
 
 
 def clock(seconds: float) -> str:

@@ -129,10 +129,8 @@ def test_memory_flags_reach_the_plan(run):
     assert status == 0 and "blocks streamed" in err and "of 1.0 GiB" in err
     status, _, err = run("generate", RED, "-o", "a.mp4", *TINY, "--ram", "100MiB")
     assert status == 1 and err.count("\n") == 1 and "of RAM" in err
-    pinned = [
-        json.loads(run("plan", "--model", "demo", "--vram", "8GiB", "--json", pin)[1])["pinned_bytes"]
-        for pin in ("--pin", "--no-pin")
-    ]
+    streamed = "--model", "demo", "--vram", "8GiB", "--residency", "streamed"
+    pinned = [json.loads(run("plan", *streamed, "--json", pin)[1])["pinned_bytes"] for pin in ("--pin", "--no-pin")]
     assert pinned[0] > 0 == pinned[1]
 
 

@@ -210,7 +210,7 @@ def test_clips_joined_are_the_film(first, again, tmp_path, suffix):
     video = again(f"film{suffix}", clips=folder)
     assert psutil.Process().num_fds() <= files
     names = [f"{stem}{suffix}" for stem in ("001-verse", "002-shot-2", "003-last-one")]
-    assert sorted(path.name for path in folder.iterdir()) == [*names, "sound.wav", "timeline.otio"]
+    assert sorted(path.name for path in folder.iterdir()) == [".ltxchain-files", *names, "sound.wav", "timeline.otio"]
     assert np.array_equal(np.concatenate([read_frames(folder / name) for name in names]), video.read_frames())
     assert np.array_equal(np.hstack(list(read_sound(folder / "sound.wav", 48_000))), first.read_sound())
     assert info(folder / names[1]).shots == [2]
@@ -227,7 +227,7 @@ def test_only_the_clips_that_a_new_timeline_drops_are_removed(again, tmp_path):
     (tmp_path / "clips" / "004-mine.mkv").write_text("mine")
     again(track=TRACK.replace(shots=[SHOTS[0] | {"name": "intro"}, SHOTS[1]]), clips=tmp_path / "clips")
     names = sorted(path.name for path in (tmp_path / "clips").glob("*.mkv"))
-    assert names == ["001-intro.mkv", "002-shot-2.mkv", "004-mine.mkv"]
+    assert names == ["001-verse.mkv", "002-shot-2.mkv", "004-mine.mkv"]
 
 
 @pytest.mark.slow

@@ -37,10 +37,10 @@ def given_stages(monkeypatch):
 
 
 @pytest.fixture
-def chains(monkeypatch):
+def jobs(monkeypatch):
     """Of each render."""
     seen, write_video = [], driver.write_video
-    monkeypatch.setattr(driver, "write_video", lambda model, job: seen.append(job.chain) or write_video(model, job))
+    monkeypatch.setattr(driver, "write_video", lambda film, *rest: seen.append(film.job) or write_video(film, *rest))
     return seen
 
 
@@ -110,10 +110,10 @@ def test_footage_is_continued_and_left_out(demo, tmp_path, given_stages, start, 
     assert [int((stage.audio_mask == 0).sum()) for stage in given_stages] == [26 * sound] * 2
 
 
-def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, chains):
+def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, jobs):
     footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(30)))
     video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage, keep_work=True)
-    timeline, placement = chains[0].timeline(0, 1), demo._model.placement
+    timeline, placement = jobs[0].chain.timeline(0, 1, jobs[0].survey().stored), demo._model.placement
     picture, sound = timeline.video.read(0, 1000), timeline.audio.read(0, 1000)
     with placement.on_device("decode", Demand(Geometry((64, 64), 2), 1, 1, prompts=0)):
         vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
@@ -168,7 +168,7 @@ def test_a_track_longer_than_its_soundtrack_says_so(demo, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, chains):
+def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, jobs):
     shots = [{"prompt": RED, "seconds": 18}]
     video = demo.render(Track(shots=shots), tmp_path / "a.mkv")
     before, heard_before = frames_of(video), sound_of(video)
@@ -183,7 +183,7 @@ def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, chains):
     assert np.array_equal(heard_before[:, 15 * 48_000 :], heard_after[:, 15 * 48_000 :])
     for lane, retaken in (("video", range(18, 37)), ("audio", range(143, 301))):
         for stage in (0, 1):
-            old, new = (getattr(chain.timeline(0, stage), lane).read(0, 1000) for chain in chains)
+            old, new = (getattr(job.chain.timeline(0, stage, job.survey().stored), lane).read(0, 1000) for job in jobs)
             assert (old != new).flatten(1).any(dim=1).nonzero().flatten().tolist() == list(retaken)
 
 

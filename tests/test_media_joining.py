@@ -34,7 +34,7 @@ def joined(folder, suffix, frames, edges=EDGES, fps=NTSC, **extras):
     pieces = []
     for start, stop in pairwise(edges):
         pieces.append(folder / f"{start}{FORMATS[suffix].piece_suffix}")
-        with VideoWriter(pieces[-1], folder / "partial", frames.shape[2:0:-1], fps) as piece:
+        with VideoWriter(pieces[-1], frames.shape[2:0:-1], fps) as piece:
             piece.write(frames[start:stop])
     sound = np.array_split(sweep(round(len(frames) / fps * 48_000)), 7, axis=1)
     join_pieces(folder / f"film{suffix}", suffix, pieces, fps, sound, 48_000, **extras)

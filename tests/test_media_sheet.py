@@ -15,7 +15,7 @@ GREY = (90, 90, 90)
 
 
 def plain(path, colour, count, size=(64, 48)):
-    with VideoWriter(path, path.with_suffix(".partial"), size, Fraction(120)) as video:
+    with VideoWriter(path, size, Fraction(120)) as video:
         video.write(np.stack([flat(colour, size)] * count))
     return path
 

@@ -19,7 +19,7 @@ BOTH = pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 
 
 def writer(path, size=(64, 48), fps=24, rate=48_000):
-    return VideoWriter(path, path.with_name("partial"), size, Fraction(fps), rate)
+    return VideoWriter(path, size, Fraction(fps), rate)
 
 
 def write(path, frames, sound=None, fps=24, rate=48_000, pieces=1):

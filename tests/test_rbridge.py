@@ -32,7 +32,7 @@ def test_a_stop_that_a_download_thread_notices_reaches_the_call(tmp_path):
 import threading, time
 def download():
     while True:
-        channel.report("Downloading", 1, 2)
+        channel.stop_if_asked()
         time.sleep(0.01)
 try:
     channel.wait_for_call()
@@ -49,11 +49,13 @@ except KeyboardInterrupt:
 
 
 def test_a_call_goes_on_while_r_reads_nothing_and_another_is_stopped(tmp_path):
-    code = "channel.wait_for_call()\nfor _ in range(5000): channel.report('one line\\nand another', 0, 0)"
+    code = (
+        "channel.wait_for_call()\nfor _ in range(5000): channel.stop_if_asked(); channel.record('notice', 'a\\tline')"
+    )
     with worker(tmp_path, code) as process:
         process.stdin.write(b"stop 2\ncall 1\n")
         assert process.wait(60) == 0
-    assert (tmp_path / "1.events").read_text() == "progress\t0\t0\tone line\t\nprogress\t0\t0\tand another\t\n" * 5000
+    assert (tmp_path / "1.events").read_text() == "notice\ta line\n" * 5000
 
 
 @pytest.mark.parametrize(

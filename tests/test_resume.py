@@ -241,9 +241,9 @@ def test_an_error_from_the_callers_function_stops_a_batch_as_it_is(demo, script,
 
 def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, tmp_path):
     output = demo.render(script, tmp_path / "a.mkv").path
-    (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 3}')
+    (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 4}')
     before = records(output)
-    with pytest.raises(ltxchain.InputError, match=r"has format 3.*Upgrade"):
+    with pytest.raises(ltxchain.InputError, match=r"has format 4.*Upgrade"):
         demo.render(script, output)
     assert records(output) == before
 

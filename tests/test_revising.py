@@ -225,6 +225,7 @@ def test_a_chosen_take_costs_no_chunk(demo, render, tmp_path):
     first = pictures(render(track))
     takes = demo.takes(track, tmp_path / "takes", shot="b", n=2, work=tmp_path / "w", progress=False)
     assert sorted(path.name for path in (tmp_path / "takes").iterdir()) == [
+        ".ltxchain-files",
         "b-seed-3.mp4",
         "b-seed-4.mp4",
         "b-takes.png",

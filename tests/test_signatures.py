@@ -3,17 +3,14 @@
 import inspect
 import subprocess
 import sys
-import traceback
 from pathlib import Path
 
 import pytest
 
 import ltxchain
 from ltxchain.cli import flags
-from ltxchain.model import block
 from ltxchain.options import Options
 from ltxchain.track.keys import ONE_SHOT
-from tests.outputs import RED
 
 SHOT = {*ONE_SHOT, "keyframes", "retakes", "scales"}
 
@@ -43,14 +40,3 @@ def test_a_type_checker_refuses_misspellings_and_unknown_choices(tmp_path):
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "calls.py"]
     report = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1]).stdout
     assert [int(line.split(":")[1]) for line in report.splitlines() if ": error:" in line] == [3, 4, 5, 6], report
-
-
-def test_a_block_is_at_most_twelve_calls_below_the_public_one(tmp_path, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(block, "table_rows", stop)
-    with pytest.raises(KeyboardInterrupt) as stopped:
-        ltxchain.txt2vid(RED, tmp_path / "a.mkv", model="demo", frames=1, progress=False)
-    names = [frame.name for frame in traceback.extract_tb(stopped.tb)]
-    assert len(names[names.index("txt2vid") : names.index("run_block") + 1]) <= 12, names

@@ -9,10 +9,10 @@ from fractions import Fraction
 import pytest
 from PIL import Image
 
-from ltxchain import InputError, LtxchainWarning, Track
+from ltxchain import InputError, Track
 from ltxchain.media.joining import join_pieces
 from ltxchain.media.writer import VideoWriter
-from ltxchain.render.tags import Info, info, tag_text, tagged_script
+from ltxchain.render.tags import Info, embedded_tag, info, with_base_names
 from tests.media_files import numbered
 
 CODES = "\x1b[2J \x9b2J \u202e"
@@ -20,18 +20,20 @@ CODES = "\x1b[2J \x9b2J \u202e"
 
 def made(track, **changes):
     facts = {"version": "1.0", "model": "demo", "loras": [], "precision": "fp32", "options": {}}
-    return Info(**facts | {"draft": False, "shots": None, "track": tagged_script(track, (64, 48))} | changes)
+    return Info(
+        **facts | {"draft": False, "shots": None, "track": with_base_names(track.to_dict(), (64, 48))} | changes
+    )
 
 
 def tagged(folder, text):
-    with VideoWriter(folder / "piece.mp4", folder / "partial", (64, 48), Fraction(24)) as piece:
+    with VideoWriter(folder / "piece.mp4", (64, 48), Fraction(24)) as piece:
         piece.write(numbered(1))
     join_pieces(folder / "film.mp4", ".mp4", [folder / "piece.mp4"], Fraction(24), [], 48_000, tags=text)
     return folder / "film.mp4"
 
 
 def edited(**changes):
-    return json.dumps(json.loads(tag_text(made(Track(shots=[{"prompt": "a ball"}])))) | changes)
+    return json.dumps(json.loads(embedded_tag(made(Track(shots=[{"prompt": "a ball"}])))) | changes)
 
 
 def test_the_script_comes_back_with_every_seed_and_with_base_names(tmp_path):
@@ -47,7 +49,7 @@ def test_the_script_comes_back_with_every_seed_and_with_base_names(tmp_path):
         ],
         keyframes=[{"at": 0.5 + number / 4, "image": image} for number, image in enumerate(images)],
     )
-    path = tagged(tmp_path, tag_text(made(track, loras=[{"file": "my style.safetensors", "strength": 0.5}])))
+    path = tagged(tmp_path, embedded_tag(made(track, loras=[{"file": "my style.safetensors", "strength": 0.5}])))
     assert b"private" not in path.read_bytes()
 
     script = info(path).script
@@ -67,7 +69,7 @@ def test_the_script_comes_back_with_every_seed_and_with_base_names(tmp_path):
 
 def test_tags_are_shown_as_text(tmp_path):
     track = Track(shots=[{"prompt": f"a {CODES} ball"}])
-    found = info(tagged(tmp_path, tag_text(made(track, model=f"{CODES}\nseed = 5", options={"recipe": CODES}))))
+    found = info(tagged(tmp_path, embedded_tag(made(track, model=f"{CODES}\nseed = 5", options={"recipe": CODES}))))
     assert all(line.isprintable() for text in (repr(found), found.script) for line in text.split("\n"))
     fields = tomllib.loads(found.script)
     assert fields["shot"][0]["prompt"] == track.shots[0].prompt and fields.get("seed", 0) == 0
@@ -81,7 +83,7 @@ def test_tags_are_shown_as_text(tmp_path):
         ("{", "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
         ("[]", "not a table"),
-        (edited(format=2), "format is 2.*upgrade"),
+        (edited(format=3), "format is 3.*upgrade"),
         (edited(model=["a"]), "model cannot be"),
         (edited(loras=[{"file": "a"}]), "loras cannot be"),
         (edited(shots=[2]), "shots cannot be"),
@@ -95,11 +97,6 @@ def test_tags_are_shown_as_text(tmp_path):
 def test_wrong_tags_are_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         info(tagged(tmp_path, text))
-
-
-def test_a_script_too_large_for_tags_is_left_out_with_a_warning():
-    with pytest.warns(LtxchainWarning, match="so the file has none"):
-        assert tag_text(made(Track(shots=[{"prompt": "word " * 500, "frames": 9}] * 1000))) is None
 
 
 def test_reading_tags_needs_no_torch(tmp_path):

@@ -13,7 +13,7 @@ from PIL import Image
 from ltxchain import InputError, Track
 from ltxchain.track.advice import advice
 from ltxchain.track.names import file_stems, select_shots
-from ltxchain.track.pinning import film_record, match_shots, moved_shots, pin, unused_seeds
+from ltxchain.track.pinning import film_record, match_shots, moved_shots, seeds_in_use, seeds_to_pin, write_seeds
 from ltxchain.track.track import media_of, one_shot, with_shot_seed
 from ltxchain.track.windows import plan_runs
 from tests.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
@@ -214,6 +214,13 @@ def test_pinning_after_random_edits_gives_every_shot_its_take_back():
         assert moved_shots(record, track) == pin("a.json", record) == []
 
 
+def pin(script, record):
+    track = Track.read(script)
+    seeds = seeds_to_pin(track, record)
+    write_seeds(track, seeds)
+    return list(seeds.items())
+
+
 PINNED_TOML = """\
 seed = 7   # the track's
 
@@ -276,10 +283,18 @@ def test_pinning_with_no_record_writes_the_positions(name, text):
     assert Path(name).read_text().count("# kept") == text.count("# kept")
 
 
-def test_unused_seeds_avoid_the_script_s_and_the_last_film_s():
+def test_the_seeds_in_use_are_the_script_s_and_the_last_film_s():
     track = film("a", {"prompt": "b", "seed": 4})
-    assert unused_seeds(track, None, 4) == [1, 2, 3, 5]
-    assert unused_seeds(track, film_record(film("a", "b", "c")), 2) == [3, 5]
+    assert seeds_in_use(track, None) == {0, 4}
+    assert seeds_in_use(track, film_record(film("a", "b", "c"))) == {0, 1, 2, 4}
+
+
+def test_a_header_that_seeds_cannot_be_put_under_is_refused():
+    text = '[["sho\\u0074"]]\nprompt = "a"\nseconds = 1\n[[shot]]\nprompt = "b"\nseconds = 1\n'
+    Path("a.toml").write_text(text)
+    with pytest.raises(InputError, match=r"plain \[\[shot"):
+        pin("a.toml", None)
+    assert Path("a.toml").read_text() == text
 
 
 @pytest.mark.slow

@@ -85,7 +85,7 @@ class Peer:
     ) -> Sample:
         """From the prompt to a finished file. A warm-up may ask for fewer `frames`, and fewer `steps` a stage."""
         pipe, phases, path, frames = self.pipe, Phases(self._device), folder / "peer.mp4", frames or clip.frames
-        writer = VideoWriter(path, path.with_suffix(".partial"), clip.size, Fraction(FPS), DECODER_RATE)
+        writer = VideoWriter(path, clip.size, Fraction(FPS), DECODER_RATE)
         with (
             self.working(),
             patch.object(pipe.connectors, "forward", phases("text")(pipe.connectors.forward)),

@@ -56,7 +56,7 @@ def generate(
     work: Work = None,
     draft: Draft = False,
     preview: PreviewFolder = None,
-    tags: Tags = True,
+    tags: Tags = None,
     sheet: Sheet = None,
     json: Json = False,
     quiet: Quiet = False,
@@ -65,10 +65,11 @@ def generate(
     """Render one prompt, at any length."""
     from ltxchain.cli.rendering import render_and_report
     from ltxchain.options import Options
-    from ltxchain.request import Request
+    from ltxchain.request import shot_request
 
     options, fields = Options.split(flags)
-    request = Request.of_prompt(prompt, output, None, keep_work, work, draft, preview, tags, **fields)
+    asked = {"keep_work": keep_work, "work": work, "draft": draft, "preview": preview, "tags": tags}
+    request, _ = shot_request(prompt, output, fields | asked)
     render_and_report([request], options, [] if sheet is None else [Path(sheet)], json, quiet)
 
 
@@ -86,8 +87,8 @@ def render(
     clips: Annotated[
         str | None, Option(metavar="DIR", help="Also write a clip for each shot, the sound and a timeline.")
     ] = None,
-    prune: Annotated[bool, Option("--prune", help="Afterwards, drop the work that this film does not use.")] = False,
-    tags: Tags = True,
+    prune: Annotated[bool, Option("--prune", help="Afterwards, drop this film's work that it no longer uses.")] = False,
+    tags: Tags = None,
     sheet: Sheet = None,
     json: Json = False,
     quiet: Quiet = False,
@@ -97,22 +98,21 @@ def render(
     from ltxchain.cli.outputs import folder_for, output_paths
     from ltxchain.cli.rendering import render_and_report
     from ltxchain.options import Options
-    from ltxchain.request import Request, overridden
+    from ltxchain.request import Request, as_track
 
     options, overrides = Options.split(flags)
     tracks, mistakes = [], []
     for script in scripts:
         try:
-            tracks.append(overridden(script, **overrides))
+            tracks.append(as_track(script, **overrides))
         except InputError as error:
             mistakes.append(str(error))
     if mistakes:
         raise InputError("\n".join(mistakes))
     requests = [
-        Request.of_track(
+        Request.of(
             track,
             path,
-            script=script,
             work=work,
             draft=draft,
             shots=shots,
@@ -159,7 +159,7 @@ def takes(
         str | None, Option(metavar="DIR", help="The film's work folder, so that it can reuse a take.")
     ] = None,
     draft: Draft = False,
-    tags: Tags = True,
+    tags: Tags = None,
     json: Json = False,
     quiet: Quiet = False,
     **flags: Any,
@@ -177,7 +177,7 @@ def takes(
 def pin(
     script: Script,
     output: Annotated[str | None, Option("--output", "-o", metavar="OUT", help="Take the seeds from OUT.work.")] = None,
-    work: Annotated[str | None, Option(metavar="DIR", help="Take the seeds of the last film finished there.")] = None,
+    work: Annotated[str | None, Option(metavar="DIR", help="Take the seeds of its last film finished there.")] = None,
 ) -> None:
     """Write each shot's seed into the script, so that shots keep their takes when they move.
 
@@ -209,11 +209,16 @@ def storyboard(
 def info(
     file: Annotated[str, Argument(help="A video that ltxchain made.")],
     script: Annotated[bool, Option("--script", help="Print a script that renders the same film.")] = False,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Write that script to a new .toml file.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Say how a file was made."""
     made = ltxchain.info(file)
-    if script:
+    if output is not None:
+        terminal.say(f"Wrote {one_line(str(made.save_script(output)))}.")
+    elif script:
         terminal.print_utf8(made.script)
     elif json:
         terminal.print_json(made.to_dict())

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError
 from ltxchain.media.formats import FORMATS
 from ltxchain.media.quoting import quote
 from ltxchain.paths import expand_home
-from ltxchain.request import folder_of
 
 
 def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str) -> list[Path]:
@@ -18,7 +18,7 @@ def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str)
         return [path]
     if path.suffix.lower() in (*FORMATS, ".png") and not path.is_dir():
         raise InputError(f"with several scripts, {argument} is a folder, not a file like {quote(path)}", argument)
-    return [folder_of(path, argument) / (Path(script).stem + suffix) for script in scripts]
+    return [made_folder(path, argument) / (Path(script).stem + suffix) for script in scripts]
 
 
 def folder_for(script: str, scripts: Sequence[str], given: str | None) -> Path | None:

@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ltxchain.api import render_requests
+from ltxchain.api import render_once
 from ltxchain.cli import tables, terminal
+from ltxchain.destinations import ready_to_render
 from ltxchain.errors import LtxchainError
 from ltxchain.media.quoting import one_line
 from ltxchain.media.sheet import check_sheet_path
 from ltxchain.options import Options
-from ltxchain.request import Request, refuse_clashes
+from ltxchain.request import Request
 
 
 def render_and_report(
     requests: Sequence[Request], options: Options, sheets: Sequence[Path], json: bool, quiet: bool
 ) -> None:
     sheets = [check_sheet_path(sheet) for sheet in sheets]
-    refuse_clashes(requests, [("sheet", sheet) for sheet in sheets])
+    requests = ready_to_render(requests, [("sheet", sheet) for sheet in sheets])
     with terminal.interruptible():
-        outcomes = render_requests(requests, options, progress=not quiet)
+        outcomes = render_once(requests, options, progress=not quiet)
     if not terminal.is_first_process():
         return
     if len(outcomes) == 1 and isinstance(outcomes[0], LtxchainError):

@@ -90,6 +90,7 @@ def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
             table([("Phase", "Weights", "Peak", "Arithmetic"), *phases]),
             table([row for row in totals if row[1]]),
             *plan.notices,
+            *plan.savings,
             "It fits." if plan.fits else f"It does not fit: {plan.problem}",
         ]
     )

@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
-from ltxchain.errors import InputError, warn
+from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.media.quoting import one_line, quote
 
 # Formats that hold their own data. FFmpeg's others include playlists, which name further files and URLs.
@@ -39,6 +39,17 @@ def check_file(path: Path) -> None:
 def reason(error: BaseException) -> str:
     """The cause of a library's error, without the file name and code that come with it."""
     return one_line(str(getattr(error, "strerror", None) or error))
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, av.FFmpegError) as error:
+        raise LtxchainError(
+            f"writing {quote(path)} failed ({reason(error)}); "
+            "check that its disk has room and its folder is writable, and run the same command again"
+        ) from error
 
 
 @contextmanager

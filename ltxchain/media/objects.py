@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from ltxchain.base.files import replacing
 from ltxchain.errors import InputError
 from ltxchain.media.files import reason
 from ltxchain.media.quoting import quote
@@ -136,9 +137,8 @@ def _stored(kind: str, data: io.BytesIO, suffix: str) -> Path:
             path = _folder(os.getpid()) / name
             if not path.exists():
                 path.parent.mkdir(mode=0o700, exist_ok=True)  # Systems clear out old temporary folders.
-                partial = path.with_suffix(".partial")
-                partial.write_bytes(data.getbuffer())
-                partial.replace(path)
+                with replacing(path) as partial:
+                    partial.write_bytes(data.getbuffer())
         except OSError as error:
             raise InputError(
                 f"cannot be saved in the temporary folder ({reason(error)}); free some space, or set TMPDIR"

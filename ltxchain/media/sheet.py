@@ -10,11 +10,11 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ltxchain.base.files import replacing
 from ltxchain.errors import InputError
 from ltxchain.media.files import reason
 from ltxchain.media.frames import numbered_frames
 from ltxchain.media.images import Size
-from ltxchain.media.publishing import partial_beside, publishing
 from ltxchain.media.quoting import one_line, quote
 from ltxchain.paths import absolute
 
@@ -47,9 +47,8 @@ def check_sheet_path(path: str | os.PathLike[str]) -> Path:
 def save_sheet(sheet: Image.Image, path: str | os.PathLike[str]) -> Path:
     """An older file of that name survives a failure."""
     path = check_sheet_path(path)
-    partial = partial_beside(path, os.urandom(8))
     try:
-        with publishing(path, partial):
+        with replacing(path) as partial:
             sheet.save(partial, _IMAGE_FORMATS[path.suffix.lower()])
     except (OSError, ValueError) as error:
         raise InputError(

@@ -15,12 +15,12 @@ from typing import Self
 import av
 import numpy as np
 
+from ltxchain.base.files import replacing
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.encoders import PictureEncoder, SoundEncoder, open_output
-from ltxchain.media.files import reason
+from ltxchain.media.files import explaining_failure, reason
 from ltxchain.media.formats import FORMATS, format_of
 from ltxchain.media.images import Pixels, Size
-from ltxchain.media.publishing import explaining_failure, publishing
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
 from ltxchain.paths import absolute
@@ -42,7 +42,7 @@ def check_output(path: str | os.PathLike[str]) -> Path:
 
 
 class VideoWriter:
-    """Writes to `partial`, and moves that to `path` when the `with` block ends without an error.
+    """The file gets its name when the `with` block ends without an error.
 
     With no `sample_rate`, the file has no sound. `explain` turns the system's errors into messages.
     """
@@ -50,7 +50,6 @@ class VideoWriter:
     def __init__(
         self,
         path: Path,
-        partial: Path,
         size: Size,
         fps: Fraction,
         sample_rate: int | None = None,
@@ -58,7 +57,6 @@ class VideoWriter:
     ) -> None:
         self.frames_written = 0
         self._path = path
-        self._partial = partial
         self._size = size
         self._fps = fps
         self._sample_rate = sample_rate
@@ -70,8 +68,8 @@ class VideoWriter:
     def __enter__(self) -> Self:
         kind = format_of(self._path)
         with self._explain(self._path), ExitStack() as stack:
-            stack.enter_context(publishing(self._path, self._partial))
-            self._container = stack.enter_context(open_output(self._partial, kind.muxer, self._fps, self._sample_rate))
+            partial = stack.enter_context(replacing(self._path))
+            self._container = stack.enter_context(open_output(partial, kind.muxer, self._fps, self._sample_rate))
             self._picture = PictureEncoder(self._container, kind.picture, self._size, self._fps)
             self._sound = None
             if kind.sound and self._sample_rate:

@@ -9,8 +9,7 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
 from ltxchain.media.quoting import quote
-from ltxchain.memory.precision import PRECISIONS, Precision
-from ltxchain.options import CHOICES
+from ltxchain.options import OPTIONS
 from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.placement.memory_plan import PieceSizes
 from ltxchain.render.store import Store
@@ -24,32 +23,34 @@ class Choices:
     kernels: KernelChoice
 
 
-def kept_from(earlier: Choices | None) -> tuple[Precision | None, PieceSizes | None]:
-    """What the planner keeps to."""
-    return (PRECISIONS[earlier.precision], earlier.pieces) if earlier else (None, None)
-
-
 def subject_of(checkpoint: Checkpoint, geometry: Geometry) -> str:
     """What choices are made for. It is known from the headers, before any download."""
     return content_hash(*checkpoint.identity, geometry.canvas, geometry.stages)
 
 
-def record_choices(store: Store, subject: str, choices: Choices) -> None:
+def record_choices(store: Store, subject: str, asked: str, choices: Choices) -> None:
+    """`asked` is the option `precision`. One that was asked for is recorded apart, so it never becomes the default."""
     record = {
         "precision": choices.precision,
         "piece_tokens": choices.pieces.feed_forward_tokens,
         "piece_bytes": choices.pieces.codec_bytes,
+        "asked": asked,
         **choices.kernels.to_record(),
     }
-    store.update_manifest(choices=store.manifest().choices | {subject: record})
+    name = subject if asked == "auto" else f"{subject} in {asked}"
+    store.update_manifest(choices=store.manifest().choices | {name: record})
 
 
-def recorded_choices(store: Store, subject: str) -> Choices | None:
-    match store.manifest().choices.get(subject):
+def recorded_choices(store: Store, subject: str, asked: str) -> Choices | None:
+    records = store.manifest().choices
+    match records.get(f"{subject} in {asked}") or records.get(subject):
         case None:
             return None
+        # Formats 1 and 2 do not say what was asked for. `auto` chooses nf4 again wherever it chose it before.
+        case {"precision": "nf4"} as record if asked == "auto" and "asked" not in record:
+            return None
         case {"precision": precision, "piece_tokens": int() | None as tokens, "piece_bytes": int(size)} as record:
-            if precision in CHOICES["precision"][1:] and (kernels := KernelChoice.from_record(dict(record))):
-                return Choices(precision, PieceSizes(tokens, size), kernels)
+            if precision in OPTIONS["precision"].choices[1:] and (kernels := KernelChoice.from_record(dict(record))):
+                return Choices(precision, PieceSizes(tokens, size), kernels) if asked in ("auto", precision) else None
     warn(f"The choices recorded in {quote(store.folder)} are damaged, so they are made again.")
     return None

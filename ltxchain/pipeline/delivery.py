@@ -1,159 +1,121 @@
 """From a job's finished latents to its files. Only the pieces that the work folder lacks are decoded."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import closing
+from functools import partial
 from importlib import metadata
-from pathlib import Path
 
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import warn
-from ltxchain.pipeline.job import Job
-from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.phases import keep_piece_sizes
-from ltxchain.render.chain import Chain
-from ltxchain.render.clips import write_clips
-from ltxchain.render.health import Health
+from ltxchain.options import OPTIONS
+from ltxchain.pipeline.rendering import Rendering
+from ltxchain.render.health import Chunk, Health
+from ltxchain.render.ledger import Ledger
 from ltxchain.render.pieces import Piece
+from ltxchain.render.publishing import publish
 from ltxchain.render.reel import Reel
 from ltxchain.render.result import RetakeRow, ShotRow, Video
-from ltxchain.render.store import Store
 from ltxchain.render.streams import Decoders
-from ltxchain.render.tags import Info, LoraRow, base_name, tag_text, tagged_script
-from ltxchain.render.workload import Workload
-
-_FILE_OPTIONS = ("text_encoder", "upsampler", "video_vae", "audio_vae", "text_projection")
-_LORA_OPTIONS = ("distilled_lora", "ic_lora")
-_PLAIN_OPTIONS = ("recipe", "text_precision", "attention")
-_MOST_CLIP_TAG_BYTES = 2**26
+from ltxchain.render.tagging import Tagger
+from ltxchain.render.tags import Info, LoraRow, base_name, with_base_names
+from ltxchain.render.workload import WindowId, Workload
+from ltxchain.track.track import media_of
 
 
-def write_video(model: Model, job: Job) -> Video:
+def write_video(film: Rendering, rendered: set[tuple[WindowId, int]]) -> Video:
+    """`rendered` has the stages of windows that any process has denoised."""
+    job = film.job
     request = job.request
     workload = job.workload
     track = workload.track
     pieces = workload.pieces
-    shots = list(dict.fromkeys(piece.shot for piece in pieces))
-    is_draft = len(workload.stages) < track.stages
-    with job.log.phase("decode"), ExitStack() as cleanup:
-        job.chain.find_stored()  # Other processes may have rendered some of it.
-        reel = reel_of(workload, job.chain, job.store, workload.stages[-1], request.output.suffix)
-        cleanup.callback(reel.close)
-        _decode(model, job, reel, pieces, "Decoding", sound=request.clips is not None)
-        health = Health(track)
-        for piece in pieces:
-            health.add(piece.frames.start, reel.figures(piece))
-        chunks = health.report(job.chunks())
+    stage = workload.stages[-1]
+    with film.log.phase("decode"):
+        survey = job.survey()  # Other processes may have rendered some of it.
+        if survey.lacking(workload):
+            raise job.store.lost()
+        timeline = partial(job.chain.timeline, stage=stage, stored=survey.stored)
+        with closing(job.reel(stage, job.output.suffix, timeline)) as reel:
+            decode(film, reel, pieces, "Decoding", sound=request.clips is not None)
+            health = Health(track)
+            for piece in pieces:
+                health.add(piece.frames.start, reel.figures(piece))
+            chunks = health.report(_chunks(workload, rendered))
 
-        made = _made(model, job, is_draft)
-        tags = _tags(made, request.shots)
-        reel.write(request.output, pieces, tags)
-        if request.clips is not None:
-            if tags is None or not _fits_every_clip(tags, len(shots)):
-                made = None
-            write_clips(reel, pieces, request.clips, lambda shot: _tags(made, [shot]), keep=[request.output])
-        sample_rate = reel.sample_rate()
+            tagger = Tagger(_made(film), workload, request.tags)
+            write = partial(reel.write, pieces=pieces, tags=tagger.of_output(request.shots))
+            takes = None if request.take is None else Ledger(job.output.parent, job.film)
+            path = publish(job.output, write, job.store.folder, (takes, "take") if takes else None)
+            _write_clips(film, reel, tagger)
+            sample_rate = reel.sample_rate()
 
     return Video(
-        path=request.output,
-        frames=sum(len(piece.frames) for piece in pieces),
+        path=path,
+        frames=workload.frames,
         fps=float(track.fps),
         width=reel.size[0],
         height=reel.size[1],
         seed=track.seed,
-        precision=job.choices.precision,
-        warnings=job.log.warnings,
+        precision=film.choices.precision,
+        warnings=film.log.warnings,
         chunks=chunks,
-        phases=job.log.phases.rows,
+        phases=film.log.phases.rows,
         decoded_frames=reel.decoded_frames,
-        shots=[_shot_row(workload, number) for number in shots],
+        shots=[_shot_row(workload, number) for number in dict.fromkeys(piece.shot for piece in pieces)],
         retakes=_retake_rows(workload),
         keyframes=[keyframe.frame for keyframe in track.keyframes],
-        draft=is_draft,
+        draft=workload.is_draft,
         sample_rate=sample_rate,
     )
 
 
-def write_preview(model: Model, job: Job, reel: Reel, piece: Piece, path: Path) -> None:
-    """One piece of a reel of the first stage, whose latents must be rendered. It has no tags."""
-    with job.log.phase("decode"):
-        reel.refresh()
-        _decode(model, job, reel, [piece], "Decoding a preview")
-        reel.write(path, [piece])
-
-
-def frames_to_decode(workload: Workload, chain: Chain | None, store: Store | None, suffix: str) -> int:
-    """For a plan, after `chain.find_stored()`. With no chain, nothing is stored."""
-    if chain is None or store is None:
-        return workload.reach.frames_decoded(workload.runs, workload.pieces)
-    return reel_of(workload, chain, store, workload.stages[-1], suffix).forecast(workload.pieces)
-
-
-def reel_of(workload: Workload, chain: Chain, store: Store, stage: int, suffix: str) -> Reel:
-    keys = chain.keys
-    return Reel(
-        workload.track,
-        workload.geometry,
-        workload.runs,
-        stage,
-        suffix,
-        store,
-        timeline=lambda run: chain.timeline(run, stage),
-        reach=workload.reach,
-        picture_decoder=keys.video_codec,
-        sound_decoder=content_hash(keys.audio_codec, keys.checkpoint["vocoder"].fingerprint),
-        unchanged=chain.inputs.files.unchanged,
-    )
-
-
-def _decode(model: Model, job: Job, reel: Reel, pieces: Sequence[Piece], label: str, sound: bool = False) -> None:
-    placement = model.placement
+def decode(film: Rendering, reel: Reel, pieces: Sequence[Piece], label: str, sound: bool = False) -> None:
+    placement = film.model.placement
 
     def work(_: object) -> None:
         """If memory runs out this is called again, and goes on from the pieces that are stored."""
         vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
-        decoders = Decoders(vae, audio_vae, vocoder, model.device, placement.plan.pieces.codec_bytes)
-        with job.progress.task(label, reel.frames_to_decode(pieces)) as bar:
+        decoders = Decoders(vae, audio_vae, vocoder, film.model.device, placement.plan.pieces.codec_bytes)
+        with film.progress.task(label, reel.frames_to_decode(pieces)) as bar:
             reel.decode(pieces, decoders, bar.advance, sound)
 
     if reel.missing(pieces, sound):
         placement.run("decode", work)
-        keep_piece_sizes(model, job)
+        film.keep_piece_sizes()
 
 
-def _made(model: Model, job: Job, is_draft: bool) -> Info | None:
-    """None if the files are to have no tags."""
-    if not job.request.tags:
-        return None
-    options = model.options
-    given = {name: value for name, value in vars(options).items() if value != getattr(type(options), name)}
-    others = {name: base_name(given[name]) for name in _FILE_OPTIONS if name in given}
-    others |= {name: f"{base_name(given[name][0])}:{given[name][1]}" for name in _LORA_OPTIONS if name in given}
-    others |= {name: given[name] for name in _PLAIN_OPTIONS if name in given}
+def _write_clips(film: Rendering, reel: Reel, tagger: Tagger) -> None:
+    job = film.job
+    if (clips := job.clip_folder()) is None:  # It is looked at again, since the render may have taken hours.
+        return
+    spared = {path.resolve() for path in (job.output, *media_of(reel.track))}
+    clips.write(reel, job.workload.pieces, tagger.of_clip, job.store.folder, spared)
+    if not clips.is_whole:
+        film.progress.say("The other clips, the sound and the timeline stay as they were.")
+
+
+def _made(film: Rendering) -> Info:
+    options = film.model.options
+    workload = film.job.workload
+    others = {}
+    for name, option in OPTIONS.items():
+        if option.is_tagged and (value := getattr(options, name)) != option.default:
+            others[name] = f"{base_name(value[0])}:{value[1]}" if option.kind == "lora" else base_name(value)
     return Info(
         version=metadata.version("ltxchain"),
         model=base_name(options.model),
+        precision=film.choices.precision,
         loras=[LoraRow(file=base_name(file), strength=strength) for file, strength in options.lora],
-        precision=job.choices.precision,
         options=others,
-        draft=is_draft,
-        shots=None,
-        track=tagged_script(job.workload.track, job.workload.geometry.size),
+        draft=workload.is_draft,
+        track=with_base_names(workload.track.to_dict(), workload.geometry.size),
     )
 
 
-def _tags(made: Info | None, shots: Sequence[int] | None) -> str | None:
-    if made is None:
-        return None
-    return tag_text(made if shots is None else replace(made, shots=[shot + 1 for shot in shots]))
-
-
-def _fits_every_clip(tags: str, clips: int) -> bool:
-    """Each clip holds the whole script, so the total grows with the square of the number of shots."""
-    fits = len(tags) * clips <= _MOST_CLIP_TAG_BYTES
-    if not fits:
-        warn(f"The script would take {len(tags) * clips:,} bytes in all {clips:,} clips, so only the film has tags.")
-    return fits
+def _chunks(workload: Workload, rendered: set[tuple[WindowId, int]]) -> list[Chunk]:
+    chunks = []
+    for place, window in workload.wanted_windows():
+        reused = sum((place, stage) not in rendered for stage in workload.stages)
+        chunks.append(Chunk(window, reused, reused == len(workload.stages)))
+    return chunks
 
 
 def _shot_row(workload: Workload, number: int) -> ShotRow:

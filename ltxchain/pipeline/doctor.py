@@ -25,7 +25,7 @@ from ltxchain.model.codec_kernels import codec_race
 from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
 from ltxchain.model.race import Entry, Race
 from ltxchain.pipeline.timing import int8_speedup
-from ltxchain.progress import Report, showing
+from ltxchain.progress import Watcher, showing
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
 _HEAD_WIDTH = 128
@@ -73,7 +73,7 @@ class Diagnosis:
         return "\n".join([self.device_name, versions, "", *map(_line, self.checks), "", self.summary])
 
 
-def doctor(device: object = None, *, progress: bool | Report = True) -> Diagnosis:
+def doctor(device: object = None, *, progress: Watcher = True) -> Diagnosis:
     """Measure uploads, race the kernels on the device, and check the encoders and the R bridge.
 
     The rates are saved, so that `plan` can give a time. Every kernel is checked afresh, now and in the next render.

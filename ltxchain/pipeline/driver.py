@@ -1,44 +1,125 @@
-"""The one render path, from top to bottom: any number of tracks, over any number of processes."""
+"""The one render path, from top to bottom: any number of tracks, over any number of processes.
+
+Every process runs all of it. Each call on `processes`, but for `batches` and `share`, waits for the others.
+"""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
-from ltxchain.pipeline.checks import check_all
+from ltxchain.base.events import Failed, Finished
+from ltxchain.destinations import refuse_clashes
+from ltxchain.errors import InputError, LtxchainError, warn
+from ltxchain.media.quoting import quote
+from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.delivery import write_video
-from ltxchain.pipeline.job import Outcome
+from ltxchain.pipeline.fetching import download_for
 from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.phases import denoise, download, encode_media, encode_prompts, gather_chunks, working
-from ltxchain.pipeline.previews import Previews
+from ltxchain.pipeline.phases import Rendered, denoise, encode_media, encode_prompts
 from ltxchain.pipeline.processes import Processes
-from ltxchain.pipeline.sharing import outcomes_of, share_decodes, share_runs
-from ltxchain.pipeline.work_folders import begin, finish, locked
+from ltxchain.pipeline.rendering import Rendering, accept
+from ltxchain.pipeline.work_folders import Start, begin_all, finish, follow
 from ltxchain.progress import Progress
+from ltxchain.render.result import Video
 from ltxchain.request import Request
 
+Outcome = Video | LtxchainError
 
-def render(model: Model, processes: Processes, requests: Sequence[Request], progress: Progress) -> list[Outcome]:
-    """Raises if any request is refused, before one is rendered. A later failure is that request's outcome."""
-    jobs = check_all(model, processes, requests, progress)  # loads nothing
-    download(model, processes, jobs, progress)
-    for batch in processes.batches(jobs):  # a lone process finishes each film before the next
-        with locked(processes, batch):
-            costs = begin(model, processes, batch)  # says what is new and what is reused
-            mine = share_runs(processes, costs)
-            for job, runs in mine:
-                with working(model, job):
-                    encode_prompts(model, job, runs)
-                    encode_media(model, job, runs)
-            with processes.task(progress, "Denoising", sum(costs.values())) as bar:
-                for job, runs in mine:
-                    with working(model, job), job.log.phase("denoise"):
-                        previews = Previews(model, job, runs)
-                        for stage in job.workload.stages:  # a draft stops after the first
-                            for task in job.chain.missing(runs, stage):
-                                previews.write_ready(before=task)
-                                job.store.put(task.key, denoise(model, job, task, bar))
-                            previews.write_ready()
-                bar.failed = any(job.log.outcome for job in batch)
-            for job in share_decodes(processes, batch):
-                with working(model, job):
-                    gather_chunks(job)
-                    job.log.outcome = finish(job, write_video(model, job))
-    return outcomes_of(processes, jobs)
+
+def render(
+    model: Model, processes: Processes, requests: Sequence[Request], embeds: ConnectorEmbeds | None, progress: Progress
+) -> None:
+    """Raises if any request is refused, before one is rendered. After that, each ends in `Finished` or `Failed`."""
+    films = _accept_all(model, processes, requests, embeds, progress)  # loads nothing
+    loras = list({roles for film in films for roles in film.job.workload.loras})
+    # The others may share the first one's cache.
+    processes.first_then_each(lambda: download_for(model, [film.plan for film in films], loras, progress))
+    for batch in processes.batches(films):  # A lone process finishes each film before the next.
+        with ExitStack() as locks:
+            starts = processes.from_first(begin_all, batch, locks, processes.size > 1)  # says what is new
+            outcomes = _render_batch(processes, dict(zip(batch, starts, strict=True)), progress)
+        for film, outcome in zip(batch, outcomes, strict=True):
+            output = film.job.output
+            progress.tell(Failed(output, outcome) if isinstance(outcome, LtxchainError) else Finished(outcome))
+            if isinstance(outcome, LtxchainError) and len(films) > 1 and processes.rank == 0:
+                warn(f"{quote(output)} failed: {outcome}")
+
+
+def _render_batch(
+    processes: Processes, begun: dict[Rendering, Start | LtxchainError], progress: Progress
+) -> list[Outcome]:
+    """A film that fails is left out of the later phases, and the others go on."""
+    starts = {film: start for film, start in begun.items() if isinstance(start, Start)}
+    ended: dict[Rendering, Outcome] = {film: error for film, error in begun.items() if isinstance(error, LtxchainError)}
+    costs = {(film, run): cost for film, start in starts.items() for run, cost in start.operations.items()}
+    own_runs: dict[Rendering, list[int]] = {film: [] for film in starts}
+    for film, run in processes.share(costs):
+        own_runs[film].append(run)
+
+    for film, runs in own_runs.items():
+        try:
+            if processes.rank:
+                follow(film, starts[film])
+            with film.placed():
+                encode_prompts(film, runs)
+                encode_media(film, runs)
+        except LtxchainError as error:
+            ended[film] = error
+
+    rendered: dict[Rendering, Rendered] = {film: set() for film in begun}
+    with processes.task(progress, "Denoising", sum(costs.values())) as bar:
+        for film in [film for film in starts if film not in ended]:
+            try:
+                with film.placed():
+                    rendered[film] = denoise(film, own_runs[film], starts[film].survey, bar)
+            except LtxchainError as error:
+                ended[film] = error
+        bar.failed = bool(ended)
+
+    for theirs in processes.gather([(rendered[film], ended.get(film)) for film in begun]):
+        for film, (chunks, failure) in zip(begun, theirs, strict=True):
+            rendered[film] = rendered[film] | chunks
+            if failure:
+                ended.setdefault(film, failure)
+
+    for film in processes.share(
+        {film: film.job.workload.film_decode_operations for film in begun if film not in ended}
+    ):
+        try:
+            with film.placed():
+                ended[film] = finish(film, starts[film], write_video(film, rendered[film]))
+        except LtxchainError as error:
+            ended[film] = error
+    return _from_all(processes, list(begun), ended)
+
+
+def _accept_all(
+    model: Model, processes: Processes, requests: Sequence[Request], embeds: ConnectorEmbeds | None, progress: Progress
+) -> list[Rendering]:
+    """The first process chooses, and the others plan within its choices."""
+    options = model.options
+    wanted = [(one.track, one.output and one.output.name, one.draft, one.shots, one.take) for one in requests]
+    asked = wanted, options.precision, options.text_precision, options.attention
+    if any(theirs != asked for theirs in processes.gather(asked)):
+        raise InputError(
+            "Under a launcher the processes share each render, so all must give the same tracks, outputs and "
+            "precision, and here they differ. For work of a process's own, use txt2vid."
+        )
+    first = processes.first_alone(lambda: [accept(model, request, embeds, progress) for request in requests])
+    chosen = zip(requests, processes.from_first(lambda: [film.choices for film in first or ()]), strict=True)
+    films = processes.each(lambda: first or [accept(model, one, embeds, progress, choices) for one, choices in chosen])
+    refuse_clashes(requests, [file for film in films for file in film.job.destinations])
+    return films
+
+
+def _from_all(processes: Processes, films: list[Rendering], ended: dict[Rendering, Outcome]) -> list[Outcome]:
+    """Each film's outcome, with the warnings and the phases of every process."""
+    logs = processes.gather([(ended.get(film), film.log.warnings, film.log.phases.rows) for film in films])
+    outcomes = []
+    for shares in zip(*logs, strict=True):
+        outcome = next(outcome for outcome, _, _ in shares if outcome)
+        if isinstance(outcome, Video):
+            warnings = dict.fromkeys(warning for _, warnings, _ in shares for warning in warnings)
+            outcome = replace(outcome, warnings=list(warnings), phases=[row for _, _, rows in shares for row in rows])
+        outcomes.append(outcome)
+    return outcomes

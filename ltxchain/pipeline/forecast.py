@@ -1,29 +1,22 @@
 """What a track will take: its chunks, arithmetic, memory, disk and time."""
 
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, TypedDict
 
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.precision import BF16
 from ltxchain.model.measurements import load_rates
-from ltxchain.pipeline.checks import demand_of, keys_of, refuse_long_prompts
-from ltxchain.pipeline.choices import kept_from, recorded_choices, subject_of
-from ltxchain.pipeline.delivery import frames_to_decode
+from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.phases import files_of
 from ltxchain.pipeline.price import PlannedShot, price_of
 from ltxchain.pipeline.savings import int8_advice, savings, sparse_advice
 from ltxchain.pipeline.timing import Timing, new_steps
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
-from ltxchain.render.chain import Chain
-from ltxchain.render.film_record import read_film_record
-from ltxchain.render.store import Store
-from ltxchain.render.workload import Workload
-from ltxchain.request import Question
-from ltxchain.track.advice import advice
+from ltxchain.render.chain import Survey
 
 
 class PlannedChunk(TypedDict):
@@ -79,31 +72,19 @@ class Plan:
         return asdict(self)
 
 
-def forecast(model: Model, question: Question) -> Plan:
+def forecast(model: Model, job: Job, survey: Survey) -> Plan:
     checkpoint = model.checkpoint
     planner = model.placement.planner
     machine = planner.machine
-    workload = Workload(question.track, checkpoint, question.draft, question.shots)
-    store = Store(question.work) if question.work else None
-    earlier = recorded_choices(store, subject_of(checkpoint, workload.geometry)) if store else None
-    demand = demand_of(workload, checkpoint, len(workload.prompts()))
-    if earlier and model.options.precision in ("auto", earlier.precision):
-        planner = planner.with_layers(earlier.kernels.layers)
-    plan = planner.plan(demand, *kept_from(earlier))
-    if checkpoint.can_tokenize_offline:
-        refuse_long_prompts(workload, checkpoint, workload.prompts())
+    workload = job.workload
+    plan = job.plan
     is_here = machine.kind == model.device.torch.type
     card_problem = _card_problem(model, plan) if is_here else None
     if is_here and not card_problem:
         model.kernels.require_lossy(model.placement.host.weights("transformer", plan.precisions))
 
-    stage_loras = [stage.loras for stage in workload.recipe.stages]
-    to_download = downloads.missing(files_of(model, [plan], stage_loras))
-    chain = None
-    if store and not to_download:  # only a file that is here has a fingerprint
-        chain = Chain(workload, store, keys_of(model, workload, plan, model.options.attention == "int8"))
-    price = price_of(workload, chain, question.work and read_film_record(question.work, question.script))
-    decoded_frames = frames_to_decode(workload, chain, store, question.output.suffix if question.output else ".mp4")
+    price = price_of(job, survey)
+    decoded_frames = _frames_to_decode(job, survey)
     operations = {
         "denoise": sum(price.operations_by_run.values()),
         "decode": workload.decode_operations(decoded_frames, workload.stages[-1]),
@@ -112,19 +93,19 @@ def forecast(model: Model, question: Question) -> Plan:
     timing = Timing(
         model.placement.host, new_steps(price, checkpoint), load_rates(model.device.name) if is_here else {}
     )
-    is_begun = any(shot["reused"] for shot in price.shots)  # Another option would then render every chunk again.
-    notices = [*checkpoint.notices, *advice(question.track, workload.runs, workload.geometry.size)]
-    if price.moved and question.work:
-        notices.append(price.pin_advice(question.script, question.work))
+    is_begun = price.reused > 0  # Another option would then render every chunk again.
+    notices = [*checkpoint.notices, *job.advice]
+    if price.moved:
+        notices.append(price.pin_advice(job.store.folder))
     on_int8 = None if is_begun else int8_advice(model, plan, timing)
     notices += filter(None, [card_problem, on_int8, sparse_advice(model, timing)])
 
     return Plan(
         fits=plan.shortfall is None,
-        problem=plan.shortfall and refusal(planner, demand, plan),
+        problem=plan.shortfall and refusal(planner, job.demand, plan),
         precision=plan.precision.name,
-        frames=sum(len(piece.frames) for piece in workload.pieces),
-        fps=float(question.track.fps),
+        frames=workload.frames,
+        fps=float(workload.track.fps),
         width=workload.size[0],
         height=workload.size[1],
         vram_bytes=plan.vram_bytes,
@@ -153,10 +134,10 @@ def forecast(model: Model, question: Question) -> Plan:
         shots=price.shots,
         recipe=workload.recipe.name,
         decoded_frames=decoded_frames,
-        download_bytes=sum(file.nbytes for file in to_download),
-        cache_bytes=model.placement.host.cache_bytes(plan, stage_loras),
+        download_bytes=sum(file.nbytes for file in downloads.missing(job.weight_files)),
+        cache_bytes=model.placement.host.cache_bytes(plan, workload.loras),
         notices=notices,
-        savings=[] if is_begun or plan.shortfall else savings(model, demand, plan, timing),
+        savings=[] if is_begun or plan.shortfall else savings(model, job.demand, plan, timing),
     )
 
 
@@ -170,6 +151,17 @@ def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
         line += f", {placed}, up to {format_bytes(plan.vram_bytes)} of {format_bytes(machine.vram)}"
     held = ", ".join(f"{format_bytes(size)} {tier}" for tier, size in plan.host_bytes.items() if size)
     return f"{line}. Weights: {held}."
+
+
+def _frames_to_decode(job: Job, survey: Survey) -> int:
+    workload = job.workload
+    if not job.can_look:
+        return workload.reach.frames_decoded(workload.runs, workload.pieces)
+    stage = workload.stages[-1]
+    suffix = job.request.output.suffix if job.request.output else ".mp4"
+    return job.reel(stage, suffix, partial(job.chain.timeline, stage=stage, stored=survey.stored)).forecast(
+        workload.pieces
+    )
 
 
 def _residency(phase: PhasePlan, resident: bool) -> str:

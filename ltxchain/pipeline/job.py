@@ -1,75 +1,210 @@
-"""One request, checked and planned, and the log of what is done for it."""
+"""From a request to a job: one preparation, for `plan` and `render` alike. It loads nothing and writes nothing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
-from ltxchain.errors import LtxchainError, collect_warnings
-from ltxchain.memory.phases import Phases
-from ltxchain.pipeline.choices import Choices, record_choices, recorded_choices
-from ltxchain.pipeline.failures import explained
+from ltxchain.checkpoint import downloads
+from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.destinations import Destination
+from ltxchain.errors import InputError, Place
+from ltxchain.media.needs import reading_bytes
+from ltxchain.memory.precision import PRECISIONS
+from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.pipeline.choices import Choices, recorded_choices, subject_of
+from ltxchain.pipeline.fetching import files_for
+from ltxchain.pipeline.model import Model
+from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
-from ltxchain.progress import Progress
-from ltxchain.render.chain import Chain, Chunk
+from ltxchain.render import previews
+from ltxchain.render.chain import Chain, Survey
+from ltxchain.render.clips import ClipFolder
+from ltxchain.render.film_record import finished_film
+from ltxchain.render.films import Film
 from ltxchain.render.keys import Keys
-from ltxchain.render.result import Video
+from ltxchain.render.ledger import Ledger
+from ltxchain.render.reel import Reel
+from ltxchain.render.sources import Sources
 from ltxchain.render.store import Store
-from ltxchain.render.workload import WindowId, Workload
+from ltxchain.render.timeline import Timeline
+from ltxchain.render.workload import Workload
 from ltxchain.request import Request
-
-Outcome = Video | LtxchainError
-
-
-@dataclass
-class Log:
-    phases: Phases
-    warnings: list[str] = field(default_factory=list)
-    rendered: set[tuple[WindowId, int]] = field(default_factory=set)  # windows, each with a stage
-    outcome: Outcome | None = None
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        with explained(name), collect_warnings(self.warnings), self.phases(name):
-            yield
-
-    @contextmanager
-    def catching(self) -> Iterator[None]:
-        """A failure inside becomes the outcome, so that other films go on."""
-        try:
-            yield
-        except LtxchainError as error:
-            self.outcome = error
+from ltxchain.track.advice import advice
+from ltxchain.track.names import describe_shot
+from ltxchain.track.pinning import FilmRecord
+from ltxchain.track.track import Track, with_shot_seed
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     request: Request
+    film: Film
     workload: Workload
-    store: Store
-    subject: str  # what the choices are recorded for
-    choices: Choices
-    plan: MemoryPlan
+    prompts: dict[str, int]  # that Gemma may have to encode, each with the first shot that has it
+    embeds: ConnectorEmbeds | None
+    subject: str  # what choices are recorded for
+    earlier: Choices | None  # that the plan keeps to
+    demand: Demand
+    plan: MemoryPlan  # It may have a shortfall.
+    weight_files: list[TensorFile]
     keys: Keys
-    log: Log
-    progress: Progress
+    own_store: Store | None  # None only for a plan that names no output and no work folder
+    advice: list[str]
+    destinations: list[Destination]
+
+    @property
+    def store(self) -> Store:
+        assert self.own_store is not None
+        return self.own_store
+
+    @property
+    def output(self) -> Path:
+        assert self.request.output is not None
+        return self.request.output
+
+    @property
+    def can_look(self) -> bool:
+        """Whether stored work can be found. A file that is still to be downloaded has no fingerprint for its keys."""
+        return self.own_store is not None and not downloads.missing(self.weight_files)
 
     @cached_property
     def chain(self) -> Chain:
-        return Chain(self.workload, self.store, self.keys, self.request.embeds)
+        return Chain(self.workload, self.store, self.keys, self.embeds)
 
-    def record_choices(self, choices: Choices) -> None:
-        """A draft or a few shots in another precision are a trial, and leave the film's choices as they were."""
-        is_whole = not self.request.draft and self.request.shots is None
-        earlier = recorded_choices(self.store, self.subject)
-        if is_whole or earlier is None or earlier.precision == choices.precision:
-            record_choices(self.store, self.subject, choices)
+    def survey(self) -> Survey:
+        return self.chain.survey() if self.can_look else Survey()
 
-    def chunks(self) -> list[Chunk]:
-        """Every window that the film needed, once all are rendered."""
-        stages = self.workload.stages
-        found = []
-        for place, window in self.workload.wanted_windows():
-            reused = sum((place, stage) not in self.log.rendered for stage in stages)
-            found.append(Chunk(window, reused, reused == len(stages)))
-        return found
+    def finished_film(self) -> FilmRecord | None:
+        return finished_film(self.own_store.ledger) if self.own_store else None
+
+    def reel(self, stage: int, suffix: str, timeline: Callable[[int], Timeline]) -> Reel:
+        return Reel(self.workload, stage, suffix, self.store, self.keys, timeline, self.chain.inputs.files)
+
+    def clip_folder(self) -> ClipFolder | None:
+        """As that folder is now."""
+        return _clip_folder(self.request, self.film)
+
+
+def prepare(
+    model: Model, request: Request, embeds: ConnectorEmbeds | None = None, chosen: Choices | None = None
+) -> Job:
+    """The request must be located. `chosen` is what another process has chosen for it."""
+    checkpoint = model.checkpoint
+    options = model.options
+    film = film_of(request)
+    track = request.track
+    if request.take is not None and request.shots:
+        track = with_shot_seed(track, request.shots[0], request.take)
+    workload = Workload(track, checkpoint, request.draft, request.shots)
+    prompts = {prompt: shot for prompt, shot in workload.prompts().items() if not embeds or prompt != embeds.prompt}
+    if prompts and checkpoint.can_tokenize_offline:
+        refuse_long_prompts(checkpoint, track, prompts)
+
+    folder = request.work_folder
+    store = Store(folder, film, is_outputs_own=request.work is None) if folder else None
+    subject = subject_of(checkpoint, workload.geometry)
+    earlier = chosen or (recorded_choices(store, subject, options.precision) if store else None)
+    demand = _demand(workload, checkpoint, len(prompts))
+    planner = model.placement.planner
+    if earlier:
+        plan = planner.with_layers(earlier.kernels.layers).plan(demand, PRECISIONS[earlier.precision], earlier.pieces)
+    else:
+        plan = planner.plan(demand, model.placement.host.precision)
+    precisions = plan.precision, plan.precisions.of("gemma")
+    lossy = options.attention == "int8", options.attention == "sparse"
+    return Job(
+        request=request,
+        film=film,
+        workload=workload,
+        prompts=prompts,
+        embeds=embeds,
+        subject=subject,
+        earlier=earlier,
+        demand=demand,
+        plan=plan,
+        weight_files=files_for(model, [plan], workload.loras),
+        keys=Keys(checkpoint, workload.recipe, workload.geometry, *precisions, *lossy, sources=Sources(folder)),
+        own_store=store,
+        advice=advice(track, workload.runs, workload.geometry.size),
+        destinations=_destinations(request, film, workload),
+    )
+
+
+def film_of(request: Request) -> Film:
+    """A take is of its film, and its file is not that film's output."""
+    is_take = request.take is not None
+    output = None if is_take or request.temporary else request.output
+    return Film.of(request.track, output, is_asking=is_take or request.output is None)
+
+
+def refuse_long_prompts(checkpoint: Checkpoint, track: Track, prompts: dict[str, int]) -> None:
+    for prompt, shot in prompts.items():
+        try:
+            checkpoint.tokenize(prompt)
+        except InputError as error:
+            if error.argument != "prompt":
+                raise
+            raise _placed(error, track, prompt, shot) from None
+
+
+def _placed(too_long: InputError, track: Track, prompt: str, shot: int) -> InputError:
+    """Names the key that holds the prompt, and its shot if there are several."""
+    own = track.shots[shot].negative_prompt
+    is_negative = prompt == (track.negative_prompt if own is None else own)
+    key = "negative_prompt" if is_negative else "prompt"
+    problem = f"negative_prompt is too long. {too_long}" if is_negative else str(too_long)
+    if len(track.shots) == 1:
+        return InputError(problem, key)
+    if is_negative and own is None:
+        return InputError(problem, key, place=Place(None, None, key))
+    message = f"{describe_shot(track, shot)}: {problem}"
+    return InputError(message, key, place=Place("shot", shot + 1, key), problem=problem)
+
+
+def _destinations(request: Request, film: Film, workload: Workload) -> list[Destination]:
+    """Every file that the render will write, once it is known that none but the output is in the way."""
+    files = [("output", request.output)] if request.output else []
+    if request.output and request.take is not None:
+        Ledger(request.output.parent, film).refuse_obstacles([request.output], "take", "output")
+    if request.preview:
+        paths = previews.preview_paths(workload, request.preview).values()
+        previews.refuse_obstacles(request.preview, film, paths)
+        files += [("preview", path) for path in paths]
+    if clips := _clip_folder(request, film):
+        files += [("clips", path) for path in clips.files]
+    return files
+
+
+def _clip_folder(request: Request, film: Film) -> ClipFolder | None:
+    if request.clips is None or request.output is None:
+        return None
+    return ClipFolder.laid_out(request.clips, film, request.track, request.output.suffix, request.shots)
+
+
+def _demand(workload: Workload, checkpoint: Checkpoint, prompts: int) -> Demand:
+    """Of the whole film, even for a draft or a few shots, so that they make the same choices as it does."""
+    track = workload.track
+    runs = workload.runs
+    windows = [window for run in runs for window in run.windows]
+    images = {keyframe.image for keyframe in track.keyframes} | {shot.image for shot in track.shots if shot.image}
+    clips = {shot.video for shot in track.shots if shot.video}
+    references = {shot.reference for shot in track.shots if shot.reference}
+    first_stage = workload.recipe.stages[0]
+    return Demand(
+        workload.geometry,
+        window_frames=max(len(window.video.seen) + len(window.keyframes) for window in windows),
+        window_audio=max(len(window.audio.seen) for window in windows),
+        prompts=prompts,
+        picture_frames=max(1 if images else 0, track.overlap if clips else 0, 9 if references else 0),
+        encodes_sound=bool(clips) or any(run.sounds for run in runs),
+        keyframes=max(len(window.keyframes) for window in windows),
+        timeline_audio=max(run.audio_latents for run in runs),
+        passes=len(first_stage.guidance_for(checkpoint["transformer"].skeleton.config.num_layers).passes),
+        references=first_stage.references,
+        reading_bytes=max(
+            [0, *(reading_bytes(path, "image") for path in images)]
+            + [reading_bytes(path, "footage") for path in clips | references]
+        ),
+    )

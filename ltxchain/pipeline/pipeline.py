@@ -3,24 +3,37 @@
 import gc
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Literal, Never, Self
+from typing import Self, Unpack
 
+from ltxchain.base.events import Event, Failed, Finished
+from ltxchain.base.signatures import spelt_out
+from ltxchain.destinations import located, ready_to_render
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.options import Options
 from ltxchain.pipeline import driver, prompts
-from ltxchain.pipeline.failures import explained
+from ltxchain.pipeline.driver import Outcome
+from ltxchain.pipeline.fetching import download_for
 from ltxchain.pipeline.forecast import Plan, forecast
-from ltxchain.pipeline.job import Outcome
+from ltxchain.pipeline.job import prepare
 from ltxchain.pipeline.model import Model, describe_model, open_model
-from ltxchain.pipeline.phases import download_for
 from ltxchain.pipeline.processes import Processes
+from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes, TakesRequest
 from ltxchain.placement.demand import PROMPT_ONLY
-from ltxchain.progress import OnPreview, Report, showing
+from ltxchain.progress import OnPreview, Watcher, showing
 from ltxchain.render.result import Video
-from ltxchain.request import PathLike, Question, Request, ShotChoice, given_arguments, overridden
-from ltxchain.track.arguments import File, ImageSource, Keyframes, Rate, Retakes, ScalesTable, Size, SoundSource, Time
+from ltxchain.request import (
+    PathLike,
+    PlanArguments,
+    Request,
+    ShotArguments,
+    ShotChoice,
+    as_track,
+    plan_request,
+    shot_request,
+)
+from ltxchain.track.arguments import Size
 from ltxchain.track.track import Track, one_shot
 
 
@@ -38,7 +51,7 @@ class Pipeline:
         self._open: Model | None = describe_model(options) if planning else open_model(options, self._processes, once)
         self._busy = threading.RLock()
 
-    def encode(self, prompt: str, *, progress: bool | Report = True) -> ConnectorEmbeds:
+    def encode(self, prompt: str, *, progress: Watcher = True) -> ConnectorEmbeds:
         """Run Gemma and the connectors once, for any number of renders."""
         text = one_shot(prompt).shots[0].prompt
         with self._busy, showing(progress) as shown, explained("text"):
@@ -48,50 +61,24 @@ class Pipeline:
             download_for(model, [plan], [()], shown)
             with model.placement.following(plan, progress=shown):
                 (embeds,) = prompts.encode(model, [text], shown)
-        return embeds
+            return prompts.to_keep(model, embeds, shown)
 
+    @spelt_out
     def txt2vid(
         self,
         prompt: str | None = None,
         output: PathLike | None = None,
         *,
-        seconds: Time | None = None,
-        frames: int | None = None,
-        size: Size | None = None,
-        fps: Rate | None = None,
-        seed: int | None = None,
-        image: ImageSource | None = None,
-        audio: SoundSource | None = None,
-        mix: SoundSource | None = None,
-        video: File | None = None,
-        reference: File | None = None,
-        reference_strength: float | None = None,
-        keyframes: Keyframes | None = None,
-        retakes: Retakes | None = None,
-        window: int | None = None,
-        overlap: int | None = None,
-        stages: Literal[1, 2] | None = None,
-        drift: float | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-        negative_prompt: str | None = None,
-        scales: ScalesTable | None = None,
-        connector_embeds: ConnectorEmbeds | PathLike | None = None,
-        keep_work: bool = False,
-        work: PathLike | None = None,
-        draft: bool = False,
-        preview: PathLike | None = None,
         on_preview: OnPreview | None = None,
-        tags: bool = True,
-        progress: bool | Report = True,
-        **unknown: Never,
+        progress: Watcher = True,
+        **arguments: Unpack[ShotArguments],
     ) -> Video:
         """Render one shot, to a temporary folder unless `output` names a file.
 
-        The arguments from `seconds` to `scales` are a script's keys. Those from `keep_work` on are as for `render`.
+        It takes a script's keys, and the arguments of `render`. The work folder goes afterwards, unless `keep_work`.
         """
-        request = Request.of_prompt(**given_arguments(locals(), "self", "progress", "on_preview"))
-        return only_video(self._render([request], progress, on_preview, alone=True))
+        request, embeds = shot_request(prompt, output, arguments)
+        return only_video(self.run([request], progress, on_preview, embeds, alone=True))
 
     def render(
         self,
@@ -107,22 +94,21 @@ class Pipeline:
         preview: PathLike | None = None,
         on_preview: OnPreview | None = None,
         clips: PathLike | None = None,
-        tags: bool = True,
+        tags: bool | None = None,
         prune: bool = False,
-        progress: bool | Report = True,
+        progress: Watcher = True,
     ) -> Video:
         """Render a track or a script, reusing whatever its work folder holds: `work`, or else `OUTPUT.work`.
 
         `draft` stops after the first stage, at half size. `shots` delivers only those, such as "3-4" or "chorus".
         `preview` is a folder for each shot's draft, written as the film renders, and `on_preview` is told of each.
-        `clips` is a folder for an editor's timeline. `tags=False` leaves the script out of the file, and `prune`
-        drops the work that this film does not use.
+        `clips` is a folder for an editor's timeline. `tags=True` puts the script into the file, and `tags=False` keeps
+        it nowhere. `prune` drops this film's work that it no longer uses.
         """
-        request = Request.of_track(
-            overridden(track, seed=seed, size=size),
+        request = Request.of(
+            as_track(track, seed=seed, size=size),
             output,
-            keep_work,
-            script=None if isinstance(track, Track) else track,
+            keep_work=keep_work,
             work=work,
             draft=draft,
             shots=shots,
@@ -131,7 +117,7 @@ class Pipeline:
             tags=tags,
             prune=prune,
         )
-        return only_video(self._render([request], progress, on_preview))
+        return only_video(self.run([request], progress, on_preview))
 
     def render_all(
         self,
@@ -140,17 +126,17 @@ class Pipeline:
         keep_work: bool = True,
         work: PathLike | None = None,
         draft: bool = False,
-        tags: bool = True,
-        progress: bool | Report = True,
+        tags: bool | None = None,
+        progress: Watcher = True,
     ) -> Sequence[Video | LtxchainError]:
         """Render `{output: track}`. All are checked first; one that fails later warns, and its result is its error."""
         if not isinstance(tracks, Mapping):
             raise InputError("tracks must map each output to its track, as in {'a.mp4': 'a.toml'}", "tracks")
         requests = [
-            Request.of_track(track, output, keep_work, work=work, draft=draft, tags=tags)
+            Request.of(as_track(track), output, keep_work=keep_work, work=work, draft=draft, tags=tags)
             for output, track in tracks.items()
         ]
-        return self._render(requests, progress)
+        return self.run(requests, progress)
 
     def takes(
         self,
@@ -161,52 +147,48 @@ class Pipeline:
         n: int = 3,
         work: PathLike | None = None,
         draft: bool = False,
-        tags: bool = True,
-        progress: bool | Report = True,
+        tags: bool | None = None,
+        progress: Watcher = True,
     ) -> Takes:
         """Render one shot with `n` unused seeds into the folder `output`, with a sheet that compares them.
 
         With the film's `work` folder, giving the shot one of those seeds then costs none of its chunks.
         """
-        return self._takes(TakesRequest.of(track, shot, output, n, work, draft, tags), progress)
+        asked = TakesRequest.of(as_track(track), shot, output, n, work, draft=draft, tags=tags)
+        return asked.compared([only_video([one]) for one in self.run(list(asked.requests.values()), progress)])
 
-    def plan(
-        self,
-        track: Track | PathLike | None = None,
-        *,
-        output: PathLike | None = None,
-        work: PathLike | None = None,
-        draft: bool = False,
-        shots: ShotChoice | None = None,
-        prompt: str | None = None,
-        seconds: Time | None = None,
-        frames: int | None = None,
-        size: Size | None = None,
-        fps: Rate | None = None,
-        seed: int | None = None,
-        image: ImageSource | None = None,
-        audio: SoundSource | None = None,
-        mix: SoundSource | None = None,
-        video: File | None = None,
-        reference: File | None = None,
-        reference_strength: float | None = None,
-        keyframes: Keyframes | None = None,
-        retakes: Retakes | None = None,
-        window: int | None = None,
-        overlap: int | None = None,
-        stages: Literal[1, 2] | None = None,
-        drift: float | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-        negative_prompt: str | None = None,
-        scales: ScalesTable | None = None,
-        **unknown: Never,
-    ) -> Plan:
+    @spelt_out
+    def plan(self, track: Track | PathLike | None = None, **arguments: Unpack[PlanArguments]) -> Plan:
         """What a track, a script, or one shot with these keys would take with this pipeline.
 
         With `output` or `work`, it counts only the work that is not done yet.
         """
-        return self._plan(Question.of(**given_arguments(locals(), "self")))
+        return self.price(plan_request(track, arguments))
+
+    def run(
+        self,
+        requests: Sequence[Request],
+        progress: Watcher,
+        on_preview: OnPreview | None = None,
+        embeds: ConnectorEmbeds | None = None,
+        alone: bool = False,
+    ) -> list[Outcome]:
+        """For ltxchain's own front ends. Under a launcher all processes share the requests, unless it works `alone`."""
+        processes = Processes() if alone else self._processes
+        outcomes: list[Outcome] = []
+
+        def collect(event: Event) -> None:
+            if isinstance(event, Finished | Failed):
+                outcomes.append(event.video if isinstance(event, Finished) else event.error)
+
+        with self._busy, showing(progress if processes.rank == 0 else False, on_preview, collect) as shown:
+            driver.render(self._model, processes, ready_to_render(requests), embeds, shown)
+        return outcomes
+
+    def price(self, request: Request) -> Plan:
+        """Likewise."""
+        job = prepare(self._model, located(request))
+        return forecast(self._model, job, job.survey())
 
     def close(self) -> None:
         """Free the weights' device, pinned and pageable memory."""
@@ -235,25 +217,6 @@ class Pipeline:
         if self._open is None:
             raise InputError("This pipeline is closed. Load it again.", "pipeline")
         return self._open
-
-    def _render(
-        self,
-        requests: Sequence[Request],
-        progress: bool | Report,
-        on_preview: OnPreview | None = None,
-        alone: bool = False,
-    ) -> list[Outcome]:
-        """Under a launcher all processes share the requests, unless this one is to work `alone`."""
-        processes = Processes() if alone else self._processes
-        with self._busy, showing(progress if processes.rank == 0 else False, on_preview) as shown:
-            return driver.render(self._model, processes, requests, shown)
-
-    def _takes(self, asked: TakesRequest, progress: bool | Report) -> Takes:
-        outcomes = self._render(list(asked.requests.values()), progress)
-        return asked.compared([only_video([outcome]) for outcome in outcomes])
-
-    def _plan(self, question: Question) -> Plan:
-        return forecast(self._model, question)
 
 
 def only_video(outcomes: Sequence[Outcome]) -> Video:

@@ -1,48 +1,48 @@
-"""Draft clips to watch while a film renders: one for each shot, and for a long shot one for each part."""
+"""Writing each preview as soon as its draft can be decoded."""
 
-from collections.abc import Sequence
-from functools import cache
-from itertools import takewhile
+from functools import partial
 
-from ltxchain.pipeline.delivery import reel_of, write_preview
-from ltxchain.pipeline.job import Job
-from ltxchain.pipeline.model import Model
-from ltxchain.progress import Preview
-from ltxchain.render.pieces import Piece
-from ltxchain.render.preview_names import preview_paths
-from ltxchain.render.reel import Reel
-from ltxchain.render.window_task import WindowTask
+from ltxchain.base.events import Preview
+from ltxchain.errors import warn
+from ltxchain.media.quoting import quote
+from ltxchain.pipeline.delivery import decode
+from ltxchain.pipeline.rendering import Rendering
+from ltxchain.render.ledger import Ledger
+from ltxchain.render.previews import preview_paths, ready_after
+from ltxchain.render.publishing import publish
+from ltxchain.render.timeline import Timeline
+from ltxchain.render.workload import WindowId
 
 
 class Previews:
-    """Of this process's runs. It does nothing unless the request names a folder for them."""
+    """It does nothing unless the request names a folder for them. They have no tags."""
 
-    def __init__(self, model: Model, job: Job, runs: Sequence[int]) -> None:
-        self._model = model
-        self._job = job
-        self._reel: Reel | None = None  # One serves all, so that the soundtrack is read once.
-        paths = preview_paths(job.workload, job.request.preview) if job.request.preview else {}
-        self._waiting = {piece: path for piece, path in paths.items() if piece.run in runs}
+    def __init__(self, film: Rendering) -> None:
+        job = film.job
+        folder = job.request.preview
+        self._film = film
+        self._ledger = Ledger(folder, job.film) if folder else None
+        self._paths = preview_paths(job.workload, folder) if folder else {}
+        self._ready = ready_after(job.workload) if folder else {}
+        self._timelines: dict[int, Timeline] = {}
+        self._reel = job.reel(0, ".mp4", self._timelines.__getitem__)  # One serves all, so sound is read once.
 
-    def write_ready(self, before: WindowTask | None = None) -> None:
-        """Those whose first stage is stored, with the frames around them that the decoder looks at."""
-        job = self._job
-        workload = job.workload
-        timeline_of = cache(lambda run: job.chain.timeline(run, 0))
-        for piece, path in list(takewhile(lambda entry: _may_be_ready(entry[0], before), self._waiting.items())):
-            needed = workload.reach.latents_needed(workload.runs[piece.run], piece.frames, workload.track.fps)
-            timeline = timeline_of(piece.run)
-            if timeline.video.knows(needed.video) and timeline.audio.knows(needed.audio):
-                self._reel = self._reel or reel_of(workload, job.chain, job.store, 0, path.suffix)
-                write_preview(self._model, job, self._reel, piece, path)
-                del self._waiting[piece]
-                if not self._waiting:
-                    self._reel.close()
-                name = workload.track.shots[piece.shot].name
-                job.progress.previewed(Preview(path, piece.shot + 1, name, piece.frames.start, piece.frames.stop))
+    def write_after(self, place: WindowId, timeline: Timeline) -> None:
+        """`timeline` is the first stage's of that run, up to and with this window."""
+        film = self._film
+        self._timelines[place.run] = timeline
+        for piece in self._ready.get(place, ()):
+            assert self._ledger is not None
+            path = self._paths[piece]
+            with film.log.phase("decode"):
+                if problem := self._ledger.obstacle(path, "preview"):
+                    warn(f"{quote(path)} {problem}, so that preview is left out.")
+                    continue
+                decode(film, self._reel, [piece], "Decoding a preview")
+                write = partial(self._reel.write, pieces=[piece])
+                publish(path, write, film.job.store.folder, (self._ledger, "preview"))
+            name = film.job.workload.track.shots[piece.shot].name
+            film.progress.tell(Preview(path, piece.shot + 1, name, piece.frames.start, piece.frames.stop))
 
-
-def _may_be_ready(piece: Piece, before: WindowTask | None) -> bool:
-    if before is None or piece.run != before.run:
-        return before is None or piece.run < before.run
-    return before.window.retake or piece.frames.stop <= before.window.frames.start
+    def close(self) -> None:
+        self._reel.close()

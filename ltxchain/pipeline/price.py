@@ -4,9 +4,10 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from ltxchain.render.chain import FOLLOWS_NEW, Chain
+from ltxchain.pipeline.job import Job
+from ltxchain.render.chain import Obstacle, Survey
 from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.names import describe_shot
 from ltxchain.track.pinning import match_shots, moved_shots
@@ -28,7 +29,7 @@ class PlannedShot(TypedDict):
 @dataclass(frozen=True)
 class Price:
     workload: Workload
-    new: dict[WindowId, range]  # the stages that each window lacks
+    new: dict[WindowId, list[int]]  # the stages that each window lacks
     shots: list[PlannedShot]
     moved: list[int]  # shots, from 0, that lose their takes only because their place has changed
 
@@ -40,39 +41,40 @@ class Price:
         return totals
 
     @property
+    def reused(self) -> int:
+        return sum(shot["reused"] for shot in self.shots)
+
+    @property
     def summary(self) -> str:
         workload = self.workload
         width, height = workload.size
-        frames = sum(len(piece.frames) for piece in workload.pieces)
-        reused = sum(shot["reused"] for shot in self.shots)
-        draft = "a draft of " * (len(workload.stages) < workload.track.stages)
-        drafted = sum(stages.start > 0 for stages in self.new.values())
-        new = f"{len(self.new)} new chunk(s)" + f" ({drafted} already drafted)" * bool(drafted)
-        return f"{draft}{frames} frames at {width}x{height}, {new} and {reused} reused"
+        film = f"{'a draft of ' if workload.is_draft else ''}{workload.frames} frames at {width}x{height}"
+        drafted = sum(stages[0] > 0 for stages in self.new.values())
+        aside = f" ({drafted} already drafted)" if drafted else ""
+        return f"{film}, {len(self.new)} new chunk(s){aside} and {self.reused} reused"
 
-    def pin_advice(self, script: Path | None, work: Path) -> str:
-        named = ", ".join(describe_shot(self.workload.track, shot) for shot in self.moved[:_NAMED])
-        more = f" and {len(self.moved) - _NAMED} more" * (len(self.moved) > _NAMED)
-        command = shlex.join(["ltxchain", "pin", str(script or "SCRIPT"), "--work", str(work)])
+    def pin_advice(self, work: Path) -> str:
+        track = self.workload.track
+        named = ", ".join(describe_shot(track, shot) for shot in self.moved[:_NAMED])
+        more = f" and {len(self.moved) - _NAMED} more" if len(self.moved) > _NAMED else ""
+        command = shlex.join(["ltxchain", "pin", str(track.script or "SCRIPT"), "--work", str(work)])
         return (
             f"{len(self.moved)} shot(s) have moved, and will get other takes, since a shot's seed is by default its "
             f"position: {named}{more}. To keep their takes, first run `{command}`."
         )
 
 
-def price_of(workload: Workload, chain: Chain | None, film_record: Any) -> Price:
-    """With no `chain`, nothing is stored. `film_record` is of the last film that was finished in the folder."""
+def price_of(job: Job, survey: Survey) -> Price:
+    workload = job.workload
     track = workload.track
-    if chain:
-        chain.find_stored()
-    new = {}
+    film_record = job.finished_film()
+    new = survey.lacking(workload)
     first_new: dict[int, WindowId] = {}
     counts = Counter[tuple[int, bool]]()
     for place, window in workload.wanted_windows():
-        if lacking := workload.stages[chain.stored_stages(place) if chain else 0 :]:
-            new[place] = lacking
+        if place in new:
             first_new.setdefault(window.shot, place)
-        counts[window.shot, bool(lacking)] += 1
+        counts[window.shot, place in new] += 1
 
     earlier = match_shots(film_record, track) if film_record else None
     moved = {shot for shot in (moved_shots(film_record, track) if film_record else ()) if shot in first_new}
@@ -80,16 +82,16 @@ def price_of(workload: Workload, chain: Chain | None, film_record: Any) -> Price
     def why(shot: int) -> str:
         if (place := first_new.get(shot)) is None:
             return ""
-        obstacle = chain.obstacles.get(place) if chain else None
-        if new[place].start:
+        obstacle = survey.obstacles.get(place)
+        if new[place][0]:
             return "refines the draft"
         if shot in moved:
             return "moved, so its seed changed"
-        if workload.window(place).retake and obstacle != FOLLOWS_NEW:
+        if workload.window(place).retake and obstacle != Obstacle.FOLLOWS_NEW:
             return "new retake"
         if earlier is None:
             return "not rendered yet"
-        return "new shot" if earlier[shot] is None else obstacle or "new seed, length or setting"
+        return "new shot" if earlier[shot] is None else str(obstacle or "new seed, length or setting")
 
     shots = [
         PlannedShot(

@@ -84,12 +84,17 @@ class Processes:
         """The first process does `work`, and keeps its result. Its error is raised in all."""
         return self.each(lambda: work() if self.rank == 0 else None)
 
-    def from_first(self, work: Callable[[], T]) -> T:
+    def from_first(self, work: Callable[..., T], *arguments: object) -> T:
         """The first process does `work`, and all get its result or its error."""
-        outcome = self.gather(_attempt(work) if self.rank == 0 else None)[0]
+        outcome = self.gather(_attempt(lambda: work(*arguments)) if self.rank == 0 else None)[0]
         if isinstance(outcome, LtxchainError):
             raise outcome
         return outcome  # type: ignore[return-value]
+
+    def first_then_each(self, work: Callable[[], None]) -> None:
+        self.from_first(work)
+        if self.size > 1:
+            self.each(work)
 
     @contextmanager
     def task(self, progress: Progress, label: str, total: float) -> Iterator[Task]:

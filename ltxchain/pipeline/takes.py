@@ -1,19 +1,25 @@
 """Other takes of one shot, to choose among."""
 
-import os
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.files import unused_name
+from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError
+from ltxchain.media.files import explaining_failure
 from ltxchain.media.quoting import quote
 from ltxchain.media.sheet import save_sheet, takes_sheet
-from ltxchain.render.film_record import read_film_record
+from ltxchain.paths import absolute
+from ltxchain.render.film_record import finished_film, work_ledger
+from ltxchain.render.films import Film
+from ltxchain.render.ledger import Ledger
 from ltxchain.render.result import Video
-from ltxchain.request import PathLike, Request, as_track, folder_of, work_folder
+from ltxchain.request import Request, as_path
 from ltxchain.track.names import file_stems, select_shots
-from ltxchain.track.pinning import unused_seeds
-from ltxchain.track.track import Track, with_shot_seed
+from ltxchain.track.pinning import seeds_in_use
+from ltxchain.track.track import Track
 
 _MOST_TAKES = 100
 
@@ -34,51 +40,46 @@ class Takes:
 @dataclass(frozen=True)
 class TakesRequest:
     requests: dict[int, Request]  # by the shot's seed
-    sheet: Path
+    folder: Path
+    stem: str
+    film: Film
+    tried: set[int]  # seeds that the film has had, or that were on a sheet
 
     @classmethod
-    def of(
-        cls,
-        track: Track | PathLike,
-        shot: object,
-        output: PathLike,
-        n: object,
-        work: PathLike | None,
-        draft: bool,
-        tags: bool,
-    ) -> "TakesRequest":
-        """Takes on an earlier sheet count as used. So asking again gives new ones, or goes on after a stop."""
-        script = Path(track) if isinstance(track, str | os.PathLike) else None
-        track = as_track(track)
+    def of(cls, track: Track, shot: object, output: object, n: object, work: object, **asked: object) -> "TakesRequest":
+        """Asking again gives new seeds. After a stop, it goes on with those that reached no sheet."""
         if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= _MOST_TAKES:
             raise InputError(f"n must be a whole number from 1 to {_MOST_TAKES}, not {quote(n)}", "n")
         chosen, *others = select_shots(track, shot, "shot")
         if others:
             raise InputError(f"shot must name one shot, and {quote(shot)} names {1 + len(others)}", "shot")
-        folder = folder_of(output, "output")
+        folder = made_folder(output, "output")
         stem = file_stems(track)[chosen]
-        shared = work_folder(work, folder / stem)
-
-        sheet = folder / f"{stem}-takes.png"
+        shared = folder / f"{stem}.work" if work is None else absolute(as_path(work, "work"))
+        film = Film.of(track, None, is_asking=True)
+        ledger = Ledger(folder, film)
+        tried = seeds_in_use(track, finished_film(work_ledger(shared, film))) | _tried(ledger, stem)
 
         def path(seed: int) -> Path:
             return folder / f"{stem}-seed-{seed}.mp4"
 
-        def was_compared(seed: int) -> bool:
-            return sheet.exists() and path(seed).exists() and path(seed).stat().st_mtime <= sheet.stat().st_mtime
-
-        candidates = unused_seeds(track, read_film_record(shared, script), n + len(list(folder.glob("*.mp4"))))
-        seeds = [seed for seed in candidates if not was_compared(seed)][:n]
-        requests = {
-            seed: Request.of_track(
-                with_shot_seed(track, chosen, seed), path(seed), work=shared, draft=draft, shots=chosen + 1, tags=tags
-            )
-            for seed in seeds
-        }
-        return cls(requests, sheet)
+        seeds = islice((seed for seed in count() if seed not in tried and not ledger.obstacle(path(seed), "take")), n)
+        asked |= {"work": shared, "shots": chosen + 1}
+        return cls(
+            {seed: Request.of(track, path(seed), take=seed, **asked) for seed in seeds}, folder, stem, film, tried
+        )
 
     def compared(self, videos: list[Video]) -> Takes:
         by_seed = dict(zip(self.requests, videos, strict=True))
         rows = {f"seed {seed}": video.path for seed, video in by_seed.items()}
-        save_sheet(takes_sheet(rows, videos[0].frames, videos[0].fps), self.sheet)
-        return Takes(by_seed, self.sheet)
+        sheet = unused_name(self.folder / f"{self.stem}-takes.png")
+        save_sheet(takes_sheet(rows, videos[0].frames, videos[0].fps), sheet)
+        with explaining_failure(self.folder):
+            Ledger(self.folder, self.film).remember(**{f"tried {self.stem}": sorted(self.tried | by_seed.keys())})
+        return Takes(by_seed, sheet)
+
+
+def _tried(ledger: Ledger, stem: str) -> set[int]:
+    """By any film, since an edit of a track that has no script may not be known for the same one."""
+    noted = [notes.get(f"tried {stem}") for notes in (ledger.notes, *(film.notes for film in ledger.other_films))]
+    return {seed for seeds in noted if isinstance(seeds, list) for seed in seeds if isinstance(seed, int)}

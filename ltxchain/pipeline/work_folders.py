@@ -1,131 +1,145 @@
-"""What a render does to its work folder, before its first chunk and after its last frame."""
+"""What a render does to its folders, before its first chunk and after its last frame."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ltxchain.base.events import Started
+from ltxchain.base.files import remove_leftovers
+from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.media.quoting import one_line, quote
+from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import format_bytes
+from ltxchain.pipeline import prompts
+from ltxchain.pipeline.choices import recorded_choices
 from ltxchain.pipeline.forecast import placement_summary
 from ltxchain.pipeline.job import Job
-from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.price import price_of
-from ltxchain.pipeline.processes import Processes
-from ltxchain.pipeline.sharing import RunCosts
-from ltxchain.render.film_record import FILM_RECORDS, read_film_record, records_with
+from ltxchain.pipeline.rendering import Rendering
+from ltxchain.render.chain import Survey
+from ltxchain.render.ledger import Ledger
 from ltxchain.render.result import Video
 from ltxchain.track.pinning import film_record
+from ltxchain.track.track import media_of
 
 
 @dataclass(frozen=True)
-class _Start:
-    """What the first process found as a job began. The others take it from there."""
+class Start:
+    """What the first process found as a film began. The others take it from there."""
 
+    survey: Survey
     operations: dict[int, int]  # that each run still needs
     media_hashes: dict[Path, str]
     earlier_work: set[str]
 
 
-@contextmanager
-def locked(processes: Processes, jobs: Sequence[Job]) -> Iterator[None]:
-    """The first process holds the locks. A job whose folder has been taken since its check fails, and others go on."""
-    with ExitStack() as locks:
-        held = set()
-        for job in jobs if processes.rank == 0 else ():
-            if job.store.folder not in held:
-                with job.log.catching():
-                    locks.enter_context(job.store.locked())
-                    held.add(job.store.folder)
-        yield
-        processes.gather(None)  # the others may still be decoding
+def begin_all(films: Sequence[Rendering], locks: ExitStack, is_shared: bool) -> list[Start | LtxchainError]:
+    """In the first process, which holds the locks. `is_shared` says that there are others."""
+    starts: list[Start | LtxchainError] = []
+    held = set()
+    for film in films:
+        store = film.job.store
+        try:
+            if store.folder not in held:
+                locks.enter_context(store.locked())
+                held.add(store.folder)
+            with film.log.phase("plan"):
+                starts.append(_begin(film, is_shared))
+        except LtxchainError as error:
+            starts.append(error)
+        store.forget()
+    return starts
 
 
-def begin(model: Model, processes: Processes, jobs: Sequence[Job]) -> RunCosts:
-    """Record each job's choices and say its price. Gives the operations that each of its runs still needs."""
-    costs: RunCosts = {}
-    starts = processes.from_first(lambda: [(_start(model, job), job.log.outcome) for job in jobs])
-    for job, (start, outcome) in zip(jobs, starts, strict=True):
-        job.log.outcome = outcome
-        if start is None:
-            continue
-        costs |= {(job, run): operations for run, operations in start.operations.items()}
-        job.store.earlier = start.earlier_work
-        if processes.rank:
-            with job.log.catching(), job.log.phase("plan"):
-                _refuse_another_folder(job)
-                job.chain.inputs.files.expect(start.media_hashes)
-    return costs
+def follow(film: Rendering, start: Start) -> None:
+    """In each of the other processes."""
+    job = film.job
+    with film.log.phase("plan"):
+        if recorded_choices(job.store, job.subject, film.model.options.precision) is None:
+            raise InputError(
+                f"{quote(job.store.folder)} is not the first process's work folder for this model. Give every process "
+                "the same model and the same output, on shared storage.",
+                "output",
+            )
+        job.chain.inputs.files.expect(start.media_hashes)
 
 
-def finish(job: Job, video: Video) -> Video:
-    """The film is whole by now, so trouble with its work folder is only a warning."""
+def finish(film: Rendering, start: Start, video: Video) -> Video:
+    """The film is whole by now, so trouble with its folders is only a warning."""
+    job = film.job
     request = job.request
     store = job.store
-    is_film = request.shots is None and (request.script or len(request.track.shots) > 1)  # not a part, or a trial
-    with job.log.phase("decode"):
+    is_trial = not request.track.script and len(request.track.shots) == 1
+    with film.log.phase("decode"):
         try:
-            if not request.keep_work:
-                store.clear()
-            elif is_film:
-                store.write_json(FILM_RECORDS, records_with(store.folder, request.script, film_record(request.track)))
+            store.forget()  # Other processes may have added to the ledger.
+            store.enter(**{} if is_trial or request.shots else {"finished": film_record(request.track)})
             if request.prune:
-                job.progress.say(f"Dropped {format_bytes(store.prune())} of work that the film no longer uses.")
+                film.progress.say(f"Dropped {format_bytes(store.prune())} of work that the film no longer uses.")
+            if not request.keeps_work:
+                store.clear(start.earlier_work)
             store.update_manifest(seed=None)
+            store.ledger.tidy()
             return replace(video, work_bytes=store.nbytes())
         except (LtxchainError, OSError) as error:
             warn(f"{quote(video.path)} is finished, but its work folder could not be brought up to date: {error}")
             return video
 
 
-def _start(model: Model, job: Job) -> _Start | None:
-    """None if the job fails."""
+def _begin(film: Rendering, is_shared: bool) -> Start:
+    job = film.job
     request = job.request
     store = job.store
-    start = None
-    if job.log.outcome is None:
-        with job.log.catching(), job.log.phase("plan"):
-            _refuse_foreign_embeds(model, job)
-            media_hashes = job.chain.inputs.hash_files()
-            _mention_unfinished_work(job)
-            job.record_choices(job.choices)
-            store.update_manifest(kept=store.manifest().kept or request.keep_work, seed=request.track.seed)
-            price = price_of(job.workload, job.chain, read_film_record(store.folder, request.script))
-            if price.moved and request.shots is None:
-                job.progress.announce(price.pin_advice(request.script, store.folder))
-            placed = placement_summary(job.plan, model.placement.planner.machine)
-            job.progress.say(f"{one_line(request.output.name)}: {price.summary}, {placed}")
-            start = _Start(price.operations_by_run, media_hashes, store.keys())
-        store.forget()
-    return start
+    earlier_work = store.keys()
+    job.keys.sources.record(
+        film.model.checkpoint,
+        job.weight_files,
+        encodes_prompts=bool(job.prompts),
+        at_once=is_shared or bool(earlier_work),
+        progress=film.progress,
+    )
+    if job.embeds:
+        prompts.refuse_foreign(film.model, job.embeds)
+    media_hashes = job.chain.inputs.hash_files()
+    _mention_unfinished_work(film)
+    film.record_choices(film.choices)
+    store.update_manifest(kept=store.manifest().kept or request.keeps_work, seed=request.track.seed)
+    survey = job.survey()
+    price = price_of(job, survey)
+    store.enter()
+    _open_folders(job)
+    if price.moved and request.shots is None:
+        film.progress.announce(price.pin_advice(store.folder))
+    placed = placement_summary(film.plan, film.model.placement.planner.machine)
+    film.progress.tell(Started(job.output, len(price.new), price.reused, f"{price.summary}, {placed}"))
+    return Start(survey, price.operations_by_run, media_hashes, earlier_work)
 
 
-def _refuse_foreign_embeds(model: Model, job: Job) -> None:
-    embeds = job.request.embeds
-    if embeds and embeds.model != (own := model.checkpoint.embeddings_fingerprint):
-        raise InputError(
-            f"connector_embeds were made with another model ({embeds.model[:8]}; this one is {own[:8]}). "
-            "Encode the prompt again with this one.",
-            "connector_embeds",
-        )
+def _open_folders(job: Job) -> None:
+    """Make those that the job writes into, and clear away what its earlier renders left there."""
+    request = job.request
+    for argument, folder in {(argument, path.parent) for argument, path in job.destinations}:
+        remove_leftovers(made_folder(folder, argument), job.store.folder)
+    remove_leftovers(job.output.resolve().parent, job.store.folder)
+    if request.take is not None:
+        Ledger(job.output.parent, job.film).remember()
+    if request.preview:
+        ledger = Ledger(request.preview, job.film)
+        ledger.remember()
+        if request.shots is None:
+            spared = {path.resolve() for path in (*(path for _, path in job.destinations), *media_of(request.track))}
+            ledger.release(path for path in ledger.files("preview") if path.resolve() not in spared)
+            ledger.tidy()
 
 
-def _refuse_another_folder(job: Job) -> None:
-    if job.subject not in job.store.manifest().choices:
-        raise InputError(
-            f"{quote(job.store.folder)} is not the first process's work folder for this model. Give every process "
-            "the same model and the same output, on shared storage.",
-            "output",
-        )
-
-
-def _mention_unfinished_work(job: Job) -> None:
+def _mention_unfinished_work(film: Rendering) -> None:
     """R draws its seeds, so after a crash its user may have no other way to learn that one."""
-    earlier = job.store.manifest()
-    seed = job.workload.track.seed
+    store = film.job.store
+    earlier = store.manifest()
+    seed = film.job.workload.track.seed
     if not earlier.kept and isinstance(earlier.seed, int) and earlier.seed != seed:
-        job.progress.announce(
-            f"{quote(job.store.folder)} holds an unfinished render with seed {earlier.seed}, and this one has seed "
+        film.progress.announce(
+            f"{quote(store.folder)} holds an unfinished render with seed {earlier.seed}, and this one has seed "
             f"{seed}. To go on from that one, give its seed."
         )

@@ -43,12 +43,6 @@ class Channel:
         with self.file("events").open("ab", buffering=0) as events:
             events.write(_line(words))
 
-    def report(self, label: str, done: float, total: float) -> None:
-        """A render's `progress`. Stopping here, between steps, never leaves an import or an upload half done."""
-        self.stop_if_asked()
-        for line in label.splitlines():
-            self.record("progress", done, total, line, getattr(label, "detail", ""))
-
     def stop_if_asked(self) -> None:
         if self.call not in self._stopped:
             return

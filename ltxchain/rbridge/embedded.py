@@ -7,6 +7,8 @@ from typing import Any
 from rpy2 import rinterface
 from rpy2.rinterface_lib import embedded
 
+from ltxchain.base.files import replacing
+
 __all__ = ["RObject", "load", "native", "r", "rinterface", "save"]
 
 RObject = Any  # rpy2's classes are not typed
@@ -31,9 +33,8 @@ def load(path: Path) -> RObject:
 
 def save(value: RObject, path: Path) -> None:
     """The file appears whole, since that is R's sign to read it. Version 2 leaves strings' bytes alone."""
-    partial = path.with_suffix(".partial")
-    r("saveRDS", value, native(partial), version=2, compress=False)
-    partial.replace(path)
+    with replacing(path) as partial:
+        r("saveRDS", value, native(partial), version=2, compress=False)
 
 
 def native(path: Path) -> RObject:

@@ -56,11 +56,8 @@ class Models:
 
 def _identity(options: Options) -> object:
     """The same name can mean other weights after setwd(), or once a LoRA has been trained further."""
-    loras = filter(None, [*options.lora, options.distilled_lora, options.ic_lora])
-    parts = options.text_encoder, options.upsampler, options.video_vae, options.audio_vae, options.text_projection
-    names = options.model, *parts, *(file for file, _ in loras)
     files = []
-    for name in filter(None, names):
+    for name in options.files:
         with contextlib.suppress(OSError, RuntimeError):  # not a local file
             path = Path(name).expanduser().absolute()
             files.append((path, path.stat().st_mtime_ns))

@@ -73,7 +73,8 @@ def video_info(video: object = None) -> RObject:
         made = ltxchain.info(_file(video, "video"))
     except InputError as error:
         raise InputError(str(error), "video") from None
-    fields = {"loras": to_r.data_frame(made.loras, ("file", "strength")), "script": made.script, "summary": str(made)}
+    fields = {"loras": to_r.data_frame(made.loras, ("file", "strength")), "summary": str(made)}
+    fields["script"] = made.track and made.script
     return to_r.record(made.to_dict() | fields, "ltxchain_info")
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
 from ltxchain.rbridge.containers import Frame
 from ltxchain.rbridge.reading import path_of, several
 from ltxchain.rbridge.tables import Notice, cell_lines, read_sheet, together
 from ltxchain.rbridge.tracks import TrackReader
-from ltxchain.request import folder_of
 from ltxchain.track.fields import Fields, overridden
 from ltxchain.track.track import Track, one_shot
 
@@ -54,7 +54,7 @@ def outputs_of(entries: list[Entry], given: object, spare: list[str]) -> list[Pa
     elif given is None:
         given = [spare[entry.number - 1] for entry in entries]
     elif isinstance(given, str) and _names_folder(given):
-        folder = folder_of(given, "outputs")
+        folder = made_folder(given, "outputs")
         return [folder / f"{entry.number:03}-{_stem(entry.label)}.mp4" for entry in entries]
     paths = [path_of(output, "outputs") for output in several(given)]
     if len(set(paths)) != len(entries) or len(paths) != len(entries):

@@ -10,7 +10,7 @@ from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.wording import in_r
 
 # Where no value shows a vector's type, its name does. Other missing values are doubles.
-_TEXTS = ("problem", "name", "warnings", "notices", "file")
+_TEXTS = ("problem", "name", "warnings", "notices", "savings", "file")
 _ROWS = ("chunks", "phases", "shots", "retakes", "loras")
 
 

@@ -1,12 +1,14 @@
 """What R can ask of a model or a track. Each public method takes the arguments of the R function of the same name."""
 
-import dataclasses
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 import ltxchain
+from ltxchain.api import seeds_to_pin
+from ltxchain.destinations import located
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.objects import image_file
 from ltxchain.media.writer import check_output
@@ -21,9 +23,9 @@ from ltxchain.rbridge.results import video_record
 from ltxchain.rbridge.sweeps import Entry, entries_of, outputs_of
 from ltxchain.rbridge.tracks import TrackReader, seeds_by_row, split, unknown_argument
 from ltxchain.rbridge.wording import in_r
-from ltxchain.request import Request
+from ltxchain.request import Request, shot_request
 from ltxchain.track.fields import Fields, with_paths
-from ltxchain.track.saving import save_script
+from ltxchain.track.pinning import write_seeds
 from ltxchain.track.track import Track
 
 Handle = dict[str, Any]  # an R pipeline: its id, and the options and folder that it was loaded with
@@ -32,7 +34,7 @@ _EVERY_RENDER = "work", "draft", "tags"
 _ONE_RENDER = *_EVERY_RENDER, "keep_work", "preview"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Verbs:
     models: Models
     listener: Listener
@@ -50,7 +52,7 @@ class Verbs:
 
     def encode_prompt(self, pipeline: Handle, prompt: Any = None, file: object = None) -> RObject:
         path = self.scratch / "embeds.safetensors" if file is None else path_of(file, "file")
-        embeds = self.models.choose(pipeline, {}).encode(prompt, progress=self.listener.report)
+        embeds = self.models.choose(pipeline, {}).encode(prompt, progress=self.listener)
         try:
             embeds.save(path)
         except InputError as error:
@@ -59,6 +61,7 @@ class Verbs:
         return to_r.record(fields, "ltxchain_embeds")
 
     def txt2vid(self, output: Any, prompt: Any = None, pipeline: Handle | None = None, **given: Any) -> RObject:
+        temporary = given.pop("temporary", False)
         options, own, settings = split(given, [*_ONE_RENDER, "connector_embeds"])
         reader = TrackReader("prompt", self.listener.notice)
         if isinstance(prompt, Path):  # which is how embeddings arrive
@@ -69,18 +72,16 @@ class Verbs:
             if "connector_embeds" in own:
                 problem = "cannot be given beside a data frame of shots; leave one out"
                 raise InputError(f"connector_embeds {problem}", "connector_embeds")
-            return self._render(reader.track(prompt, settings), output, pipeline, options, {"keep_work": False} | own)
+            asked = {"keep_work": False, "temporary": temporary} | own
+            return self._render(Request.of(reader.track(prompt, settings), output, **asked), pipeline, options)
         arguments = reader.tables(settings) | own
         with reader.blaming():
-            if pipeline is None:  # Checked first, so that a slip does not unload the last model.
-                Request.of_prompt(prompt, output, **arguments)
-            return video_record(
-                self.models.choose(pipeline, options).txt2vid(prompt, output, **arguments, **self._told)
-            )
+            request, embeds = shot_request(prompt, output, arguments)
+            return self._render(replace(request, temporary=temporary), pipeline, options, embeds)
 
     def render_track(self, output: Any, track: object = None, pipeline: Handle | None = None, **given: Any) -> RObject:
-        options, own, settings = split(given, [*_ONE_RENDER, "shots", "clips", "prune"])
-        return self._render(self._track(track, settings), output, pipeline, options, own)
+        options, own, settings = split(given, [*_ONE_RENDER, "shots", "clips", "prune", "temporary"])
+        return self._render(Request.of(self._track(track, settings), output, **own), pipeline, options)
 
     def render_tracks(
         self, tracks: Any = None, outputs: Any = None, spare: Any = (), pipeline: Handle | None = None, **given: Any
@@ -98,8 +99,10 @@ class Verbs:
                     ltxchain.plan(entry.track, **options | entry.options)  # A wrong model is found before any render.
             for batch in batches.values():
                 chosen = self.models.choose(pipeline, options | next(iter(batch.values())).options)
-                tracks = {path: entry.track for path, entry in batch.items()}
-                outcomes = chosen.render_all(tracks, progress=self.listener.report, **own)
+                requests = [
+                    Request.of(entry.track, path, temporary=bool(spare), **own) for path, entry in batch.items()
+                ]
+                outcomes = chosen.run(requests, self.listener)
                 for (path, entry), outcome in zip(batch.items(), outcomes, strict=True):
                     results[entry.number] = _outcome(outcome, path, entry.track)
         except InputError as error:
@@ -114,7 +117,7 @@ class Verbs:
         options, own, settings = split(given, [*_EVERY_RENDER, "n"])
         checked = self._track(track, settings)
         chosen = self.models.choose(pipeline, options)
-        takes = chosen.takes(checked, output, shot=shot, progress=self.listener.report, **own)
+        takes = chosen.takes(checked, output, shot=shot, progress=self.listener, **own)
         videos = r("list", *map(video_record, takes.videos.values()))
         return to_r.record({"videos": videos, "seeds": list(takes.videos), "sheet": takes.sheet})
 
@@ -129,22 +132,19 @@ class Verbs:
             plan = self.models.choose(pipeline, options).plan(checked, **own)
         else:
             plan = ltxchain.plan(checked, **own, **options)
-        worded = {"problem": plan.problem and in_r(plan.problem), "notices": [in_r(text) for text in plan.notices]}
+        worded: Fields = {
+            "problem": plan.problem and in_r(plan.problem),
+        }
+        worded |= {name: list(map(in_r, getattr(plan, name))) for name in ("notices", "savings")}
         return to_r.data_frame([plan.to_dict() | worded])
 
     def pin_seeds(self, track: object = None, **where: Any) -> RObject:
         reader = TrackReader("track", self.listener.notice)
         checked = reader.track(track, {})
-        if isinstance(track, str):
-            script = Path(track)
-        else:
-            script = self.scratch / "track.json"
-            fields = checked.to_dict()
-            for row, shot in zip(fields["shots"], checked.shots, strict=True):
-                if not shot.pinned:
-                    del row["seed"]
-            save_script(fields, script)
-        return to_r.data_frame(seeds_by_row(reader, ltxchain.pin(script, **where)), ("shot", "seed"))
+        seeds = seeds_to_pin(Request.of(checked, **where))
+        if checked.script:
+            write_seeds(checked, seeds)
+        return to_r.data_frame(seeds_by_row(reader, {shot + 1: seed for shot, seed in seeds.items()}), ("shot", "seed"))
 
     def write_track(self, script: Any, track: object = None, **given: Any) -> Path:
         options, _, settings = split(given)
@@ -158,25 +158,32 @@ class Verbs:
         return Track(**with_paths(self._track(track, settings).to_dict(), lasting)).save(script)
 
     def doctor(self, device: Any = None) -> RObject:
-        found = ltxchain.doctor(device, progress=self.listener.report)
+        found = ltxchain.doctor(device, progress=self.listener)
         checks = to_r.data_frame([{**check, "detail": in_r(check["detail"])} for check in found.checks])
         return to_r.record({"checks": checks, "report": [in_r(line) for line in repr(found).splitlines()]})
 
     def describe_device(self) -> str:
-        from ltxchain.memory.device import Device, no_gpu_message
+        from ltxchain.memory.builds import no_gpu_message
+        from ltxchain.memory.device import Device
 
         device = Device()
         return f"{device.name}." if device.is_cuda else f"{device.name}, and no CUDA GPU. {in_r(no_gpu_message())}"
 
-    @property
-    def _told(self) -> Fields:
-        return {"progress": self.listener.report, "on_preview": self.listener.previewed}
-
     def _track(self, given: object, settings: Fields) -> Track:
         return TrackReader("track", self.listener.notice).track(given, settings)
 
-    def _render(self, track: Track, output: Any, pipeline: Handle | None, options: Fields, own: Fields) -> RObject:
-        return video_record(self.models.choose(pipeline, options).render(track, output, **own, **self._told))
+    def _render(
+        self,
+        request: Request,
+        pipeline: Handle | None,
+        options: Fields,
+        embeds: "ltxchain.ConnectorEmbeds | None" = None,
+    ) -> RObject:
+        request = located(request)  # Checked first, so that a slip does not unload the last model.
+        (outcome,) = self.models.choose(pipeline, options).run([request], self.listener, embeds=embeds)
+        if isinstance(outcome, LtxchainError):
+            raise outcome
+        return video_record(outcome)
 
 
 def _outcome(outcome: "ltxchain.Video | LtxchainError", path: Path, track: Track) -> RObject:

@@ -1,11 +1,12 @@
 """The chain: each window is given what its stage's timeline holds around it, and extends or overlays that.
 
 A stage sees only its own timeline, and a window's later stage starts from its earlier one. So the stages can be
-rendered one after another, each over the whole film.
+rendered one after another, each over the whole film. Nothing here writes, and what has been found is passed in.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 import torch
 
@@ -21,79 +22,85 @@ from ltxchain.render.window_task import WindowTask
 from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.windows import Window
 
-# Why the store cannot hold a window.
-NEW_PROMPT = "new prompt"
-NEW_MEDIA = "new picture or sound"
-FOLLOWS_NEW = "depends on a new chunk"
+Stored = Mapping[tuple[WindowId, int], str]  # the key of each stage of each window that the work folder holds
+
+
+class Obstacle(StrEnum):
+    """Why a window's key cannot be worked out yet."""
+
+    NEW_PROMPT = "new prompt"
+    NEW_MEDIA = "new picture or sound"
+    FOLLOWS_NEW = "depends on a new chunk"
 
 
 @dataclass(frozen=True)
-class Chunk:
-    """A window of a finished render."""
+class Survey:
+    """What the work folder holds of a film, and why it lacks the rest."""
 
-    window: Window
-    reused_stages: int
-    reused: bool  # in every stage
+    stored: Stored = field(default_factory=dict)
+    obstacles: Mapping[WindowId, Obstacle] = field(default_factory=dict)
+
+    def lacking(self, workload: Workload) -> dict[WindowId, list[int]]:
+        """The stages that each window still needs, for those that need any."""
+        return {
+            place: stages
+            for place, _ in workload.wanted_windows()
+            if (stages := [stage for stage in workload.stages if (place, stage) not in self.stored])
+        }
 
 
 class Chain:
     def __init__(self, workload: Workload, store: Store, keys: Keys, embeds: ConnectorEmbeds | None = None) -> None:
-        self.keys = keys
         self.inputs = Inputs(workload.track, workload.runs, store, keys)
         self.prompts = PromptStore(store, keys, embeds)
         self._references = None
         if factor := keys.checkpoint.reference_factor:
             self._references = References(workload.track, workload.geometry, factor, keys.video_codec, store)
-        self.obstacles: dict[WindowId, str] = {}  # what kept a window's key from being worked out
         self._workload = workload
         self._store = store
-        self._found: list[dict[WindowId, str]] = [{} for _ in workload.recipe.stages]  # keys in the store, by stage
+        self._keys = keys
+
+    def survey(self) -> Survey:
+        workload = self._workload
+        stored: dict[tuple[WindowId, int], str] = {}
+        obstacles: dict[WindowId, Obstacle] = {}
+        for run, wanted in workload.wanted.items():
+            opening = self.inputs.opening(workload.runs[run])
+            if opening and not self._store.has(opening):
+                obstacles |= dict.fromkeys(wanted, Obstacle.NEW_MEDIA)
+                continue
+            if self._keys.could_be_format_1:
+                stored |= self._format_1(run)
+            for stage in workload.stages:
+                timeline = self.opening(run, stage)
+                for place, window in workload.windows_of(run):
+                    if place in wanted and (place, stage) not in stored:
+                        task = self.task(place, stage, timeline, stored)
+                        if isinstance(task, WindowTask) and self._store.has(task.key):
+                            stored[place, stage] = task.key
+                        elif isinstance(task, Obstacle):
+                            obstacles.setdefault(place, task)
+                    timeline.place(stored.get((place, stage)), window)
+        return Survey(stored, obstacles)
 
     def missing_media(self, runs: Iterable[int]) -> list[Encode]:
         windows = [(self._workload.runs[place.run], window) for place, window in self._workload.wanted_windows(runs)]
         return self.inputs.missing(windows) + (self._references.missing(windows) if self._references else [])
 
-    def missing(self, runs: Iterable[int], stage: int) -> Iterator[WindowTask]:
-        """The windows that the store lacks, in order. Those that depend on one follow only if it is then stored."""
-        for run in runs:
-            opening = self.inputs.opening(self._workload.runs[run])
-            if opening and not self._store.has(opening):
-                self.obstacles |= dict.fromkeys(self._workload.wanted[run], NEW_MEDIA)
-                continue
-            if stage == 0 and self.keys.could_be_format_1:
-                self._find_format_1(run)
-            timeline = Timeline(self._workload.runs[run], stage, self._store, opening)
-            for place, window in self._workload.windows_of(run):
-                is_needed = place in self._workload.wanted[run] and place not in self._found[stage]
-                if is_needed and (task := self._task(place, stage, timeline)):
-                    if not self._store.has(task.key):
-                        yield task
-                    if self._store.has(task.key):
-                        self._found[stage][place] = task.key
-                timeline.place(self._found[stage].get(place), window)
+    def opening(self, run: int, stage: int) -> Timeline:
+        """A run's timeline before its first window: empty, but for the image or the footage that it starts from."""
+        key = self.inputs.opening(self._workload.runs[run])
+        return Timeline(self._workload.runs[run], stage, self._store, key if key and self._store.has(key) else None)
 
-    def find_stored(self) -> None:
-        """Look up all that the store holds of the film, and render nothing."""
-        for stage in self._workload.stages:
-            for _ in self.missing(self._workload.wanted, stage):
-                pass
-
-    def stored_stages(self, place: WindowId) -> int:
-        """Of those that are to be rendered, and as far as has been looked."""
-        return sum(place in self._found[stage] for stage in self._workload.stages)
-
-    def timeline(self, run: int, stage: int) -> Timeline:
-        """With what has been found so far."""
-        opening = self.inputs.opening(self._workload.runs[run])
-        stored = opening if opening and self._store.has(opening) else None
-        timeline = Timeline(self._workload.runs[run], stage, self._store, stored)
+    def timeline(self, run: int, stage: int, stored: Stored) -> Timeline:
+        timeline = self.opening(run, stage)
         for place, window in self._workload.windows_of(run):
-            timeline.place(self._found[stage].get(place), window)
+            timeline.place(stored.get((place, stage)), window)
         return timeline
 
-    def _task(self, place: WindowId, stage: int, timeline: Timeline) -> WindowTask | None:
-        """None while something that the window depends on is not in the store."""
-        if stage and place not in self._found[stage - 1]:
+    def task(self, place: WindowId, stage: int, timeline: Timeline, stored: Stored) -> WindowTask | Obstacle | None:
+        """`timeline` holds the windows before this one. None if the window lacks its own stage before."""
+        if stage and (place, stage - 1) not in stored:
             return None
         workload = self._workload
         window = workload.window(place)
@@ -101,21 +108,19 @@ class Chain:
         prompts = [window.prompt] if negative is None else [window.prompt, negative]
         anchor = workload.anchor(place)
         if not all(map(self.prompts.has, prompts)):
-            self.obstacles[place] = NEW_PROMPT
-            return None
-        if (inputs := self._inputs(place, stage, timeline)) is None:
-            return None
-        if anchor and anchor not in self._found[stage]:
-            self.obstacles.setdefault(place, FOLLOWS_NEW)
-            return None
+            return Obstacle.NEW_PROMPT
+        if isinstance(inputs := self._inputs(place, stage, timeline), Obstacle):
+            return inputs
+        if anchor and (anchor, stage) not in stored:
+            return Obstacle.FOLLOWS_NEW
 
-        earlier = self._start_of(place, stage) if stage else None
-        pull = (self._store.get(self._found[stage][anchor])[f"video.{stage}"], workload.track.drift) if anchor else None
-        key = self.keys.window(window, stage, list(map(self.prompts.digest, prompts)), inputs, earlier, pull)
+        earlier = self._result(stored[place, stage - 1], stage - 1) if stage else None
+        pull = (self._store.get(stored[anchor, stage])[f"video.{stage}"], workload.track.drift) if anchor else None
+        key = self._keys.window(window, stage, list(map(self.prompts.digest, prompts)), inputs, earlier, pull)
         is_last_stage = stage == len(workload.recipe.stages) - 1
         return WindowTask(key, *place, window, stage, negative, inputs, earlier, pull, is_last_stage)
 
-    def _inputs(self, place: WindowId, stage: int, timeline: Timeline) -> WindowInputs | None:
+    def _inputs(self, place: WindowId, stage: int, timeline: Timeline) -> WindowInputs | Obstacle:
         workload = self._workload
         window = workload.window(place)
         images = [self.inputs.image(keyframe.image) for keyframe in window.keyframes]
@@ -124,11 +129,9 @@ class Chain:
         if self._references and workload.recipe.stages[stage].references:
             references = self._references.guides(workload.runs[place.run], window)
         if not all(map(self._store.has, images)) or any(latents is None for latents in sounds) or references is None:
-            self.obstacles[place] = NEW_MEDIA
-            return None
+            return Obstacle.NEW_MEDIA
         if not timeline.video.can_give(window.video) or not timeline.audio.can_give(window.audio):
-            self.obstacles.setdefault(place, FOLLOWS_NEW)
-            return None
+            return Obstacle.FOLLOWS_NEW
 
         video, video_mask = timeline.video.given(window.video, (*workload.geometry.grids[stage], workload.channels[0]))
         audio, audio_mask = timeline.audio.given(window.audio, (workload.channels[1],))
@@ -144,33 +147,31 @@ class Chain:
         fps = float(workload.track.fps)
         return WindowInputs(video, video_mask, audio, audio_mask, fps, keyframes + references, window.driven)
 
-    def _start_of(self, place: WindowId, stage: int) -> Latents:
-        """The result of the window's stage before, as it was before any pull against drift."""
-        record = self._store.get(self._found[stage - 1][place])
-        return Latents(record.get(f"unpulled.{stage - 1}", record[f"video.{stage - 1}"]), record[f"audio.{stage - 1}"])
+    def _result(self, key: str, stage: int) -> Latents:
+        """As it was before any pull against drift."""
+        record = self._store.get(key)
+        return Latents(record.get(f"unpulled.{stage}", record[f"video.{stage}"]), record[f"audio.{stage}"])
 
-    def _find_format_1(self, run: int) -> None:
+    def _format_1(self, run: int) -> Stored:
         """Such a record holds all stages of a window, under a key of what all of them were given."""
         workload = self._workload
-        opening = self.inputs.opening(workload.runs[run])
-        timelines = [Timeline(workload.runs[run], stage, self._store, opening) for stage in range(len(self._found))]
+        timelines = [self.opening(run, stage) for stage in range(workload.track.stages)]
         keys: dict[WindowId, str] = {}
         for place, window in workload.windows_of(run):
             anchor = workload.anchor(place)
             stages = [self._inputs(place, stage, timeline) for stage, timeline in enumerate(timelines)]
-            if all(stages) and self.prompts.has(window.prompt) and (anchor is None or anchor in keys):
-                given = [part for inputs in stages if inputs for part in _as_format_1(window, inputs)]
+            ready = [inputs for inputs in stages if isinstance(inputs, WindowInputs)]
+            if len(ready) == len(stages) and self.prompts.has(window.prompt) and (anchor is None or anchor in keys):
+                given = [part for inputs in ready for part in _as_format_1(window, inputs)]
                 pull = (keys[anchor], workload.track.drift) if anchor else None
-                key = self.keys.format_1_window(window, self.prompts.digest(window.prompt), given, pull)
+                key = self._keys.format_1_window(window, self.prompts.digest(window.prompt), given, pull)
                 if self._store.has(key):
                     keys[place] = key
-            self.obstacles.pop(place, None)
             if not keys:  # every other window depends on the first
-                return
+                break
             for timeline in timelines:
                 timeline.place(keys.get(place), window)
-        for found in self._found:
-            found |= keys
+        return {(place, stage): key for place, key in keys.items() for stage in range(len(timelines))}
 
 
 def _as_format_1(window: Window, inputs: WindowInputs) -> tuple[object, ...]:

@@ -1,40 +1,43 @@
-"""The shots of the last film that each script finished in a work folder, by which an edited one's are recognised."""
+"""The shots of the last film that was finished in a work folder, by which an edited one's are recognised."""
 
 import json
 from pathlib import Path
-from typing import Any
 
 from ltxchain.errors import warn
 from ltxchain.media.quoting import quote
+from ltxchain.render.films import Film, KnownFilm, digest
+from ltxchain.render.ledger import Ledger
+from ltxchain.track.pinning import FilmRecord, is_film_record
 
-FILM_RECORDS = "ltxchain.films.json"
-_SHOT: dict[str, Any] = {"name": str | None, "prompt": str, "frames": int, "seed": int}
-
-
-def read_film_record(work: Path, script: Path | None) -> Any:
-    """That script's, or else the latest, since a script may be a copy of another. None if no film was finished."""
-    records = _read(work)
-    return records.get(_name(script)) or next(reversed(records.values()), None)
+FORMAT_2_FILMS = "ltxchain.films.json"
 
 
-def records_with(work: Path, script: Path | None, record: Any) -> dict[str, Any]:
-    """The folder's records, with this one as the latest."""
-    return {name: other for name, other in _read(work).items() if name != _name(script)} | {_name(script): record}
+def work_ledger(work: Path, film: Film) -> Ledger:
+    return Ledger(work, film, _format_2_films(work))
 
 
-def _name(script: Path | None) -> str:
-    return script.name if script else ""
+def finished_film(ledger: Ledger) -> FilmRecord | None:
+    record = ledger.notes.get("finished")
+    return record if is_film_record(record) else None
 
 
-def _read(work: Path) -> dict[str, Any]:
+def _format_2_films(work: Path) -> list[KnownFilm]:
+    """That format noted each film under its script's base name, and not which files were whose."""
     try:
-        records = dict(json.loads((work / FILM_RECORDS).read_bytes()))
-        shots = [shot for record in records.values() for shot in record["shots"]]
-        if not all(isinstance(shot[key], kind) for shot in shots for key, kind in _SHOT.items()):
+        records = dict(json.loads((work / FORMAT_2_FILMS).read_bytes()))
+        if not all(map(is_film_record, records.values())):
             raise TypeError
-        return records
     except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, KeyError, TypeError):
-        warn(f"{quote(work / FILM_RECORDS)} is damaged, so the shots of the last film are not known.")
-        return {}
+        return []
+    except (OSError, ValueError, TypeError, RecursionError):
+        warn(f"{quote(work / FORMAT_2_FILMS)} is damaged, so the shots of the last film are not known.")
+        return []
+    return [
+        KnownFilm(
+            digest(["format 2", name]),
+            prompts=[] if name else [digest(shot["prompt"]) for shot in record["shots"]],
+            script_name=name,
+            notes={"finished": record, "has_unlisted_work": True},
+        )
+        for name, record in records.items()
+    ]

@@ -4,12 +4,11 @@ All figures are in 8-bit levels, but for `jump`, which is a ratio.
 """
 
 from collections.abc import Sequence
-from typing import SupportsFloat, TypedDict
+from typing import NamedTuple, SupportsFloat, TypedDict
 
 import numpy as np
 
 from ltxchain.errors import warn
-from ltxchain.render.chain import Chunk
 from ltxchain.render.figures import Figures, change_between
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Window
@@ -20,6 +19,14 @@ _JUMP = 3.0
 _DRIFT = 32.0
 _STILL = 1.0  # added to both sides of `jump`, so that noise in a still scene is no jump
 _LISTED = 8  # ranges named in one warning
+
+
+class Chunk(NamedTuple):
+    """A window of a finished render."""
+
+    window: Window
+    reused_stages: int
+    reused: bool  # in every stage
 
 
 class ChunkRow(TypedDict):

@@ -1,24 +1,23 @@
 """The content of a track's media files, which must not change between being hashed and being used."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
+from ltxchain.base.files import Stamp, sha256_of, stamp_of
 from ltxchain.errors import InputError
 from ltxchain.media.corrections import corrections
 from ltxchain.media.quoting import quote
 from ltxchain.render.keys import Content
 
 Kind = Literal["image", "footage", "sound"]
-_Stamp = tuple[int, ...]  # differs whenever the file has been written or replaced
 
 
 class MediaFiles:
     def __init__(self) -> None:
-        self._hashes: dict[Path, tuple[str, _Stamp]] = {}
+        self._hashes: dict[Path, tuple[str, Stamp]] = {}
         self._contents: dict[tuple[Path, Kind], Content] = {}
 
     def hash(self, path: Path) -> str:
@@ -55,15 +54,14 @@ class MediaFiles:
             raise _changed(path)
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(path: Path) -> Stamp:
     with _reading(path):
-        status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return stamp_of(path)
 
 
 def _hash(path: Path) -> str:
-    with _reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with _reading(path):
+        return sha256_of(path)
 
 
 @contextmanager

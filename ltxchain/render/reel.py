@@ -4,35 +4,35 @@ A piece is a file of picture in the work folder, and a record under the same key
 and the figures of its frames. The record is written last, so a piece that has one is complete.
 """
 
-import hashlib
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
 import torch
 
+from ltxchain.base.files import sha256_of
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import LtxchainError, warn
+from ltxchain.media.files import explaining_failure
 from ltxchain.media.formats import FORMATS
 from ltxchain.media.images import Pixels
 from ltxchain.media.joining import Chapter, join_pieces, write_wav
-from ltxchain.media.publishing import explaining_failure, partial_beside, publishing
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
 from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.render.figures import Figures, extended, measure
-from ltxchain.render.pieces import Piece, Reach, Stream, on_timeline
+from ltxchain.render.keys import Keys
+from ltxchain.render.media_files import MediaFiles
+from ltxchain.render.pieces import Piece, Stream, on_timeline
 from ltxchain.render.soundtrack import Soundtrack
 from ltxchain.render.store import Store
 from ltxchain.render.streams import Decoders, decode_frames, decode_sound
 from ltxchain.render.timeline import Timeline
-from ltxchain.track.track import Track
-from ltxchain.track.windows import Geometry, Run
+from ltxchain.render.workload import Workload
 
 
 class Reel:
@@ -40,32 +40,28 @@ class Reel:
 
     def __init__(
         self,
-        track: Track,
-        geometry: Geometry,
-        runs: Sequence[Run],
+        workload: Workload,
         stage: int,
         suffix: str,
         store: Store,
+        keys: Keys,
         timeline: Callable[[int], Timeline],
-        reach: Reach,
-        picture_decoder: str,
-        sound_decoder: str,
-        unchanged: Callable[[Path], AbstractContextManager[object]],
+        files: MediaFiles,
     ) -> None:
-        """`timeline` gives a run's, by its number. Sound files are read inside `unchanged`."""
-        self.track = track
-        self.runs = runs
+        """`timeline` gives a run's, by its number."""
+        self.track = workload.track
+        self.runs = workload.runs
         self.suffix = suffix.lower()
-        self.size, self._crop = geometry.framing(stage)
+        self.size, self._crop = workload.geometry.framing(stage)
         self.decoded_frames = 0
         self._format = FORMATS[self.suffix]
         self._store = store
         self._timeline = lru_cache(1)(timeline)
-        self._reach = reach
-        self._picture_decoder = picture_decoder
-        self._sound_decoder = sound_decoder
-        self._unchanged = unchanged
-        self._soundtrack = Soundtrack(track, runs, self._generated_sound)
+        self._reach = workload.reach
+        self._picture_decoder = keys.video_codec
+        self._sound_decoder = keys.sound_decoder
+        self._files = files
+        self._soundtrack = Soundtrack(self.track, self.runs, self._generated_sound)
         self._keys: dict[Piece, str] = {}
         self._whole: dict[str, bool] = {}  # by key, for pieces and for blocks of sound
 
@@ -117,30 +113,31 @@ class Reel:
         rate = self.sample_rate()
         sound = self._soundtrack.samples(pieces, rate) if rate else ()
         stored = [self._present(piece) for piece in pieces]
-        with self._publishing(path, pieces) as partial:
-            join_pieces(partial, self.suffix, stored, self.track.fps, sound, rate, self._chapters(pieces), tags)
+        with self._same_sounds(pieces):
+            join_pieces(path, self.suffix, stored, self.track.fps, sound, rate, self._chapters(pieces), tags)
 
     def write_sound(self, path: Path, pieces: Sequence[Piece]) -> None:
         """As WAV."""
         rate = self._soundtrack.natural_rate
-        with self._publishing(path, pieces) as partial:
-            write_wav(partial, self._soundtrack.samples(pieces, rate), rate)
+        with self._same_sounds(pieces):
+            write_wav(path, self._soundtrack.samples(pieces, rate), rate)
 
-    def refresh(self) -> None:
-        """See the latents that have been rendered since it last looked."""
-        self._timeline.cache_clear()
+    def identity(self, pieces: Sequence[Piece]) -> str:
+        """Of the picture and the sound of these pieces, wherever in the film they are."""
+        generated = [self._sound_key(*block) for block in self._soundtrack.blocks(pieces)]
+        given = [(self._files.hash(file), str(start)) for file, start in self._soundtrack.starts(pieces)]
+        return content_hash(list(map(self._key, pieces)), generated, given)
 
     def close(self) -> None:
         self._soundtrack.close()
 
     @contextmanager
-    def _publishing(self, path: Path, pieces: Sequence[Piece]) -> Iterator[Path]:
-        """The file gets its name only if its sounds are still those that drove the picture."""
-        partial = partial_beside(path, self._store.folder)
-        with explaining_failure(path), publishing(path, partial), ExitStack() as checks:
-            for file in self._soundtrack.files(pieces):
-                checks.enter_context(self._unchanged(file))
-            yield partial
+    def _same_sounds(self, pieces: Sequence[Piece]) -> Iterator[None]:
+        """A file is delivered only if its sounds are still those that drove the picture."""
+        with ExitStack() as checks:
+            for file in {file for file, _ in self._soundtrack.starts(pieces)}:
+                checks.enter_context(self._files.unchanged(file))
+            yield
 
     def _batches(
         self, stream: Stream, decoders: Decoders, advance: Callable[[int], None]
@@ -162,8 +159,7 @@ class Reel:
     def _store_piece(self, piece: Piece, batches: Iterator[Pixels]) -> None:
         file = self._file(piece)
         figures = None
-        partial = file.with_name(f"{file.name}.{os.urandom(4).hex()}.partial")  # Processes may share the folder.
-        with VideoWriter(file, partial, self.size, self.track.fps, explain=self._storing) as writer:
+        with VideoWriter(file, self.size, self.track.fps, explain=self._storing) as writer:
             while writer.frames_written < len(piece.frames):
                 frames = next(batches)
                 writer.write(frames)
@@ -172,6 +168,7 @@ class Reel:
         record = {name: torch.from_numpy(figure) for name, figure in figures._asdict().items()}
         with self._storing(file):
             record["checksum"] = torch.tensor(list(_checksum(file)), dtype=torch.uint8)
+        self._store.claim(file)
         self._store.put(self._key(piece), record)
         self._whole[self._key(piece)] = True
 
@@ -245,5 +242,4 @@ class Reel:
 
 
 def _checksum(file: Path) -> bytes:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").digest()
+    return bytes.fromhex(sha256_of(file))

@@ -48,8 +48,11 @@ class Soundtrack:
         rates = {DECODER_RATE if file is None else delivery_rate(file) for file in files}
         return rates.pop() if len(rates) == 1 else DECODER_RATE
 
-    def files(self, pieces: Iterable[Piece]) -> set[Path]:
-        return {file for piece in pieces if (file := self._source(piece).file)}
+    def starts(self, pieces: Iterable[Piece]) -> Iterator[tuple[Path, Fraction]]:
+        """For each piece that is heard with a file: that file, and how many seconds into it the piece starts."""
+        for piece in pieces:
+            if (source := self._source(piece)).file:
+                yield source.file, source.start + (piece.frames.start - source.frames.start) / self._track.fps
 
     def blocks(self, pieces: Iterable[Piece]) -> list[tuple[int, int]]:
         """The run and the block of all the generated sound that these pieces are heard with."""

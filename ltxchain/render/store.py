@@ -5,89 +5,103 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from ltxchain.checkpoint.records import LATENTS, read_record, write_record
-from ltxchain.checkpoint.tensor_file import replacing
+from ltxchain.base.files import remove_leftovers, replacing
+from ltxchain.checkpoint.records import EMBEDDINGS, LATENTS, read_record, write_record
 from ltxchain.errors import InputError, LtxchainError, warn
 from ltxchain.media.quoting import quote
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
-from ltxchain.render.film_record import FILM_RECORDS
+from ltxchain.render.film_record import FORMAT_2_FILMS, work_ledger
+from ltxchain.render.films import Film
+from ltxchain.render.ledger import LEDGER, Ledger
+from ltxchain.render.sources import SOURCES
 
 Record = dict[str, Tensor]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "ltxchain.json"
 _LOCK = "ltxchain.lock"
 _FINISHED = re.compile(r"[0-9a-f]{32}\.(safetensors|piece\.\w+)")
-_UNFINISHED = re.compile(r"([0-9a-f]{32}|ltxchain)\..+\.partial")
+_FORMAT_2_UNFINISHED = re.compile(r"([0-9a-f]{32}|ltxchain)\.[\w.]+\.[0-9a-f]{8}\.partial")
 _RECENT = 8  # records kept in memory: enough to carry from one window to the next
 
 
 @dataclass(frozen=True)
 class Manifest:
-    choices: dict[str, Any] = field(default_factory=dict)  # by the model and the picture size that they were made for
+    choices: dict[str, Any] = field(default_factory=dict)  # by what they were made for
     kept: bool = False  # whether any render has asked to keep its work here
     seed: int | None = None  # of the latest render, until it is finished
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    """One film's use of a work folder. `is_outputs_own` says that the folder is OUT.work, and was not named."""
+
+    def __init__(self, folder: Path, film: Film, is_outputs_own: bool) -> None:
         self.folder = folder
-        self.earlier: set[str] = set()  # the keys that were there as the render began
+        self._film = film
+        self._is_outputs_own = is_outputs_own
         self._recent: dict[str, Record] = {}
-        self._whole: set[str] = set()  # keys whose checksums have been checked
-        self._used: set[str] = set()
+        self._used: set[str] = set()  # keys that were written, or found whole
         self.embeds = lru_cache(2)(self._read_embeds)  # a prompt and its negative
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return work_ledger(self.folder, self._film)
+
+    def refuse_if_in_use(self) -> None:
+        if (self.folder / _LOCK).exists():
+            self._acquired().release()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Held for the whole render. The system lets go of it when a process dies."""
-        lock = FileLock(self.folder / _LOCK, timeout=0)
+        lock = self._acquired()
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"The film in {quote(self.folder)} is being rendered by another process. Wait for it, or name another "
-                "output or work folder.",
-                "output",
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"Cannot use {quote(self.folder)} as the work folder: {error.strerror}. Name another.", "output"
-            ) from error
-        try:
-            for path in self._files(_UNFINISHED):
+            remove_leftovers(self.folder, self.folder)
+            for path in self._files(_FORMAT_2_UNFINISHED):
                 path.unlink()
             yield
         finally:
             # The folder may have gone. Windows refuses to remove a lock that is held, and does so on its release.
             with suppress(OSError):
                 if not self._files(_FINISHED):
-                    (self.folder / _MANIFEST).unlink(missing_ok=True)
-                    (self.folder / FILM_RECORDS).unlink(missing_ok=True)
+                    self._remove_notes()
                 (self.folder / _LOCK).unlink()  # before letting go, so that this cannot be another render's
             lock.release()
             with suppress(OSError):  # it is not empty
-                self.folder.rmdir()
+                if self._is_outputs_own:
+                    self.folder.rmdir()
 
-    def clear(self) -> None:
-        """Remove this render's work. If the folder held another film's, all that was there before stays."""
-        staying = set() if self.earlier <= self._used else self.earlier
-        self._remove([path for path in self._files(_FINISHED) if _key_of(path) not in staying])
+    def enter(self, **notes: object) -> None:
+        """Enter the film in the ledger, with all that it has used so far, which no other film will then remove."""
+        own = self.ledger.files("work")
+        for path in self._files(_FINISHED):
+            if _key_of(path) in self._used and path not in own:
+                self.ledger.adopt(path, "work")
+        with self.writing():
+            self.ledger.remember(**notes)
+            (self.folder / FORMAT_2_FILMS).unlink(missing_ok=True)  # The ledger now has its films.
+
+    def clear(self, earlier: set[str]) -> None:
+        """Remove this render's work. If the keys that were there `earlier` are not all its own, those stay."""
+        staying = set() if earlier <= self._used else earlier
+        self.ledger.release(path for path in self.ledger.files("work") if _key_of(path) not in staying)
 
     def prune(self) -> int:
-        """Remove all that this render had no use for, and give its size in bytes."""
-        unused = [path for path in self._files(_FINISHED) if _key_of(path) not in self._used]
-        size = sum(path.stat().st_size for path in unused)
-        self._remove(unused)
-        return size
+        """Remove the film's work that this render had no use for, and give its size in bytes."""
+        ledger = self.ledger
+        if not ledger.other_films and (self._is_outputs_own or ledger.notes.get("has_unlisted_work")):
+            for path in self._files(_FINISHED):
+                if not ledger.is_listed(path) and self._is_record(_key_of(path)):
+                    ledger.adopt(path, "work")
+        self.enter()
+        return ledger.release(path for path in ledger.files("work") if _key_of(path) not in self._used)
 
     def keys(self) -> set[str]:
         return set(map(_key_of, self._files(_FINISHED)))
@@ -96,19 +110,25 @@ class Store:
         return sum(path.stat().st_size for path in self._files(_FINISHED))
 
     def forget(self) -> None:
-        """Let go of what is held in memory."""
+        """Let go of what is held in memory. The ledger is read again when it is next needed."""
         self._recent.clear()
         self.embeds.cache_clear()
+        vars(self).pop("ledger", None)
 
     def manifest(self) -> Manifest:
+        path = self.folder / _MANIFEST
         try:
-            manifest = json.loads((self.folder / _MANIFEST).read_bytes())
+            manifest = json.loads(path.read_bytes())
             if (version := manifest["format_version"]) in range(1, FORMAT_VERSION + 1):
                 return Manifest(dict(manifest["choices"]), bool(manifest["kept"]), manifest.get("seed"))
         except (FileNotFoundError, NotADirectoryError):
             return Manifest()
-        except (OSError, ValueError, KeyError, TypeError):
-            warn(f"{quote(self.folder / _MANIFEST)} is damaged, so the precision and kernels are chosen again.")
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            if not self._is_outputs_own and not self.keys() and not (self.folder / LEDGER).exists():
+                raise InputError(
+                    f"work: {quote(path)} is not known to be ltxchain's. Move it, or name another folder.", "work"
+                ) from None
+            warn(f"{quote(path)} is damaged, so the precision and kernels are chosen again.")
             return Manifest(kept=True)
         raise InputError(
             f"{quote(self.folder)} has format {version!r:.20}, and this ltxchain reads up to {FORMAT_VERSION}. "
@@ -117,20 +137,18 @@ class Store:
         )
 
     def update_manifest(self, **changes: Any) -> None:
-        self.write_json(_MANIFEST, {"format_version": FORMAT_VERSION, **asdict(replace(self.manifest(), **changes))})
-
-    def write_json(self, name: str, value: object) -> None:
-        with self.writing(), replacing(self.folder / name) as file:
-            file.write(json.dumps(value, indent=2).encode())
+        manifest = {"format_version": FORMAT_VERSION, **asdict(replace(self.manifest(), **changes))}
+        with self.writing(), replacing(self.folder / _MANIFEST) as partial:
+            partial.write_text(json.dumps(manifest, indent=2))
 
     def has(self, key: str, kind: str = LATENTS) -> bool:
         """Whether it is there and whole."""
-        if key not in self._whole and self._path(key).exists():
+        if key not in self._used and self._path(key).exists():
             try:
                 self._read(key, kind)
             except InputError:
                 warn(f"A damaged file in {quote(self.folder)} is being made again.")
-        return key in self._whole
+        return key in self._used
 
     def get(self, key: str) -> Record:
         if key not in self._recent:
@@ -141,18 +159,25 @@ class Store:
     def put(self, key: str, record: Record) -> None:
         with self.writing():
             write_record(self._path(key), LATENTS, record, {"key": key})
+        self.claim(self._path(key))
         self._remember(key, record)
 
     def put_embeds(self, key: str, embeds: ConnectorEmbeds) -> None:
         with self.writing():
             write_embeds(self._path(key), embeds, key=key)
-        self._whole.add(key)
+        self.claim(self._path(key))
         self._used.add(key)
+
+    def claim(self, path: Path) -> None:
+        with self.writing():
+            self.ledger.claim(path, "work", path)
 
     def file(self, key: str, suffix: str) -> Path:
         """Where a piece of the output is kept."""
-        self._used.add(key)
         return self.folder / f"{key}.piece{suffix}"
+
+    def lost(self) -> LtxchainError:
+        return LtxchainError(f"Chunks in {quote(self.folder)} were lost during the render. Run it again.")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -194,7 +219,6 @@ class Store:
         return self.folder / f"{key}.safetensors"
 
     def _remember(self, key: str, record: Record) -> None:
-        self._whole.add(key)
         self._used.add(key)
         self._recent[key] = record
         if len(self._recent) > _RECENT:
@@ -203,9 +227,35 @@ class Store:
     def _files(self, names: re.Pattern[str]) -> list[Path]:
         return [path for path in self.folder.glob("*") if names.fullmatch(path.name)]
 
-    def _remove(self, paths: list[Path]) -> None:
-        for path in paths:
-            path.unlink(missing_ok=True)
+    def _is_record(self, key: str) -> bool:
+        """Whether ltxchain wrote it and it is unchanged, by its own checksum."""
+        for kind in (LATENTS, EMBEDDINGS):
+            with suppress(InputError):
+                return bool(read_record(self._path(key), kind, "work"))
+        return False
+
+    def _acquired(self) -> FileLock:
+        lock = FileLock(self.folder / _LOCK, timeout=0)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"The film in {quote(self.folder)} is being rendered by another process. Wait for it, or name another "
+                "output or work folder.",
+                "output",
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {quote(self.folder)} as the work folder: {error.strerror}. Name another.", "output"
+            ) from error
+        return lock
+
+    def _remove_notes(self) -> None:
+        """The ledger stays while it lists anything, since this may be a folder of clips too."""
+        self.forget()
+        for name in (_MANIFEST, SOURCES, *([] if self.ledger.lists_any_file else [LEDGER])):
+            (self.folder / name).unlink(missing_ok=True)
 
 
 def _key_of(path: Path) -> str:

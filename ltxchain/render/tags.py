@@ -4,25 +4,29 @@ import json
 import math
 import os
 import shlex
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ltxchain.errors import InputError, warn
+from ltxchain.errors import InputError
 from ltxchain.media.quoting import one_line, quote
-from ltxchain.media.tagging import MOST_TAG_BYTES, read_tag
+from ltxchain.media.tagging import read_tag
 from ltxchain.paths import absolute
+from ltxchain.render import private_scripts
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, plain, with_paths
 from ltxchain.track.names import folded
 from ltxchain.track.resolve import resolve
-from ltxchain.track.saving import script_text
-from ltxchain.track.track import Track
+from ltxchain.track.saving import script_text, write_script
+from ltxchain.track.track import script_path
 
-_FORMAT = 1
+_EMBEDDED = 1  # the format of a tag that holds the script
+_PRIVATE = 2  # and of one that holds its identifier
+_PUBLIC = "version", "model", "precision"
 _MOST_NAME = 300  # characters
+_ELSEWHERE = "Its script stayed with its maker, on the machine that rendered it."
 
 
 class LoraRow(TypedDict):
@@ -32,32 +36,47 @@ class LoraRow(TypedDict):
 
 @dataclass(frozen=True, repr=False)
 class Info:
-    """How a file was made. Files are named without their folders."""
+    """How a file was made. Files are named without their folders.
+
+    Where the script stayed on another machine, `track` is None, and only the first three fields are known.
+    """
 
     version: str  # of ltxchain
     model: str
-    loras: list[LoraRow]
     precision: str
-    options: dict[str, str]  # the other arguments of `load` that change the picture, where they were given
-    draft: bool
-    shots: list[int] | None  # those that the file holds, from 1; None if it holds all
-    track: dict[str, Any]  # as `Track.to_dict` gives it
+    loras: list[LoraRow] = field(default_factory=list)
+    options: dict[str, str] = field(default_factory=dict)  # the other arguments of `load` that change the picture
+    draft: bool | None = None
+    shots: list[int] | None = None  # those that the file holds, from 1; None if it holds all
+    track: dict[str, Any] | None = None  # as `Track.to_dict` gives it
 
     @property
     def script(self) -> str:
         """TOML that renders the same film, when its media lie beside it."""
+        if self.track is None:
+            raise InputError(f"{_ELSEWHERE} Ask there, or have the file made with `--tags`.", "path")
         text = f"# Made by ltxchain {one_line(self.version)} with: {one_line(shlex.join(self._flags()))}\n"
         # Only strings can hold such characters, and there TOML takes them as escapes.
         return text + "".join(
             c if c.isprintable() or c == "\n" else f"\\U{ord(c):08x}" for c in script_text(self.track)
         )
 
+    def save_script(self, path: str | os.PathLike[str]) -> Path:
+        """Write `script` to a new file, as UTF-8."""
+        text = self.script
+        file = script_path(path)
+        if file.suffix.lower() != ".toml" or os.path.lexists(file):
+            raise InputError(f"output {quote(file)} must be a new file that ends in .toml; name another", "output")
+        write_script(file, text)
+        return file
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return asdict(self)
 
     def __repr__(self) -> str:
-        settings = {name: value for name, value in self.track.items() if not isinstance(value, list)}
+        track = self.track or {"script": _ELSEWHERE}
+        settings = {name: value for name, value in track.items() if not isinstance(value, list)}
         rows: list[tuple[str, object]] = [("ltxchain", self.version), ("model", self.model)]
         rows += [("lora", f"{row['file']} at {row['strength']:g}") for row in self.loras]
         rows += [("precision", self.precision), *self.options.items(), *settings.items()]
@@ -65,7 +84,7 @@ class Info:
             holds = f"shots {', '.join(map(str, self.shots))}" if self.shots else "every shot"
             rows.append(("this file", f"a draft of {holds}" if self.draft else holds))
         for kind in ("shot", "keyframe", "retake"):
-            for number, table in enumerate(self.track.get(f"{kind}s", []), 1):
+            for number, table in enumerate(track.get(f"{kind}s", []), 1):
                 rows.append((f"{kind} {number}", ", ".join(f"{name} {value!r}" for name, value in table.items())))
         width = max(len(name) for name, _ in rows)
         return "\n".join(one_line(f"{name:<{width}}  {value}") for name, value in rows)
@@ -76,11 +95,12 @@ class Info:
             flags += [f"--{name.replace('_', '-')}", value]
         for row in self.loras:
             flags += ["--lora", f"{row['file']}:{row['strength']}"]
-        flags += ["--draft"] * self.draft
+        if self.draft:
+            flags.append("--draft")
         return flags + (["--shots", ",".join(map(str, self.shots))] if self.shots else [])
 
 
-def tagged_script(track: Track, size: tuple[int, int]) -> Fields:
+def with_base_names(fields: Fields, size: tuple[int, int]) -> Fields:
     """With the size spelt out, and with each media file under its base name."""
     names: dict[Path, str] = {}
     taken: set[str] = set()
@@ -93,7 +113,7 @@ def tagged_script(track: Track, size: tuple[int, int]) -> Fields:
             taken.add(folded(name))
         return _beside_script(names[path])
 
-    return with_paths({"size": "{}x{}".format(*size)} | track.to_dict(), unique_name)
+    return with_paths({"size": "{}x{}".format(*size)} | fields, unique_name)
 
 
 def base_name(file: str) -> str:
@@ -102,15 +122,13 @@ def base_name(file: str) -> str:
     return name if name not in ("", "..") else absolute(file).resolve().name
 
 
-def tag_text(made: Info) -> str | None:
-    text = json.dumps({"format": _FORMAT, **vars(made)}, separators=(",", ":"))
-    if len(text) > MOST_TAG_BYTES:
-        warn(
-            f"The script takes {len(text):,} bytes as tags, over the limit of {MOST_TAG_BYTES // 2**20} MB, "
-            "so the file has none. Keep the script beside it."
-        )
-        return None
-    return text
+def embedded_tag(made: Info) -> str:
+    return json.dumps({"format": _EMBEDDED, **vars(made)}, separators=(",", ":"))
+
+
+def private_tag(made: Info, identifier: str | None) -> str:
+    public = {name: getattr(made, name) for name in _PUBLIC}
+    return json.dumps({"format": _PRIVATE, **public, "identifier": identifier}, separators=(",", ":"))
 
 
 def info(path: str | os.PathLike[str]) -> Info:
@@ -127,20 +145,34 @@ def info(path: str | os.PathLike[str]) -> Info:
             "path",
         )
     try:
-        return _checked(json.loads(text))
-    except (ValueError, RecursionError) as error:
+        return _read(json.loads(text))
+    except (OSError, ValueError, RecursionError) as error:
         problem = error if isinstance(error, InputError) else "they are not valid JSON"
         raise InputError(f"{quote(file)} has tags that cannot be used: {problem}", "path") from None
 
 
-def _checked(tags: object) -> Info:
+def _read(tags: object) -> Info:
     if not isinstance(tags, dict):
         raise InputError("they are not a table")
-    if tags.get("format") != _FORMAT:
-        raise InputError(f"their format is {quote(tags.get('format'))}, and this ltxchain reads {_FORMAT}; upgrade it")
-    for name, is_right in _CHECKS.items():
-        if name not in tags or not is_right(tags[name]):
+    if tags.get("format") not in (_EMBEDDED, _PRIVATE):
+        raise InputError(f"their format is {quote(tags.get('format'))}, and this ltxchain reads {_PRIVATE}; upgrade it")
+    if tags["format"] == _EMBEDDED:
+        return _with_script(tags)
+    _check(tags, _PUBLIC)
+    match private_scripts.find(tags.get("identifier")):
+        case {"script": identifier, "shots": shots} if isinstance(script := private_scripts.find(identifier), dict):
+            return _with_script(script | {"shots": shots})
+    return Info(**{name: tags[name] for name in _PUBLIC})
+
+
+def _check(tags: dict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        if name not in tags or not _CHECKS[name](tags[name]):
             raise InputError(f"{name} cannot be {quote(tags.get(name))}")
+
+
+def _with_script(tags: dict[str, Any]) -> Info:
+    _check(tags, _CHECKS)
     checked = resolve(tags["track"], None, script="their script")["_fields"]
     assert isinstance(checked, Mapping)
     track = with_paths(plain(checked), _only_base_name)

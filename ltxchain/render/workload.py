@@ -38,13 +38,26 @@ class Workload:
         # By run, the windows to render.
         self.wanted = {run: {place for place, _ in self.windows_of(run)} for run in range(len(self.runs))}
         if shots is not None:
-            by_run = {run: list(pieces) for run, pieces in groupby(self.pieces, lambda piece: piece.run)}
-            self.wanted = {run: self._windows_behind(run, pieces) for run, pieces in by_run.items()}
+            self.wanted = self.windows_behind(self.pieces)
 
     @property
     def size(self) -> tuple[int, int]:
         """Of the picture that is delivered."""
         return self.geometry.framing(self.stages[-1])[0]
+
+    @property
+    def loras(self) -> list[tuple[str, ...]]:
+        """The roles of those that each stage adds."""
+        return [stage.loras for stage in self.recipe.stages]
+
+    @property
+    def is_draft(self) -> bool:
+        return len(self.stages) < self.track.stages
+
+    @property
+    def frames(self) -> int:
+        """That are delivered."""
+        return sum(len(piece.frames) for piece in self.pieces)
 
     def window(self, place: WindowId) -> Window:
         return self.runs[place.run].windows[place.number]
@@ -57,8 +70,11 @@ class Workload:
         runs = self.wanted if runs is None else runs
         return [(place, window) for run in runs for place, window in self.windows_of(run) if place in self.wanted[run]]
 
-    def _windows_behind(self, run: int, pieces: Sequence[Piece]) -> set[WindowId]:
-        """Those that these pieces of a run depend on: through the decoder, and then through the chain."""
+    def windows_behind(self, pieces: Sequence[Piece]) -> dict[int, set[WindowId]]:
+        """By run, those that these pieces depend on: through the decoder, and then through the chain."""
+        return {run: self._behind(run, list(own)) for run, own in groupby(pieces, lambda piece: piece.run)}
+
+    def _behind(self, run: int, pieces: Sequence[Piece]) -> set[WindowId]:
         frames = range(pieces[0].frames.start, pieces[-1].frames.stop)
         video, audio = self.reach.latents_needed(self.runs[run], frames, self.track.fps)
         found = set()
@@ -111,6 +127,11 @@ class Workload:
         """To denoise all of the track in every stage, whatever is wanted of it."""
         windows = (window for run in self.runs for window in run.windows)
         return sum(self.operations(window, stage) for window in windows for stage in range(self.track.stages))
+
+    @property
+    def film_decode_operations(self) -> int:
+        """To decode all that is delivered."""
+        return self.decode_operations(self.frames, self.stages[-1])
 
     def decode_operations(self, frames: int, stage: int) -> int:
         """For that many frames of streams that are under way."""

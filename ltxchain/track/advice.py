@@ -10,7 +10,8 @@ from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
 from ltxchain.track.names import describe_shot
-from ltxchain.track.track import Retake, Track
+from ltxchain.track.parts import Retake
+from ltxchain.track.track import Track
 from ltxchain.track.values import shown_time
 from ltxchain.track.windows import Run
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
 
@@ -27,3 +27,41 @@ Shots: TypeAlias = Sequence[Mapping[str, object] | Shot]
 Keyframes: TypeAlias = Sequence[Mapping[str, object] | Keyframe]
 Retakes: TypeAlias = Sequence[Mapping[str, object] | Retake]
 ScalesTable: TypeAlias = Mapping[str, object] | Scales
+
+
+class _Settings(TypedDict, total=False):
+    size: Size | None
+    fps: Rate | None
+    seed: int | None
+    audio: SoundSource | None
+    mix: SoundSource | None
+    window: int | None
+    overlap: int | None
+    stages: Literal[1, 2] | None
+    drift: float | None
+    steps: int | None
+    guidance: float | None
+    negative_prompt: str | None
+    scales: ScalesTable | None
+    keyframes: Keyframes | None
+    retakes: Retakes | None
+
+
+class TrackKeys(_Settings, total=False):
+    """A script's top level. Its lists may be named in the singular, as TOML's are."""
+
+    shots: Shots | None
+    shot: Shots | None
+    keyframe: Keyframes | None
+    retake: Retakes | None
+
+
+class OneShotKeys(_Settings, total=False):
+    """Those of a track of one shot, with the shot's beside the track's."""
+
+    seconds: Time | None
+    frames: int | None
+    image: ImageSource | None
+    video: File | None
+    reference: File | None
+    reference_strength: float | None

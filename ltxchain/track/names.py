@@ -43,6 +43,12 @@ def file_stems(track: "Track") -> list[str]:
     return stems
 
 
+def numbered_stems(track: "Track") -> list[str]:
+    """The same, with numbers that sort in the film's order."""
+    digits = max(3, len(str(len(track.shots))))
+    return [f"{number:0{digits}}-{stem}" for number, stem in enumerate(file_stems(track), 1)]
+
+
 def no_such_name(name: str, names: Sequence[str]) -> tuple[str, str | None]:
     """What to say of a name that no shot has, and the name that may have been meant."""
     problem = f"no shot is named {quote(name)}"

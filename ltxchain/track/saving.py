@@ -3,10 +3,10 @@
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from ltxchain.base.files import replacing
 from ltxchain.errors import InputError
 from ltxchain.media.files import reason
 from ltxchain.media.objects import is_object_file
@@ -15,8 +15,6 @@ from ltxchain.track import values
 from ltxchain.track.fields import Fields, with_paths
 from ltxchain.track.keys import LISTS
 from ltxchain.track.script import MOST_BYTES, check_suffix
-
-__all__ = ["save_script", "script_text", "with_paths", "write_script"]
 
 
 def script_text(fields: Fields, suffix: str = ".toml") -> str:
@@ -63,18 +61,11 @@ def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
         raise InputError(
             f"{quote(script)} would have {len(data):,} bytes, over the limit of 1 MB; split the track", "script"
         )
-    target = script.resolve()  # A link stays a link.
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        try:
-            for path in beside:
-                shutil.copyfile(path, script.parent / path.name)
+        for path in beside:
+            shutil.copyfile(path, script.parent / path.name)
+        with replacing(script) as partial:
             partial.write_bytes(data)
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{quote(script)} cannot be written ({reason(error)}); check its folder", "script") from None
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Never
+from typing import Any, Unpack
 
+from ltxchain.base.signatures import spelt_out
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.track import values
-from ltxchain.track.arguments import File, Keyframes, Rate, Retakes, ScalesTable, Shots, Size, SoundSource
+from ltxchain.track.arguments import File, TrackKeys
 from ltxchain.track.fields import Fields, as_table, in_seconds, overridden, plain
 from ltxchain.track.files import Files
 from ltxchain.track.keys import DEFAULT_FPS, LISTS, TABLES
@@ -17,8 +18,6 @@ from ltxchain.track.resolve import resolve
 from ltxchain.track.saving import save_script
 from ltxchain.track.script import read_script
 from ltxchain.track.tables import Mistakes, Table
-
-__all__ = ["Keyframe", "Retake", "Shot", "Track", "media_of", "one_shot", "script_path", "with_shot_seed"]
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -50,36 +49,12 @@ class Track:
     shots: tuple[Shot, ...]
     keyframes: tuple[Keyframe, ...]  # in order of time
     retakes: tuple[Retake, ...]  # in the script's order
+    script: Path | None = field(compare=False)  # that it was read from, by which its film is known
     _fields: Fields = field(compare=False)  # the script's checked keys, with times exact and not yet frames
 
-    def __init__(
-        self,
-        /,
-        *,
-        size: Size | None = None,
-        fps: Rate | None = None,
-        seed: int | None = None,
-        audio: SoundSource | None = None,
-        mix: SoundSource | None = None,
-        window: int | None = None,
-        overlap: int | None = None,
-        stages: int | None = None,
-        drift: float | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-        negative_prompt: str | None = None,
-        scales: ScalesTable | None = None,
-        shots: Shots | None = None,
-        keyframes: Keyframes | None = None,
-        retakes: Retakes | None = None,
-        shot: Shots | None = None,
-        keyframe: Keyframes | None = None,
-        retake: Retakes | None = None,
-        **unknown: Never,
-    ) -> None:
-        # Before any other name is bound, the locals are the arguments.
-        named = {name: value for name, value in locals().items() if name not in ("self", "unknown")}
-        vars(self).update(resolve(named | unknown, Path()))
+    @spelt_out
+    def __init__(self, /, **keys: Unpack[TrackKeys]) -> None:
+        vars(self).update(resolve(keys, Path()), script=None)
 
     @staticmethod
     def read(path: File, **overrides: object) -> "Track":
@@ -92,7 +67,7 @@ class Track:
         changes = {name: value for name, value in overrides.items() if value is not None}
         if changes:
             fields = overridden(fields, _checked_overrides(changes))
-        return _track(resolve(fields, script.parent, script=quote(Path(path))))
+        return _track(resolve(fields, script.parent, script=quote(Path(path))), script)
 
     def replace(self, /, **changes: object) -> "Track":
         """A track with these keys in place of this one's. None puts a key back to its default.
@@ -113,7 +88,7 @@ class Track:
         fields = dict(self._fields)
         if new_rate:
             fields["shots"] = [in_seconds(shot, self.fps) for shot in fields["shots"]]
-        return _track(resolve(overridden(fields, changes), Path()))
+        return _track(resolve(overridden(fields, changes), Path()), self.script)
 
     def to_dict(self) -> dict[str, Any]:
         """The track's script as plain data, with every seed and with absolute paths. `Track(**that)` equals this."""
@@ -139,7 +114,7 @@ class Track:
 
 def one_shot(prompt: object, **fields: object) -> Track:
     """A track of one shot, whose keys are given beside the track's. Mistakes name the plain argument."""
-    return _track(resolve({"prompt": prompt, **fields}, Path(), flat=True))
+    return _track(resolve({"prompt": prompt, **fields}, Path(), flat=True), None)
 
 
 def with_shot_seed(track: Track, index: int, seed: int) -> Track:
@@ -148,7 +123,16 @@ def with_shot_seed(track: Track, index: int, seed: int) -> Track:
     shots[index] = replace(shots[index], seed=seed, pinned=True)
     tables = list(track._fields["shots"])
     tables[index] = tables[index] | {"seed": seed}
-    return _track(vars(track) | {"shots": tuple(shots), "_fields": track._fields | {"shots": tables}})
+    return _track(vars(track) | {"shots": tuple(shots), "_fields": track._fields | {"shots": tables}}, track.script)
+
+
+def as_given(track: Track) -> Fields:
+    """As `to_dict`, but with only the seeds that were given, so that the other shots can still be pinned."""
+    return plain(track._fields)
+
+
+def from_given(fields: Fields, script: Path | None) -> Track:
+    return _track(resolve(fields, Path()), script)
 
 
 def media_of(track: Track) -> set[Path]:
@@ -182,9 +166,9 @@ def _rate(fps: object) -> Fraction | None:
         return None
 
 
-def _track(attributes: dict[str, object]) -> Track:
+def _track(attributes: dict[str, object], script: Path | None) -> Track:
     track = object.__new__(Track)
-    vars(track).update(attributes)
+    vars(track).update(attributes, script=script)
     return track
 
 

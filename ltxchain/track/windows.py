@@ -13,7 +13,8 @@ from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 
-from ltxchain.track.track import Keyframe, Shot, Track
+from ltxchain.track.parts import Keyframe, Shot
+from ltxchain.track.track import Track
 
 AUDIO_LATENTS_PER_SECOND = 25
 PIXELS_PER_LATENT = 32
@@ -67,6 +68,7 @@ class Run:
     """The shots between two cuts, which share a timeline and depend on nothing else."""
 
     opening: Shot
+    shots: range  # their indexes
     frames: range  # of the output
     lead: int  # frames of footage that come first on the timeline, and are not delivered
     latents: int
@@ -125,6 +127,12 @@ def run_up_frames(fps: Fraction) -> int:
     return min(max(round(fps), 16), 48)
 
 
+def keyframes_in(track: Track, frames: range) -> tuple[Keyframe, ...]:
+    keyframes = track.keyframes
+    first, stop = (bisect_left(keyframes, frame, key=attrgetter("frame")) for frame in (frames.start, frames.stop))
+    return keyframes[first:stop]
+
+
 def plan_runs(track: Track) -> list[Run]:
     cuts = [number for number, shot in enumerate(track.shots) if shot.join == "cut"]
     starts = [track.shots[number].start for number in cuts]
@@ -166,6 +174,7 @@ class _RunPlanner:
         windows += [window for number in retakes for window in self._retake(number)]
         return Run(
             self._opening,
+            self._shots,
             self._frames,
             self._lead,
             self._latents,
@@ -249,7 +258,7 @@ class _RunPlanner:
             frames=range(first, self._frame_before(video.generated.stop)),
             keyframes=tuple(
                 replace(keyframe, frame=self._on_timeline(keyframe.frame) - 8 * video.seen.start)
-                for keyframe in self._keyframes_in(guided)
+                for keyframe in keyframes_in(self._track, guided)
             ),
             retake=retake,
             take=shot.seed,
@@ -289,15 +298,10 @@ class _RunPlanner:
             sounds.append(self._sound_of[shot].over(range(stop, audio.seen.stop)))
         return tuple(sound for sound in sounds if sound.latents)
 
-    def _keyframes_in(self, frames: range) -> tuple[Keyframe, ...]:
-        keyframes = self._track.keyframes
-        first, stop = (bisect_left(keyframes, frame, key=attrgetter("frame")) for frame in (frames.start, frames.stop))
-        return keyframes[first:stop]
-
     def _keyframes_soon_after(self, join: int) -> list[int]:
         """The timeline's frames whose keyframes lack a run-up in a window that generates from this latent on."""
         first = self._frame_before(join)
-        nearby = self._keyframes_in(range(first, min(first + self._run_up - 1, self._frames.stop)))
+        nearby = keyframes_in(self._track, range(first, min(first + self._run_up - 1, self._frames.stop)))
         return [self._on_timeline(keyframe.frame) for keyframe in nearby]
 
     def _frame_before(self, latent: int) -> int:

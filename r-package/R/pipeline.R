@@ -31,9 +31,10 @@
 #' @param recipe `"distilled"`, or `"guided"` for a dev checkpoint. The default follows the model's
 #'   name.
 #' @param device Such as `"cuda:1"` or `"cpu"`. The default is the GPU.
-#' @param precision `"auto"` (the default), `"bf16"`, `"int8"`, `"fp8"`, `"nf4"` or `"fp32"`.
+#' @param precision `"auto"` (the default), `"bf16"`, `"int8"`, `"fp8"`, `"nf4"`, `"nvfp4"` (on an
+#'   RTX 50) or `"fp32"`.
 #' @param text_precision Gemma's: `"bf16"` (the default), `"int8"` or `"nf4"`.
-#' @param attention `"exact"` (the default), or `"int8"`, which is faster and lossy.
+#' @param attention `"exact"` (the default), or `"int8"` or `"sparse"`, which are faster and lossy.
 #' @param vram Device memory to keep within, such as `"16GiB"`. The default is what is free.
 #' @param ram RAM to keep within, such as `"32GiB"`. The default is what is free.
 #' @param residency `"auto"` (the default), `"resident"`, `"cycled"` or `"streamed"`.

@@ -80,7 +80,7 @@ plan_summary <- function(plan) {
       table <- shots[c("shot", if (any(nzchar(shots$name))) "name", "seed", "new", "reused", "why")]
       paste0(" ", utils::capture.output(print(table, row.names = FALSE, right = FALSE)))
     },
-    shown_text(plan$notices[[1]]),
+    shown_text(c(plan$notices[[1]], plan$savings[[1]])),
     if (plan$fits) "It fits." else paste("It does not fit:", shown_text(plan$problem))
   )
 }

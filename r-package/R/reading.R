@@ -61,7 +61,7 @@ intensities <- function(raw) {
 #' @return A list with the `version` of ltxchain; the `model`, its `loras`, `precision` and other
 #'   `options`; whether the file is a `draft`; and the `shots` that it holds, or `NULL` for all.
 #'   `track` is a list for [render_track()], and `script` is the same as TOML. They name media
-#'   without their folders.
+#'   without their folders. Both are `NULL` if the script stayed on another machine.
 #' @seealso [read_track()], [ltxchain_video]
 #' @examplesIf has_ltxchain()
 #' \donttest{

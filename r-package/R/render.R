@@ -34,15 +34,16 @@ render_track <- function(track, output = NULL, ..., size = NULL, fps = NULL, see
                          retakes = NULL, window = NULL, overlap = NULL, stages = NULL, drift = NULL,
                          steps = NULL, guidance = NULL, negative_prompt = NULL, scales = NULL,
                          keep_work = TRUE, work = NULL, draft = FALSE, shots = NULL, preview = NULL,
-                         on_preview = NULL, clips = NULL, tags = TRUE, prune = FALSE,
+                         on_preview = NULL, clips = NULL, tags = NULL, prune = FALSE,
                          progress = TRUE, wait = TRUE, pipeline = NULL, model = NULL,
                          text_encoder = NULL, upsampler = NULL, video_vae = NULL, audio_vae = NULL,
                          text_projection = NULL, lora = NULL, distilled_lora = NULL, ic_lora = NULL,
                          recipe = NULL, device = NULL, precision = NULL, text_precision = NULL,
                          attention = NULL, vram = NULL, ram = NULL, residency = NULL, pin = NULL,
                          compile = NULL) {
-  if (is_absent(output)) output <- default_videos(1)
-  run_render("render_track", c(named_arguments(), list(...)))
+  temporary <- is_absent(output)
+  if (temporary) output <- default_videos(1)
+  run_render("render_track", c(named_arguments(), list(..., temporary = temporary)))
 }
 
 #' Render many videos
@@ -79,7 +80,7 @@ render_tracks <- function(tracks, outputs = NULL, ..., seconds = NULL, frames = 
                           reference_strength = NULL, keyframes = NULL, retakes = NULL,
                           window = NULL, overlap = NULL, stages = NULL, drift = NULL, steps = NULL,
                           guidance = NULL, negative_prompt = NULL, scales = NULL, keep_work = TRUE,
-                          work = NULL, draft = FALSE, tags = TRUE, progress = TRUE, wait = TRUE,
+                          work = NULL, draft = FALSE, tags = NULL, progress = TRUE, wait = TRUE,
                           pipeline = NULL, model = NULL, text_encoder = NULL, upsampler = NULL,
                           video_vae = NULL, audio_vae = NULL, text_projection = NULL, lora = NULL,
                           distilled_lora = NULL, ic_lora = NULL, recipe = NULL, device = NULL,

@@ -19,7 +19,7 @@
 #' render_takes(shots, tempfile(), shot = 1, n = 2, size = "64x64", model = "demo")
 #' }
 #' @export
-render_takes <- function(track, output, shot, ..., n = 3, work = NULL, draft = FALSE, tags = TRUE,
+render_takes <- function(track, output, shot, ..., n = 3, work = NULL, draft = FALSE, tags = NULL,
                          progress = TRUE, wait = TRUE, pipeline = NULL) {
   run_render("render_takes", c(named_arguments(), list(...)), finish = function(value) {
     videos <- Map(`[[<-`, value$videos, "settings", lapply(value$seeds, function(seed) {

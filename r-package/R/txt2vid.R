@@ -62,7 +62,9 @@
 #'   none, or a temporary one if there is an `on_preview`.
 #' @param on_preview A function that is called with each of those: a list of its `path`, `shot`,
 #'   `name`, `start` and `end`. The default is none.
-#' @param tags Whether the file holds its script and the model's name, for [video_info()].
+#' @param tags Where [video_info()] finds the script. By default it stays on this machine, and the
+#'   file holds only an identifier. `TRUE` puts it into the file, prompts and all, and `FALSE` keeps
+#'   it nowhere.
 #' @param progress `TRUE` shows notices and progress bars, and `FALSE` does not. A function is
 #'   called as `progress(label, done, total)`, where a total of 0 marks a notice. If it has an
 #'   argument `detail`, that says where in the film.
@@ -90,7 +92,7 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, frames = 
                     keyframes = NULL, retakes = NULL, window = NULL, overlap = NULL, stages = NULL,
                     drift = NULL, steps = NULL, guidance = NULL, negative_prompt = NULL,
                     scales = NULL, connector_embeds = NULL, keep_work = FALSE, work = NULL,
-                    draft = FALSE, preview = NULL, on_preview = NULL, tags = TRUE, progress = TRUE,
+                    draft = FALSE, preview = NULL, on_preview = NULL, tags = NULL, progress = TRUE,
                     wait = TRUE, pipeline = NULL, model = NULL, text_encoder = NULL,
                     upsampler = NULL, video_vae = NULL, audio_vae = NULL, text_projection = NULL,
                     lora = NULL, distilled_lora = NULL, ic_lora = NULL, recipe = NULL,
@@ -100,8 +102,9 @@ txt2vid <- function(prompt = NULL, output = NULL, ..., seconds = NULL, frames = 
   if (is_drawn) seed <- sample.int(.Machine$integer.max, 1)
   refuse_files(prompt)
   if (is_drawn && has_seeds(prompt)) seed <- 0L
-  if (is_absent(output)) output <- default_videos(1)
-  run_render("txt2vid", c(named_arguments(), list(...)), seed = seed)
+  temporary <- is_absent(output)
+  if (temporary) output <- default_videos(1)
+  run_render("txt2vid", c(named_arguments(), list(..., temporary = temporary)), seed = seed)
 }
 
 has_seeds <- function(shots) {

@@ -122,5 +122,5 @@ log_tail <- function(worker) {
 
 worker_settings <- function() {
   variables <- Sys.getenv()
-  unclass(variables)[grepl("^(LTXCHAIN_|HF_|CUDA_|HOME$)", names(variables))]
+  unclass(variables)[grepl("^(LTXCHAIN_|HF_|CUDA_|XDG_|HOME$)", names(variables))]
 }

@@ -38,7 +38,8 @@ cd "$work"
 mkdir -p library repository/src/contrib
 : >repository/src/contrib/PACKAGES
 echo "options(repos = c(CRAN = 'file://$work/repository'))" >profile.R
-export LTXCHAIN_PYTHON LTXCHAIN_CACHE="$work/cache" HF_HUB_OFFLINE=1 R_PROFILE_USER="$work/profile.R"
+export LTXCHAIN_PYTHON LTXCHAIN_CACHE="$work/cache" XDG_DATA_HOME="$work/data"
+export HF_HUB_OFFLINE=1 R_PROFILE_USER="$work/profile.R"
 export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
 
 # The linter and the tests need the package installed.

@@ -1,0 +1,83 @@
+"""The one way that a file is written: it has its name only once it is whole and on the disk."""
+
+import filecmp
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from ltxchain.errors import LtxchainError
+from ltxchain.media.quoting import quote
+
+Stamp = tuple[int, ...]  # differs whenever the file has been written or replaced
+
+
+class FileHeldError(LtxchainError):
+    """Windows will not replace a file that a player has open. `kept` is the new file, if it was worth keeping."""
+
+    def __init__(self, message: str, kept: Path | None = None) -> None:
+        super().__init__(message)
+        self.kept = kept
+
+
+@contextmanager
+def replacing(path: Path, owner: Path | None = None, keep_if_held: bool = False) -> Iterator[Path]:
+    """Gives an empty file to write, which takes the place of `path` if the block ends without an error.
+
+    A link stays a link, the old file's mode is kept, and a file that would not change is left alone. What a killed
+    process leaves is found again by its `owner`, which is by default the file's folder.
+    """
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f"{_partial_prefix(owner or path.parent)}{os.urandom(4).hex()}.partial")
+    try:
+        partial.touch(0o600 if target.exists() else 0o666)  # The old file may be private.
+        yield partial
+        is_there = target.exists()
+        if is_there and filecmp.cmp(partial, target, shallow=False):
+            return
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        if is_there:
+            partial.chmod(stat.S_IMODE(target.stat().st_mode))
+        try:
+            partial.replace(target)
+        except PermissionError as error:
+            if not is_there:
+                raise
+            kept = partial.rename(unused_name(target)) if keep_if_held else None
+            problem = f"{quote(path)} cannot be replaced ({error.strerror}), and may be open in another program"
+            remedy = f"The new file is {quote(kept)}." if kept else "Close it, and run the same command again."
+            raise FileHeldError(f"{problem}. {remedy}", kept) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_leftovers(folder: Path, owner: Path) -> None:
+    """Those of `replacing`. The caller must know that nobody is writing for this owner."""
+    for path in folder.glob(f"{_partial_prefix(owner)}*.partial"):
+        with suppress(OSError):
+            path.unlink()
+
+
+def unused_name(path: Path) -> Path:
+    """`path` if nothing has that name, and otherwise NAME-2, NAME-3 and so on."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return path if not os.path.lexists(path) else next(other for other in numbered if not os.path.lexists(other))
+
+
+def stamp_of(path: Path) -> Stamp:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _partial_prefix(owner: Path) -> str:
+    return f".ltxchain-{hashlib.sha256(os.fsencode(os.path.realpath(owner))).hexdigest()[:8]}"
