@@ -73,7 +73,14 @@ def decode(film: Rendering, reel: Reel, pieces: Sequence[Piece], label: str, sou
     def work(_: object) -> None:
         """If memory runs out this is called again, and goes on from the pieces that are stored."""
         vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
-        decoders = Decoders(vae, audio_vae, vocoder, film.model.device, placement.plan.pieces.codec_bytes)
+        decoders = Decoders(
+            vae,
+            audio_vae,
+            vocoder,
+            film.model.device,
+            placement.plan.pieces.codec_bytes,
+            film.model.kernels.for_decoder(vae),
+        )
         with film.progress.task(label, reel.frames_to_decode(pieces)) as bar:
             reel.decode(pieces, decoders, bar.advance, sound)
 

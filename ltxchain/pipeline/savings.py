@@ -32,7 +32,8 @@ def savings(model: Model, demand: Demand, plan: MemoryPlan, timing: Timing) -> l
         streaming = f", and stream {after} blocks in place of {before}" if after < before else ""
         share = _share(timing, lambda step: step.picture_linear)
         unmeasured = f"do {share:.0%} of the denoising in 4 bits on an RTX 50"
-        add(f"--precision {NVFP4.name}", timing.seconds(in_nvfp4, attention), unmeasured, streaming)
+        if in_nvfp4.shortfall is None:
+            add(f"--precision {NVFP4.name}", timing.seconds(in_nvfp4, attention), unmeasured, streaming)
     if attention == "exact":
         if share := _share(timing, lambda step: step.sped_up_by("int8")):
             add("--attention int8", timing.seconds(plan, "int8"), f"do {share:.0%} of the denoising in 8 bits")

@@ -86,11 +86,8 @@ class Reach:
     @classmethod
     def of(cls, vae: Network, audio_vae: Network, vocoder: Network) -> Self:
         """The networks need no weights."""
-        strides = [1]
-        for stage in (vae.decoder.mid_block, *vae.decoder.up_blocks):
-            strides += [layer.stride[0] for layer in getattr(stage, "upsamplers", ())]
-            strides += [1, 1] * len(stage.resnets)
-        return cls((*strides, 1), *audio_codec.decode_reach(audio_vae, vocoder))
+        strides = tuple(layer.growth[0] for layer in video_codec.decoder_convolutions(vae))
+        return cls(strides, *audio_codec.decode_reach(audio_vae, vocoder))
 
     def latents_needed(self, run: Run, frames: range, fps: Fraction) -> Needed:
         """All that the picture and the generated sound of these frames depend on."""

@@ -29,6 +29,7 @@ class Decoders:
     vocoder: Network
     device: Device
     piece_bytes: int
+    kernels: str = "plain"  # of the video decoder
 
 
 def decode_frames(
@@ -38,7 +39,9 @@ def decode_frames(
 
     def rounded() -> Iterator[tuple[Tensor, Tensor]]:
         left = len(stream.decoded)
-        for pixels in video_codec.decode_stream(decoders.vae, _groups(latents, run, stream), decoders.piece_bytes):
+        for pixels in video_codec.decode_stream(
+            decoders.vae, _groups(latents, run, stream), decoders.piece_bytes, decoders.kernels
+        ):
             kept = pixels[:left]
             yield to_uint8(kept[:, crop[0], crop[1]]), kept.sum().isfinite()
             left -= len(kept)
