@@ -133,12 +133,12 @@ class _Storage(_Handler):
 
 
 @contextmanager
-def _listening(handler, hub):
+def _listening(handler, hub, host):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.hub = hub
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -146,5 +146,9 @@ def _listening(handler, hub):
 @contextmanager
 def serving(files):
     hub = StandIn(files)
-    with _listening(_Hub, hub) as hub.address, _listening(_Storage, hub) as hub.storage_address:
+    # Some versions of the library tell the two hosts apart by name alone.
+    with (
+        _listening(_Hub, hub, "127.0.0.1") as hub.address,
+        _listening(_Storage, hub, "localhost") as hub.storage_address,
+    ):
         yield hub
