@@ -1,9 +1,10 @@
 """The product's own render at the real model's shapes, on the second device, with no weight read or written.
 
-`python -m tests.weightless` prints the table in docs/memory.md, from whole three-minute tracks.
+`python -m tests.weightless [SECONDS]` prints the table in docs/memory.md. By default the tracks have two windows.
 """
 
 import itertools
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,7 +53,7 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
         patch.setattr(Kernels, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
         patch.setattr("ltxchain.render.reel.Reel._store_piece", _dropping_the_frames)
         patch.setattr("ltxchain.render.reel.Reel.figures", lambda *_: None)
-        patch.setattr("ltxchain.render.reel.Reel.write", lambda *_: None)
+        patch.setattr("ltxchain.render.reel.Reel.write", lambda *_, **__: None)
         patch.setattr("ltxchain.pipeline.delivery.Health", lambda _: mock.Mock(report=lambda _: []))
         # A second step holds all that any later one does.
         recipes.shorten(patch, ((1.0, 0.0), (0.9, 0.5, 0.0)))
@@ -66,7 +67,7 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
 def hollow_cache(patch, folder):
     """Nothing is quantised, hashed or read ahead, and the cached files are sparse."""
     patch.setenv("LTXCHAIN_CACHE", str(folder))
-    patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, _: write_sparse(path, layout))
+    patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, *_, **__: write_sparse(path, layout))
     patch.setattr("ltxchain.checkpoint.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
     patch.setattr("ltxchain.checkpoint.digest.Digest._hash", lambda *_: 0)
     patch.setattr(Stored, "page_in", lambda _: None)
@@ -128,13 +129,13 @@ def _dropping_the_frames(reel, piece, batches):
         left -= len(next(batches))
 
 
-def _print_table(folder):
+def _print_table(folder, seconds=9):
     files = write_real_headers(folder)
     print("| Card | RAM | Size | Precision | Kernels | Gemma | Stage 1 | Stage 2 | Decode | Blocks streamed |")
     print("|---" * 10 + "|")
     for card, ram, size, precision, layers in MACHINES:
-        with weightless(files, card, precision, every_block=True, layers=layers, ram=ram) as (pipe, ledger):
-            _, watched = render_watched(pipe, ledger, LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=180)
+        with weightless(files, card, precision, layers=layers, ram=ram) as (pipe, ledger):
+            _, watched = render_watched(pipe, ledger, LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=seconds)
         phases = [watched[name] for name in ("gemma", *DENOISE_PHASES, "decode")]
         cells = [f"{peak / GIB:.2f} / {phase.peak_bytes / GIB:.2f}" for peak, phase in phases]
         streamed = ", ".join(str(watched[name][1].streamed) for name in DENOISE_PHASES)
@@ -143,4 +144,4 @@ def _print_table(folder):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        _print_table(Path(scratch))
+        _print_table(Path(scratch), *map(float, sys.argv[1:]))
