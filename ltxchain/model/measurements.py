@@ -15,8 +15,9 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
+from ltxchain.base.files import FileHeldError, replacing
 from ltxchain.checkpoint import cache
-from ltxchain.checkpoint.tensor_file import content_hash, replacing
+from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
 from ltxchain.memory.builds import driver_version
 from ltxchain.memory.device import Device
@@ -27,6 +28,7 @@ Rates = Figures
 
 _RATES = "rates"
 _PASSED = "passed"  # the error of each check, by a hash of what was checked and on what
+_UNWRITABLE = OSError, FileHeldError  # The second is Windows, while another process reads the file.
 _REMEDY = "Set LTXCHAIN_CACHE to a folder that can be written."
 
 
@@ -39,11 +41,8 @@ def save_rates(device_name: str, rates: Rates) -> None:
     try:
         with _changing(device_name) as kept:
             kept[_RATES] = rates
-    except OSError as error:
-        warn(
-            f"The rates could not be saved in {cache.folder()}: {error.strerror}. `ltxchain plan` needs them to give "
-            f"a time. {_REMEDY}"
-        )
+    except _UNWRITABLE:
+        warn(f"The rates could not be saved in {cache.folder()}. `ltxchain plan` needs them to give a time. {_REMEDY}")
 
 
 def measured_once(device: Device, subject: object, names: Sequence[str], measure: Callable[[], Figures]) -> Figures:
@@ -56,7 +55,7 @@ def measured_once(device: Device, subject: object, names: Sequence[str], measure
         with _changing(device.name) as kept:
             if kept.get(key, {}).keys() != set(names):  # or else another process was first
                 kept[key] = figures
-    except OSError:
+    except _UNWRITABLE:
         warn(
             f"The choice of kernels cannot be kept in {cache.folder()}, so another run may round differently. {_REMEDY}"
         )
@@ -79,7 +78,7 @@ def checked_once(device: Device, subject: object, tolerance: float, check: Calla
         return remembered
     error = check()
     if error <= tolerance:
-        with suppress(OSError), _changing(device.name) as kept:  # with a read-only cache, the next start checks again
+        with suppress(*_UNWRITABLE), _changing(device.name) as kept:  # or else the next start checks again
             kept.setdefault(_PASSED, {})[key] = error
     return error
 
@@ -87,7 +86,7 @@ def checked_once(device: Device, subject: object, tolerance: float, check: Calla
 def forget_checks(device_name: str) -> None:
     """So that the next render checks its kernels again."""
     if _PASSED in _read(device_name):
-        with suppress(OSError), _changing(device_name) as kept:  # `save_rates` reports a cache that cannot be written
+        with suppress(*_UNWRITABLE), _changing(device_name) as kept:  # `save_rates` reports such a cache
             kept.pop(_PASSED, None)
 
 
@@ -125,8 +124,8 @@ def _changing(device_name: str) -> Iterator[dict[str, Figures]]:
     with FileLock(path.with_suffix(".lock")):
         kept = _read(device_name)
         yield kept
-        with replacing(path) as file:
-            file.write(json.dumps({"device": device_name, "figures": kept}, indent=2).encode())
+        with replacing(path) as partial:
+            partial.write_text(json.dumps({"device": device_name, "figures": kept}, indent=2))
 
 
 def _path(device_name: str) -> Path:
