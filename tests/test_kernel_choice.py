@@ -241,7 +241,7 @@ def test_a_card_races_the_library_only_on_its_cuda_code(kitchen, monkeypatch):
 
 @pytest.mark.parametrize(
     ("layers", "norms", "chunks", "compiles"),
-    [("plain", "plain", 30, True), ("plain", "plain", 2, False), ("triton", "triton", 3000, False)],
+    [("plain", "plain", 30, True), ("plain", "plain", 2, False), ("triton", "library", 3000, False)],
 )
 def test_compiling_is_chosen_by_what_it_saves(weights, monkeypatch, layers, norms, chunks, compiles):
     chooser = on_cpu()

@@ -30,8 +30,8 @@ _COMPILE_SECONDS = 60  # an estimate, for both stages' shapes
 # What compiling takes off the bytes that a step's elementwise kernels move, at 960x960x121.
 # Those for fp8 and nf4 are estimates, and the others are counts.
 _STEP_OPERATIONS = 553e12
-_SAVED_ON_PLAIN_NORMS = 110e9
-_SAVED_ON_PLAIN_LAYERS = {"int8": 500e9, "fp8": 400e9, "nf4": 120e9}
+_SAVED_ON_NORMS = {"plain": 166e9, "library": 120e9}
+_SAVED_ON_PLAIN_LAYERS = {"int8": 560e9, "fp8": 400e9, "nf4": 120e9}
 
 
 @dataclass(frozen=True)
@@ -194,8 +194,9 @@ class Kernels:
 
     def _compiling_saves(self, precision: Precision, layers: str, norms: str, operations: float) -> float:
         """Seconds: the bytes that it keeps from moving, at the rate that this card moves them."""
-        saved = _SAVED_ON_PLAIN_NORMS * (norms != "triton")
-        saved += _SAVED_ON_PLAIN_LAYERS.get(precision.name, 0) * (layers == "plain")
+        saved = 0 if layers == "triton" else _SAVED_ON_NORMS.get(norms, 0)  # Our layers take in the norms.
+        if layers == "plain":
+            saved += _SAVED_ON_PLAIN_LAYERS.get(precision.name, 0)
         if not (saved and kernels.has_triton(self._device)):
             return 0
 
