@@ -5,9 +5,11 @@ import json
 import pytest
 import torch
 
+from benchmarks.harness.shapes import TINY
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
-from ltxchain.model import audio_codec, video_codec
+from ltxchain.memory.device import Device
+from ltxchain.model import audio_codec, codec_kernels, video_codec
 from ltxchain.render.streams import to_uint8
 from tests.checkpoints import REAL
 
@@ -40,6 +42,42 @@ def test_streamed_video_equals_one_decode(narrow, count, piece, piece_bytes):
     streamed = torch.cat(list(video_codec.decode_stream(vae, latents.split(piece), piece_bytes)))
     assert streamed.shape == (8 * count - 7, 32, 64, 3) and whole.std() > 0.05
     assert (streamed - whole).abs().max() <= 1e-4
+
+
+@pytest.fixture(scope="module")
+def shallow():
+    """One residual block in each stack, and reflected edges, which a checkpoint may ask for."""
+    config = TINY.model_config()
+    config["vae"]["spatial_padding_mode"] = "reflect"
+    torch.manual_seed(0)
+    return build("vae", configs.vae(config)).requires_grad_(False)
+
+
+@pytest.mark.parametrize("wants_bias", [False, True])
+def test_a_decode_is_the_same_wherever_the_bias_is_added(shallow, monkeypatch, wants_bias):
+    kernels = codec_kernels.named("plain")._replace(wants_bias=wants_bias)
+    monkeypatch.setattr(codec_kernels, "named", lambda _: kernels)
+    latents = torch.randn(3, 2, 2, 8, generator=torch.Generator().manual_seed(0))
+    whole = shallow.decoder(latents.permute(3, 0, 1, 2)[None])[0].permute(1, 2, 3, 0)
+    streamed = torch.cat(list(video_codec.decode_stream(shallow, latents.split(2), 30_000)))
+    assert (streamed - whole).abs().max() <= 1e-4
+
+
+def test_pixels_leave_in_pieces_that_keep_to_the_limit_in_float32(shallow):
+    """The end of a timeline brings along all the frames that the layers were holding back."""
+    pieces = video_codec.decode_stream(shallow, [torch.zeros(3, 2, 2, 8)], piece_bytes=6 * 64 * 64 * 3 * 4)
+    assert [len(pixels) for pixels in pieces] == [6, 6, 5]
+
+
+def test_the_decoders_race_catches_a_kernel_that_drops_the_bias(monkeypatch):
+    race, plain = codec_kernels.codec_race(Device("cpu"), torch.bfloat16, (8, 128)), codec_kernels.named("plain")
+    assert race.candidates == ["plain"] and race.check("plain", afresh=True).problem is None
+    for fault in (
+        {"activate": lambda parts, _, out: plain.activate(parts, None, out)},
+        {"add": lambda x, _, skip: plain.add(x, None, skip)},
+    ):
+        monkeypatch.setattr(codec_kernels, "named", lambda _, fault=fault: plain._replace(**fault))
+        assert race.check("plain", afresh=True).is_wrong
 
 
 @pytest.mark.parametrize(("pieces", "piece_bytes"), [([1, 8, 16], 2**40), ([1, 8, 16], 1), ([3, 5, 7, 10], 2**40)])
