@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -155,16 +156,17 @@ def uploaded_bytes(pipe: Pipeline, clip: Clip, guidance: Guidance = _UNGUIDED) -
 
 def decode(pipe: Pipeline, clip: Clip, latents: Tensor) -> Sample:
     """One timeline [latents, rows, columns, channels] to 8-bit frames on the host."""
-    device = model_of(pipe).device
-    placement = model_of(pipe).placement
+    model = model_of(pipe)
+    device, placement = model.device, model.placement
 
-    def frames() -> Tensor:
+    def frames(vae: Network, kernels: str) -> Tensor:
         pieces = latents.split(video_codec.PIECE_LATENTS)
-        pixels = video_codec.decode_stream(placement.network("vae"), pieces, placement.plan.pieces.codec_bytes)
+        pixels = video_codec.decode_stream(vae, pieces, placement.plan.pieces.codec_bytes, kernels)
         return torch.cat([piece for (piece,) in device.download((to_uint8(piece),) for piece in pixels)])
 
     with on_device(pipe, clip, "decode"):
-        return timed(frames, device)
+        vae = placement.network("vae")
+        return timed(partial(frames, vae, model.kernels.for_decoder(vae)), device)
 
 
 def _demand(clip: Clip) -> Demand:
