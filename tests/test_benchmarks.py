@@ -18,6 +18,8 @@ from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
+from ltxchain.memory.precision import PRECISIONS
+from ltxchain.placement.machine import CARD_ROOM
 
 CPU = Device("cpu")
 
@@ -169,26 +171,92 @@ def test_edits_are_charged_for_what_they_change(bench):
     assert {row["new_chunks"] for what, row in result["edits"].items() if what not in free} == {1}
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    """Gives each variant the seconds that a test names, once it has really run. The others take one."""
+    alternate, seconds = Bench.alternate, {}
+
+    def retimed(bench, variants, *rest, **named):
+        times = alternate(bench, variants, *rest, **named)
+        return {name: time | {"seconds": seconds.get(name, 1)} for name, time in times.items()}
+
+    monkeypatch.setattr(Bench, "alternate", retimed)
+    return seconds
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "path"),
-    [
-        ("step", "int8.plain.over_floor"),
-        ("text", "speedup"),
-        ("decode", "peer_untiled.speedup"),
-        ("activations", "int8.share_of_peer"),
-        ("ideas", "gemma.speedup"),
-        ("transfer", "residency.streamed_over_resident"),
-        ("capacity", "rows.0.measured.seconds"),
-        ("realtime", "bf16.0.times_real_time"),
-        ("precision", "int8.psnr_db"),
-    ],
-)
-def test_a_rehearsal_reaches_its_last_figure(bench, name, path):
-    figure = rehearsed(name, bench)
-    for key in path.split("."):
-        figure = figure[int(key) if key.isdigit() else key]
-    assert isinstance(figure, float)
+def test_a_step_counts_its_blocks_48_times_and_the_rest_once(bench, clock):
+    clock.update(with_blocks=5, without_blocks=3)
+    result = rehearsed("step", bench)
+    for row in (result[precision] for precision in (bench.plain, "int8", "fp8", "nf4")):
+        assert row["plain"]["seconds_for_48_blocks"] == result["peer"]["seconds_for_48_blocks"] == 3 + 48
+        assert row["plain"]["over_floor"] == pytest.approx(51 / (24 * row["floor"]["seconds"]))
+
+
+@pytest.mark.slow
+def test_the_text_phase_runs_the_connectors_for_each_of_the_peers_chunks(bench, clock, monkeypatch):
+    clock.update(ours=2, peer=5)
+    chunks, encode = [], Peer.encode
+    monkeypatch.setattr(Peer, "encode", lambda peer, count: chunks.append(count) or encode(peer, count))
+    assert (rehearsed("text", bench)["speedup"], chunks) == (2.5, [3])
+
+
+@pytest.mark.slow
+def test_both_sides_decode_the_whole_track(bench, clock, monkeypatch):
+    clock.update(ours=2, peer=3)
+    outputs = []
+    monkeypatch.setattr(timing, "check_tensor", outputs.append)
+    result = rehearsed("decode", bench)
+    assert result["speedup"] == result["peer_untiled"]["speedup"] == 1.5
+    assert [(frames.shape, frames.dtype) for frames in outputs] == [((25, 64, 64, 3), torch.uint8)] * 4
+
+
+@pytest.mark.slow
+def test_our_step_allocates_less_than_the_peers_and_at_least_the_texts_keys(bench):
+    result = rehearsed("activations", bench)
+    for row in result[bench.plain], result["int8"]:
+        assert 1024 * TINY.head_width * 2 < row["bytes"] < result["peer_bytes"]
+        assert row["share_of_peer"] == row["bytes"] / result["peer_bytes"]
+
+
+@pytest.mark.slow
+def test_an_idea_is_worth_the_time_without_it_over_the_time_with_it(bench, clock):
+    clock.update(peer=2, per_chunk=3, reloaded=4)
+    result = rehearsed("ideas", bench)
+    assert [result[idea]["speedup"] for idea in ("streamed_decode", "connectors", "gemma")] == [2, 3, 4]
+
+
+@pytest.mark.slow
+def test_an_onload_moves_the_whole_transformer(bench, clock):
+    clock.update(onload=2, large_copy=4, resident=4, streamed=5, streamed_pageable=6)
+    result = rehearsed("transfer", bench)
+    weights = sum(weight.numel() for weight in Checkpoint(str(bench.model(TINY)))["transformer"].skeleton.parameters())
+    assert result["onload"]["bytes"] == weights * PRECISIONS[bench.plain].dtype.itemsize
+    assert result["onload"]["share_of_large_copy"] == pytest.approx(2 * result["onload"]["bytes"] / 2**20)
+    assert [result["residency"][f"{way}_over_resident"] for way in ("streamed", "streamed_pageable")] == [1.25, 1.5]
+
+
+@pytest.mark.slow
+def test_a_row_that_is_forecast_to_fit_is_then_rendered(bench):
+    (row,) = rehearsed("capacity", bench)["rows"]
+    assert (row["fits"], row["problem"], row["streamed_blocks"]) == (True, None, 0)
+    assert CARD_ROOM < row["forecast_peak_bytes"] <= row["card_gib"] * GIB
+    assert {"text", "denoise", "decode"} <= row["measured"]["phases"].keys()
+
+
+@pytest.mark.slow
+def test_real_time_is_the_films_length_over_the_wait_and_leaves_out_the_text(bench, clock):
+    clock.update(ours=0.5)
+    (row,) = rehearsed("realtime", bench)["bf16"]
+    assert row["times_real_time"] == pytest.approx(25 / 24 / 0.5)
+    assert "text" not in row["ours"]["phases"]
+
+
+@pytest.mark.slow
+def test_int8_gives_nearly_the_picture_of_bf16(bench):
+    row = rehearsed("precision", bench)["int8"]
+    assert row["quantised_layers"] == 112
+    assert row["psnr_db"] > 30
 
 
 @pytest.mark.parametrize(("emulated", "dtype"), [(False, torch.bfloat16), (True, torch.float32)])
