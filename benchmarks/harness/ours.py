@@ -93,10 +93,12 @@ def encode(pipe: Pipeline) -> Tensor:
     return pipe.encode(PROMPT, progress=False).video
 
 
-def on_device(pipe: Pipeline, clip: Clip, phase: str, passes: int = 1) -> AbstractContextManager[Iterable[Network]]:
+def on_device(
+    pipe: Pipeline, clip: Clip, phase: str, passes: int = 1, layers: str = "plain"
+) -> AbstractContextManager[Iterable[Network]]:
     """With that phase's weights placed as they would be to render the clip. Yields its blocks."""
     demand = replace(_demand(clip), prompts=int(phase.endswith("connector")), passes=passes)
-    return model_of(pipe).placement.on_device(phase, demand)
+    return model_of(pipe).placement.on_device(phase, demand, layers=layers)
 
 
 def staged_units(pipe: Pipeline, clip: Clip) -> list[Staged]:
@@ -118,11 +120,12 @@ def stepping(
     audio_mask = (torch.arange(len(audio)) >= round(clip.overlap / FPS * 25)).float()
     tokens = Tokens(WindowInputs(video, video_mask, audio, audio_mask, FPS), model.device.torch)
     state = tokens.pack([video], audio)
-    widths = config.cross_attention_dim, config.audio_cross_attention_dim
-    prompt = ConnectorEmbeds(PROMPT, "random", *(noise(1, 1024, width) for width in widths))
+    contexts = noise(1, 1024, config.cross_attention_dim), noise(1, 1024, config.audio_cross_attention_dim)
+    prompt = ConnectorEmbeds(PROMPT, "random", *contexts)
     choice = kernels(pipe, clip)
 
-    with on_device(pipe, clip, "denoise", len(guidance.passes)) as stream, model.kernels.using(choice):
+    placed = on_device(pipe, clip, "denoise", len(guidance.passes), choice.layers or "plain")
+    with placed as stream, model.kernels.using(choice):
         denoiser = Denoiser(
             model.placement.network("transformer"),
             stream if blocks else [],
