@@ -278,11 +278,17 @@ def test_gemma_has_the_device_to_itself_and_is_loaded_once(ledger, render, monke
     assert "load" not in [phase["name"] for phase in second.phases]
 
 
-def test_hidden_states_are_gone_before_the_transformer_loads(ledger, render):
-    held = []
+def test_hidden_states_are_gone_before_the_transformer_boards(ledger, render, monkeypatch):
+    held, run = {}, Placement.run
+
+    def watched(placement, phase, *rest):
+        held[phase] = ledger.live
+        return run(placement, phase, *rest)
+
+    monkeypatch.setattr(Placement, "run", watched)
     with load() as pipe:
-        render(pipe, progress=lambda label, *_: held.append(ledger.live) if label == "Loading transformer" else None)
-    assert held and set(held) == {0}
+        render(pipe)
+    assert held["first_stage"] == 0 < held["audio_connector"]
 
 
 def test_gemma_is_back_on_the_host_after_an_error(ledger, monkeypatch):
