@@ -10,9 +10,10 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from ltxchain.base.files import remove_leftovers, replacing
 from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.checkpoint.checksum import Checksum
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, replacing, write_tensors
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, write_tensors
 from ltxchain.errors import LtxchainError, warn
 
 Pieces = Iterable[tuple[str, Tensor]]  # a tensor may come in several, in the order of its rows
@@ -98,6 +99,7 @@ class CacheFile:
             self._warn_of_damage()
         for left_over in self.path.parent.glob(f"{self.path.name}*"):
             left_over.unlink()
+        remove_leftovers(self.path.parent, self.path)
         free = shutil.disk_usage(self.path.parent).free
         if self.nbytes > free:
             raise LtxchainError(
@@ -109,12 +111,12 @@ class CacheFile:
             yield from self._with_checksums(make)
             self._write_origin()  # when the sources have been read and hashed, and before the file gets its name
 
-        write_tensors(self.path, self._layout, then_origin())
+        write_tensors(self.path, self._layout, then_origin(), owner=self.path)
 
     def _write_origin(self) -> None:
         origin = self._origin()
-        with replacing(self._origin_path) as file:
-            file.write(origin.encode())
+        with replacing(self._origin_path, self.path) as partial:
+            partial.write_text(origin)
 
     def _with_checksums(self, pieces: Pieces) -> Iterator[tuple[str, Tensor]]:
         running = defaultdict[str, Checksum](Checksum)

@@ -8,7 +8,6 @@ import hashlib
 import json
 import math
 import mmap
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,12 +15,13 @@ from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.base.files import replacing
 from ltxchain.checkpoint import comfy, gguf_file, unsupported
 from ltxchain.checkpoint.digest import Digest
 from ltxchain.checkpoint.forms import Form
@@ -301,29 +301,22 @@ def encode_header(layout: dict[str, Tensor], metadata: dict[str, str] | None = N
 
 
 def write_tensors(
-    path: Path, layout: dict[str, Tensor], tensors: Iterable[tuple[str, Tensor]], metadata: dict[str, str] | None = None
+    path: Path,
+    layout: dict[str, Tensor],
+    tensors: Iterable[tuple[str, Tensor]],
+    metadata: dict[str, str] | None = None,
+    owner: Path | None = None,
 ) -> None:
-    """Write `tensors` as they come. A tensor may come in several pieces, in the order of its rows."""
+    """Write `tensors` as they come. A tensor may come in several pieces, in the order of its rows.
+
+    `owner` is as for `replacing`.
+    """
     header, positions = encode_header(layout, metadata)
-    with replacing(path) as file:
+    with replacing(path, owner) as partial, partial.open("wb") as file:
         file.write(header)
         for name, tensor in tensors:
             file.seek(positions[name])
             positions[name] += file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which appears under that name only when it is whole and on the disk."""
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def content_hash(*parts: object) -> str:

@@ -14,9 +14,10 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ltxchain.base.files import replacing
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.digest import NOTICEABLE_BYTES
-from ltxchain.checkpoint.tensor_file import TensorFile, content_hash, replacing
+from ltxchain.checkpoint.tensor_file import TensorFile, content_hash
 from ltxchain.errors import LtxchainError, warn
 from ltxchain.media.quoting import quote
 from ltxchain.progress import SILENT, Progress
@@ -121,8 +122,8 @@ class Sources:
     def _write(self) -> None:
         assert self._folder is not None
         try:
-            with replacing(self._folder / SOURCES) as file:
-                file.write(json.dumps(asdict(self._record), indent=2).encode())
+            with replacing(self._folder / SOURCES) as partial:
+                partial.write_text(json.dumps(asdict(self._record), indent=2))
         except OSError as error:
             raise LtxchainError(
                 f"Could not write to {quote(self._folder)}: {error.strerror}. Finished chunks are kept: make room, "
