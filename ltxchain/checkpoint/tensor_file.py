@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedReader
+from io import FileIO
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -233,9 +233,12 @@ class Stored:
         """With no second copy in RAM, unless the dtype or the layout differs."""
         if host.dtype != self.dtype or not host.is_contiguous():
             return host.copy_(self.read().view(host.shape))
+        left = as_bytes(host)
         with self._opened() as file:
-            if file.readinto(as_bytes(host)) != self.nbytes:
-                raise self.file.refusal("became shorter while it was being read. Download it again.")
+            while left:  # one read gives at most 2 GB
+                if not (count := file.readinto(left)):
+                    raise self.file.refusal("became shorter while it was being read. Download it again.")
+                left = left[count:]
         return host
 
     def map(self) -> Tensor:
@@ -253,11 +256,11 @@ class Stored:
         np.frombuffer(self.file.mapping, np.uint8, self.nbytes, start)[:: mmap.PAGESIZE].sum()
 
     @contextmanager
-    def _opened(self) -> Iterator[BufferedReader]:
+    def _opened(self) -> Iterator[FileIO]:
         start = self.file.data_start + self.offset
         try:
             self.file.digest.before_reading(start, start + self.nbytes)
-            with self.file.path.open("rb") as file:
+            with self.file.path.open("rb", buffering=0) as file:  # a buffer would read past a small tensor's end
                 file.seek(start)
                 yield file
         except OSError as error:

@@ -20,7 +20,9 @@ class ConnectorEmbeds:
 
     __slots__ = ("_audio", "_digest", "_model", "_model_digest", "_prompt", "_video")
 
-    def __init__(self, prompt: str, model: str, video: Tensor, audio: Tensor, model_digest: str | None = None) -> None:
+    def __init__(
+        self, prompt: str, model: str, video: Tensor, audio: Tensor, *, model_digest: str | None = None
+    ) -> None:
         self._prompt, self._model = prompt, model
         self._model_digest = model_digest
         self._video, self._audio = video.to("cpu", copy=True), audio.to("cpu", copy=True)
@@ -56,7 +58,9 @@ class ConnectorEmbeds:
     def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
         """Read a file that `save` wrote."""
         tensors, notes = read_record(expand_home(path), EMBEDDINGS, "connector_embeds")
-        return cls(notes["prompt"], notes["model"], tensors["video"], tensors["audio"], notes.get("model_digest"))
+        return cls(
+            notes["prompt"], notes["model"], tensors["video"], tensors["audio"], model_digest=notes.get("model_digest")
+        )
 
     def __repr__(self) -> str:
         return f"ConnectorEmbeds(prompt={self._prompt!r}, model={self._model[:8]!r})"

@@ -71,7 +71,7 @@ def to_keep(model: Model, embeds: ConnectorEmbeds, progress: Progress) -> Connec
     """The same with the model's digest, for use outside a work folder."""
     source = model.checkpoint.embeddings_source
     hash_whole(source.sources, progress)
-    return ConnectorEmbeds(embeds.prompt, embeds.model, embeds.video, embeds.audio, source.digest)
+    return ConnectorEmbeds(embeds.prompt, embeds.model, embeds.video, embeds.audio, model_digest=source.digest)
 
 
 def refuse_foreign(model: Model, embeds: ConnectorEmbeds) -> None:
