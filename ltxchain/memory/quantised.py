@@ -44,8 +44,8 @@ class QuantisedLinear(nn.Module):
         """From float32 [out, in]."""
         raise NotImplementedError
 
-    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
-        """The part of `forward` that does not depend on the weights. `forward` also takes its result."""
+    def prepare(self, x: Tensor) -> Any:
+        """The part of `forward` that does not depend on the weights. Any layer of this kind takes its result."""
         return x
 
     def after_gelu(self, x: Tensor) -> Tensor:

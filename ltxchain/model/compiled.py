@@ -51,7 +51,8 @@ class CompiledBlock:
         arguments = block, video, audio, v, a, piece_frames
         if self._failed:
             return run_block(*arguments)
-        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, type(block.attn1.to_q)
+        kernels = type(block.attn1.to_q), in_use.kernels.sparse_threshold
+        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, *kernels
         # On the host, so that the check needs no more of the device than a block does.
         expected = None if case in self._checked else [_sample(x) for x in run_block(*arguments)]
         try:
