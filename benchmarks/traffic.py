@@ -1,7 +1,7 @@
-"""The bytes that a real-size step moves through elementwise kernels, and how many kernels it launches.
+"""The bytes that a real-size step and decode move through elementwise kernels, and how many kernels a step launches.
 
-The step runs on `meta` tensors, which have shapes and no values. So it needs no GPU, and unlike a time, the
-count is the same on every machine.
+They run on `meta` tensors, which have shapes and no values. So they need no GPU, and unlike a time, the count is the
+same on every machine. "Tuned" is int8 on our Triton kernels, whose quantising is counted apart.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,8 +13,8 @@ import torch
 
 from benchmarks.harness.bench import Bench, Figures
 from benchmarks.harness.counting import Traffic
+from benchmarks.harness.decode_traffic import decode_traffic
 from benchmarks.harness.page import NOT_MEASURED
-from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import FPS, REAL, SHALLOW, TINY, TINY_CLIP, Clip
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
@@ -31,17 +31,19 @@ _LISTED_OPERATORS = 8
 
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = (TINY, TINY_CLIP) if bench.rehearsal else (SHALLOW, Clip())
-    path = write_model(shape, bench.folder / "traffic", headers_only=True)
-    component = Checkpoint(str(path))["transformer"]
+    component = Checkpoint(str(bench.headers(shape)))["transformer"]
+    vae = Checkpoint(str(bench.headers(TINY if bench.rehearsal else REAL)))["vae"].skeleton
     yield {"clip": clip.fields, "blocks": REAL.layers}
     for precision in BF16, INT8, FP8, NF4:
         yield _figures(precision.name, count(Weights(component, precision).network, clip))
+    yield {"decode_plain_gb": decode_traffic(vae, clip, "plain").total() / 1e9}
     if find_spec("triton"):
         with in_use.using(layers="triton", norms="triton"):
             tuned = count(Weights(component, INT8).network, clip)
         yield _figures("tuned", tuned) | {"tuned_quantising_gb": tuned.quantising_bytes / 1e9}
+        yield {"decode_gb": decode_traffic(vae, clip, "triton").total() / 1e9}
     else:
-        yield {"tuned_gb": f"{NOT_MEASURED}: it needs Triton"}
+        yield dict.fromkeys(("tuned_gb", "decode_gb"), f"{NOT_MEASURED}: it needs Triton")
 
 
 def _figures(name: str, traffic: Traffic) -> Figures:
