@@ -88,6 +88,7 @@ def test_one_graph_serves_every_streamed_block(graphs, device, precision, tmp_pa
     with load(compile=True) as pipe:
         compiled, another = render(pipe, tmp_path), render(pipe, tmp_path, seed=1)
     assert len(graphs) == 1
+    assert "addcmul_(" not in graphs[0].code  # A rotation in place would keep the compiler from fusing it.
     # Even tracing changes where values are rounded. Another seed shows what a real difference is.
     assert abs(compiled - plain).mean() < abs(another - plain).mean() / 4
 
