@@ -4,6 +4,7 @@ They run on `meta` tensors, which have shapes and no values. So they need no GPU
 same on every machine. "Tuned" is int8 on our Triton kernels, whose quantising is counted apart.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -32,7 +33,8 @@ _LISTED_OPERATORS = 8
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = (TINY, TINY_CLIP) if bench.rehearsal else (SHALLOW, Clip())
     component = Checkpoint(str(bench.headers(shape)))["transformer"]
-    vae = Checkpoint(str(bench.headers(TINY if bench.rehearsal else REAL)))["vae"].skeleton
+    codec = Checkpoint(str(bench.headers(TINY if bench.rehearsal else REAL)))["vae"]
+    vae = copy.deepcopy(codec.skeleton).to("meta")  # A skeleton keeps its few buffers on the host.
     yield {"clip": clip.fields, "blocks": REAL.layers}
     for precision in BF16, INT8, FP8, NF4:
         yield _figures(precision.name, count(Weights(component, precision).network, clip))
