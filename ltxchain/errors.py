@@ -6,9 +6,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from ltxchain.base.remedies import Message, Remedy
+
 
 class LtxchainError(Exception):
     """A render failed. Finished chunks stay in its work folder."""
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        """The flags, commands and installs that its message advises."""
+        return Message(str(self)).remedies
 
 
 class Place(NamedTuple):
@@ -61,7 +68,7 @@ def warn(message: str) -> None:
         if message in collected:
             return
         collected.append(message)
-    warnings.warn(message, LtxchainWarning, stacklevel=2)
+    warnings.warn(LtxchainWarning(message), stacklevel=2)
 
 
 @contextmanager

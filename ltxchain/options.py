@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
+from ltxchain.base.remedies import TRUE_OR_FALSE
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import parse_bytes
@@ -143,9 +144,9 @@ def _parse(name: str, value: object) -> Any:
     option = OPTIONS[name]
     match option.kind:
         case "choice" if value not in option.choices:
-            raise InputError(f"{name} must be one of {', '.join(option.choices)}, not {quote(value)}", name)
+            raise InputError(f"{name} must be one of {', '.join(option.choices)}, not " + quote(value), name)
         case "switch" if not isinstance(value, bool):
-            raise InputError(f"{name} must be true or false, not {quote(value)}", name)
+            raise InputError(f"{name} must be " + TRUE_OR_FALSE + ", not " + quote(value), name)
         case "choice" | "switch":
             return value
         case "bytes":
@@ -163,7 +164,7 @@ def _parse(name: str, value: object) -> Any:
 
 def _text(value: object, name: str) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
-        raise InputError(f"{name} must be a name or a path, not {quote(value)}", name)
+        raise InputError(f"{name} must be a name or a path, not " + quote(value), name)
     return str(os.fspath(value))
 
 

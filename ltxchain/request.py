@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ltxchain.base.remedies import TRUE_OR_FALSE, Message, Phrase
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import quote
 from ltxchain.options import Options
@@ -66,7 +67,7 @@ class Request:
             elif name == "shots":
                 given[name] = tuple(select_shots(track, value))
             elif name != "take" and not isinstance(value, bool):
-                raise InputError(f"{name} must be true or false, not {quote(value)}", name)
+                raise InputError(f"{name} must be " + TRUE_OR_FALSE + ", not " + quote(value), name)
         request = cls(track, **given)
         if request.draft and track.stages == 1:
             raise InputError(
@@ -140,7 +141,7 @@ def as_track(track: object, **overrides: object) -> Track:
 
 def as_path(given: object, argument: str) -> Path:
     if not isinstance(given, str | os.PathLike) or "\0" in str(given):
-        raise InputError(f"{argument} must be a path, not {quote(given)}", argument)
+        raise InputError(f"{argument} must be a path, not " + quote(given), argument)
     return Path(given)
 
 
@@ -154,8 +155,9 @@ def _embeds(given: object) -> "ConnectorEmbeds":
     if isinstance(given, str | os.PathLike):
         return ConnectorEmbeds.load(given)
     if not isinstance(given, ConnectorEmbeds):
+        encode = Phrase("encode()", in_r="encode_prompt()")
         raise InputError(
-            f"connector_embeds must come from encode(), or be a file of saved ones, not {quote(given)}",
+            Message("connector_embeds must come from ", encode, ", or be a file of saved ones, not ", quote(given)),
             "connector_embeds",
         )
     return given

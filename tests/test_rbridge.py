@@ -1,11 +1,19 @@
 """The worker's pipes, and its wording. The rest of the bridge is tested from R, in r-package/tests."""
 
+import ast
+import pickle
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+import ltxchain
+from ltxchain import InputError
+from ltxchain.base.remedies import Command, Install, Message, Setting
+from ltxchain.options import Options
 from ltxchain.rbridge.wording import in_r, vector
 
 
@@ -59,25 +67,34 @@ def test_a_call_goes_on_while_r_reads_nothing_and_another_is_stopped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("message", "reworded"),
+    ("remedy", "in_the_shell", "for_r"),
     [
-        ('Try `--model demo` (model="demo"), or `--device cpu`.', 'Try `model = "demo"`, or `device = "cpu"`.'),
-        (
-            "give one as --ic-lora (ic_lora in Python and R), or use --no-pin.",
-            "give one as `ic_lora`, or use `pin = FALSE`.",
-        ),
-        ('match it with --size 64x32 (in a script, size = "64x32")', 'match it with `size = "64x32"`'),
-        (
-            "the shot's pin must be true or false, not 'true or false'",
-            "the shot's pin must be TRUE or FALSE, not 'true or false'",
-        ),
-        ("run `ltxchain pin SCRIPT --work '/a b'`.", 'run `pin_seeds(track, work = "/a b")`.'),
-        ("run `pip install 'ltxchain[storyboard]'`", 'run `install_ltxchain(source, extras = "storyboard")`'),
-        ("'/films/--lora.mp4' needs `hf auth login --force`", "'/films/--lora.mp4' needs `hf auth login --force`"),
+        (Setting("model", "demo"), "`--model demo`", '`model = "demo"`'),
+        (Setting("ic_lora"), "--ic-lora", "`ic_lora`"),
+        (Setting("pin", False), "--no-pin", "`pin = FALSE`"),
+        (Setting("size", "64x32", True), '--size 64x32 (in a script, size = "64x32")', '`size = "64x32"`'),
+        (Command("pin", "a.toml", "/a b"), "`ltxchain pin a.toml --work '/a b'`", '`pin_seeds(track, work = "/a b")`'),
+        (Install("storyboard"), "`pip install 'ltxchain[storyboard]'`", '`install_ltxchain(source, extras = "storyboard")`'),
     ],
 )
-def test_remedies_are_reworded_and_quoted_text_is_not(message, reworded):
-    assert in_r(message) == reworded
+def test_an_error_carries_its_remedy_as_data_between_processes(remedy, in_the_shell, for_r):
+    error = pickle.loads(pickle.dumps(InputError("'--lora.mp4' needs " + Message(remedy) + ".")))
+    assert (error.remedies, str(error)) == ((remedy,), f"'--lora.mp4' needs {in_the_shell}.")
+    assert in_r(str(error)) == f"'--lora.mp4' needs {for_r}."
+
+
+def test_no_message_names_a_flag_in_words_alone():
+    """R would show it as it stands."""
+    package = Path(ltxchain.__file__).parent
+    shells_own = {"cli", "demo", "remedies.py", "tags.py", "text.py"}  # The last two write comments into scripts.
+    flag = re.compile(rf"--(no-)?({'|'.join(Options.names()).replace('_', '-')})\b|`ltxchain ")
+    found = []
+    for path in (path for path in package.rglob("*.py") if shells_own.isdisjoint(path.relative_to(package).parts)):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings)
+        found += [(path.name, text) for text in texts if isinstance(text, str) and flag.search(text)]
+    assert found == []
 
 
 def test_vectors_are_shown_as_r_types_them():

@@ -15,7 +15,7 @@ import pytest
 from ltxchain.errors import InputError, Place
 from ltxchain.track.keys import LISTS, TABLES
 from ltxchain.track.parts import Scales
-from ltxchain.track.resolve import check_fields
+from ltxchain.track.resolve import resolve
 from ltxchain.track.track import Keyframe, Retake, Shot, Track, one_shot
 from tests.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
 
@@ -342,9 +342,9 @@ def test_only_a_relative_path_needs_the_working_directory(media, tmp_path, monke
 
 def test_fields_can_be_checked_without_their_media():
     fields = {"audio": "gone.wav", "shots": [shot(image="gone.png"), shot(seconds=None)]}
-    check_fields(fields)
+    resolve(fields, None)
     with pytest.raises(InputError, match="shot 1: seed must be"):
-        check_fields(fields | {"shots": [shot(seed=-1)]})
+        resolve(fields | {"shots": [shot(seed=-1)]}, None)
 
 
 def test_the_signature_and_the_manual_have_every_declared_key():

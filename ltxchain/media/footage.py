@@ -97,7 +97,7 @@ def _sound(path: Path, start: Fraction, count: int, rate: int) -> Samples | None
         return None
     try:
         return read_sound_at(path, start, count, rate)
-    except InputError as error:
-        cause = str(error).rpartition("; ")[0]
+    except InputError:
+        cause = f"{quote(path)} has sound that cannot be read"
         warn(f"{cause}, so only its picture is continued; to carry its sound on too, export it again with AAC")
         return None

@@ -19,6 +19,13 @@ from ltxchain.media.video import frames_from, shown, video_stream
 _BATCH = 2**15  # samples in memory at a time
 
 
+class NoSuchFrameError(InputError):
+    def __init__(self, path: Path, index: int, nearest: int) -> None:
+        problem = f"has no frame {index}; frames count from 0, and the nearest is {nearest}"
+        super().__init__(f"{quote(path)} {problem}", "indices")
+        self.nearest = nearest
+
+
 def read_frames(path: Path, indices: Sequence[int] | None = None) -> Pixels:
     """The frames numbered `indices`, from 0 and in any order, or all of them: [n, H, W, 3]."""
     if indices is None:
@@ -48,9 +55,7 @@ def numbered_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, P
             if position >= index:
                 break
         if position != index:
-            raise InputError(
-                f"{quote(path)} has no frame {index}; frames count from 0, and the nearest is {position}", "indices"
-            )
+            raise NoSuchFrameError(path, index, position)
         yield index, shown(timed.frame, converter)
 
 

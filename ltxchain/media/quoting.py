@@ -3,6 +3,8 @@
 import os
 import reprlib
 
+from ltxchain.base.remedies import Message, Phrase
+
 _SHORT = reprlib.Repr()
 _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 2, 60, 60
 _PATHS = reprlib.Repr()
@@ -10,6 +12,8 @@ _PATHS.maxstring = 240
 
 
 def quote(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return Message(Phrase(str(value), in_r="NA" if value is None else str(value).upper()))
     if isinstance(value, os.PathLike):
         return _PATHS.repr(os.fspath(value))
     try:

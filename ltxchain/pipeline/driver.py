@@ -42,7 +42,7 @@ def render(
             output = film.job.output
             progress.tell(Failed(output, outcome) if isinstance(outcome, LtxchainError) else Finished(outcome))
             if isinstance(outcome, LtxchainError) and len(films) > 1 and processes.rank == 0:
-                warn(f"{quote(output)} failed: {outcome}")
+                warn(f"{quote(output)} failed: " + str(outcome))
 
 
 def _render_batch(

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, TypedDict
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.precision import BF16
@@ -170,5 +171,6 @@ def _residency(phase: PhasePlan, resident: bool) -> str:
 
 def _card_problem(model: Model, plan: MemoryPlan) -> str | None:
     if model.options.device is None and model.device.is_cpu and locations.is_published(model.options.model):
-        return "This model needs a CUDA GPU, and none was found, so the plan is for the CPU. --vram plans for a card."
+        problem = "This model needs a CUDA GPU, and none was found, so the plan is for the CPU. "
+        return problem + setting("vram") + " plans for a card."
     return model.device.build_problem or (model.device.bf16_problem if plan.precision.unquantised == BF16 else None)

@@ -1,11 +1,11 @@
 """What a film still costs, given what its work folder holds: shot by shot, and why."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
+from ltxchain.base.remedies import Command, Message
 from ltxchain.pipeline.job import Job
 from ltxchain.render.chain import Obstacle, Survey
 from ltxchain.render.workload import WindowId, Workload
@@ -57,10 +57,10 @@ class Price:
         track = self.workload.track
         named = ", ".join(describe_shot(track, shot) for shot in self.moved[:_NAMED])
         more = f" and {len(self.moved) - _NAMED} more" if len(self.moved) > _NAMED else ""
-        command = shlex.join(["ltxchain", "pin", str(track.script or "SCRIPT"), "--work", str(work)])
+        command = Message(Command("pin", str(track.script or "SCRIPT"), str(work)))
         return (
             f"{len(self.moved)} shot(s) have moved, and will get other takes, since a shot's seed is by default its "
-            f"position: {named}{more}. To keep their takes, first run `{command}`."
+            f"position: {named}{more}. To keep their takes, first run " + command + "."
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from ltxchain.base.remedies import DOCTOR
 from ltxchain.errors import LtxchainError, NotEnoughMemoryError, collect_warnings, warn
 from ltxchain.memory.phases import Phases
 from ltxchain.model.embeds import ConnectorEmbeds
@@ -92,5 +93,5 @@ def explained(phase: str) -> Iterator[None]:
                 f"RAM ran out in the {phase} phase ({cause}). {kept}, with other programs closed or a lower ram."
             ) from error
         raise LtxchainError(
-            f"The {phase} phase failed: {cause}. {kept}. If it recurs, `ltxchain doctor` checks the device."
+            f"The {phase} phase failed: {cause}. {kept}. If it recurs, " + DOCTOR + " checks the device."
         ) from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.memory.precision import BF16, FP32, NVFP4
 from ltxchain.model import lossy
 from ltxchain.pipeline.model import Model
@@ -22,9 +23,9 @@ def savings(model: Model, demand: Demand, plan: MemoryPlan, timing: Timing) -> l
 
     def add(option: str, then: float | None, unmeasured: str, more: str = "") -> None:
         if now is None:
-            sentences.append(f"`{option}` is lossy, and would {unmeasured}{more}.")
+            sentences.append(option + f" is lossy, and would {unmeasured}{more}.")
         elif then is not None and now - then >= 1:
-            sentences.append(f"`{option}` is lossy, and would save about {now - then:,.0f} s of {now:,.0f}{more}.")
+            sentences.append(option + f" is lossy, and would save about {now - then:,.0f} s of {now:,.0f}{more}.")
 
     if plan.precision is not NVFP4 and (lossy.has_nvfp4(model.device) or not model.device.is_cuda):
         in_nvfp4 = planner.with_options(precision=NVFP4.name).plan(demand)
@@ -33,12 +34,12 @@ def savings(model: Model, demand: Demand, plan: MemoryPlan, timing: Timing) -> l
         share = _share(timing, lambda step: step.picture_linear)
         unmeasured = f"do {share:.0%} of the denoising in 4 bits on an RTX 50"
         if in_nvfp4.shortfall is None:
-            add(f"--precision {NVFP4.name}", timing.seconds(in_nvfp4, attention), unmeasured, streaming)
+            add(setting("precision", NVFP4.name), timing.seconds(in_nvfp4, attention), unmeasured, streaming)
     if attention == "exact":
         if share := _share(timing, lambda step: step.sped_up_by("int8")):
-            add("--attention int8", timing.seconds(plan, "int8"), f"do {share:.0%} of the denoising in 8 bits")
+            add(setting("attention", "int8"), timing.seconds(plan, "int8"), f"do {share:.0%} of the denoising in 8 bits")
         if share := _share(timing, lambda step: step.sped_up_by("sparse")):
-            add("--attention sparse", timing.seconds(plan, "sparse"), f"skip up to {share:.0%} of the denoising")
+            add(setting("attention", "sparse"), timing.seconds(plan, "sparse"), f"skip up to {share:.0%} of the denoising")
     return sentences
 
 
@@ -47,7 +48,7 @@ def sparse_advice(model: Model, timing: Timing) -> str | None:
     if model.options.attention != "sparse" or not timing.steps or any(s.sped_up_by("sparse") for s in timing.steps):
         return None
     return (
-        f"`--attention sparse` saves no time here. It works in stage 2 alone, and is faster only from about "
+        setting("attention", "sparse") + " saves no time here. It works in stage 2 alone, and is faster only from about "
         f"{SPARSE_PAYS_FROM_TOKENS:,} tokens, as at 960x960 with a window of 121 frames."
     )
 
@@ -60,8 +61,8 @@ def int8_advice(model: Model, plan: MemoryPlan, timing: Timing) -> str | None:
     if speedup is None or speedup < _WORTH_SAYING:
         return None
     return (
-        f"`--precision int8` would denoise about {speedup:.1f} times as fast as bf16 on this device, by the rates that "
-        "`ltxchain doctor` measured, at a small cost in quality."
+        setting("precision", "int8") + f" would denoise about {speedup:.1f} times as fast as bf16 on this device, by the "
+        "rates that " + DOCTOR + " measured, at a small cost in quality."
     )
 
 

@@ -1,8 +1,7 @@
 """R's values once they are in Python. Each shows itself in a message as it would be typed in R."""
 
-from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from ltxchain.rbridge.wording import call, deparse, vector
 
@@ -25,20 +24,3 @@ class Named(dict[str, Any]):
 class NotFinite(float):
     def __repr__(self) -> str:
         return deparse(float(self))
-
-
-class Column(NamedTuple):
-    name: str
-    cells: list[Any]
-    problem: str | None = None  # why its cells cannot be read, which matters only if the column is used
-
-
-class Frame:
-    """A data frame."""
-
-    def __init__(self, columns: Iterable[Column], count: int) -> None:
-        self.columns = list(columns)
-        self.count = count  # of rows
-
-    def __repr__(self) -> str:
-        return "a data frame"

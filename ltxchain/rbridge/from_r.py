@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ltxchain.errors import InputError
-from ltxchain.rbridge.containers import Column, Frame, Named, NotFinite, Unnamed, Vector
+from ltxchain.rbridge.containers import Named, NotFinite, Unnamed, Vector
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.pictures import write_picture
 from ltxchain.rbridge.sounds import write_sound
 from ltxchain.track.fields import spelling
+from ltxchain.track.sheets import Column, Frame
 
 _VECTORS = ("logical", "integer", "double", "character")
 _NAMED_NUMBERS = ("lora", "distilled_lora", "ic_lora", "scales")
@@ -101,8 +102,7 @@ class Reader:
             return Column(name, [], str(error))
         if len(cells) != count or r("is.data.frame", column)[0]:
             return Column(name, [], "is itself a table; put arrays in a list column, as in I(list(image))")
-        # read.csv() gives "" for an empty cell of text.
-        return Column(name, [None if isinstance(cell, str) and not cell.strip() else cell for cell in cells])
+        return Column(name, cells)
 
     def _new_file(self, suffix: str) -> Path:
         self._files += 1

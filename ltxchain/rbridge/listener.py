@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from ltxchain.base import events
-from ltxchain.base.events import Event, Preview, Step
+from ltxchain.base.events import Event, Notice, Preview, Step
 from ltxchain.progress import line_for
 from ltxchain.rbridge import embedded, to_r
 from ltxchain.rbridge.channel import Channel
@@ -20,7 +20,7 @@ class Listener(events.Listener):
         if isinstance(event, Step):
             self._channel.stop_if_asked()
             self._channel.record("progress", event.done, event.total, event.label, event.detail)
-        for line in in_r(line_for(event) or "").splitlines():
+        for line in in_r(event.text if isinstance(event, Notice) else line_for(event) or "").splitlines():
             self._channel.stop_if_asked()
             self._channel.record("progress", 0, 0, line, "")
         if isinstance(event, Preview):

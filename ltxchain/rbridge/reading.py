@@ -35,11 +35,8 @@ def read_frames(video: object = None, frames: object = None) -> RObject:
     _check_ram(f"{len(numbers):,} frames need", needed, "Read fewer at a time.")
     try:
         return pixel_array(media_frames.read_frames(path, [number - 1 for number in numbers]))
-    except InputError as error:
-        if error.argument != "indices":
-            raise
-        count = int(str(error).rpartition(" ")[2]) + 1  # The message ends with the last frame, from 0.
-        raise InputError(f"frames go up to {max(numbers)}, and the video has {count}", "frames") from None
+    except media_frames.NoSuchFrameError as error:
+        raise InputError(f"frames go up to {max(numbers)}, and the video has {error.nearest + 1}", "frames") from None
 
 
 def read_audio(video: object = None, seconds: float | None = None) -> RObject:

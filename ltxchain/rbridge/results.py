@@ -7,7 +7,7 @@ from typing import Any
 
 import ltxchain
 from ltxchain.rbridge import to_r
-from ltxchain.rbridge.containers import Frame
+from ltxchain.track.sheets import Frame
 from ltxchain.rbridge.embedded import RObject
 from ltxchain.rbridge.wording import in_r
 
@@ -19,7 +19,6 @@ def video_record(video: "ltxchain.Video", **more: object) -> RObject:
         "warnings": [in_r(warning) for warning in video.warnings],
         "shots": to_r.data_frame(video.shots, shot_columns),
         "retakes": to_r.data_frame(video.retakes, ("start", "end", "retake")),
-        "prompts": [shot["prompt"] for shot in video.shots],
         "file_stamp": _stamp(video.path),
     }
     return to_r.record(video.to_dict() | fields | more, "ltxchain_video")

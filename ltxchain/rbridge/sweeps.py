@@ -8,9 +8,10 @@ from typing import Any
 from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
-from ltxchain.rbridge.containers import Frame
+from ltxchain.track.sheets import Frame
 from ltxchain.rbridge.reading import path_of, several
-from ltxchain.rbridge.tables import Notice, cell_lines, read_sheet, together
+from ltxchain.rbridge.wording import cell_lines
+from ltxchain.track.sheets import Notice, read_sheet, together
 from ltxchain.rbridge.tracks import TrackReader
 from ltxchain.track.fields import Fields, overridden
 from ltxchain.track.track import Track, one_shot
@@ -40,7 +41,7 @@ def entries_of(tracks: Any, settings: Fields, notice: Notice) -> list[Entry]:
         except InputError as error:
             if error.argument in settings:
                 raise
-            raise InputError(f"track {number}: {error}", "tracks", suggestion=error.suggestion) from None
+            raise InputError(f"track {number}: " + str(error), "tracks", suggestion=error.suggestion) from None
         entries.append(Entry(track, number, Path(given).stem if isinstance(given, str) else track.shots[0].prompt))
     return entries
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
-from ltxchain.rbridge.containers import Frame
-from ltxchain.rbridge.tables import Notice, Sheet, cell_lines, meant_key, read_sheet, together
-from ltxchain.rbridge.wording import of_data_frames
+from ltxchain.track.sheets import Frame
+from ltxchain.track.sheets import Notice, Sheet, meant_key, read_sheet, together
+from ltxchain.rbridge.wording import cell_lines
+from ltxchain.base.remedies import for_tables
 from ltxchain.track.fields import Fields, overridden, spelling
 from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES, Key
 from ltxchain.track.tables import KEYS
@@ -131,7 +132,7 @@ class TrackReader:
 
     def _line(self, table: str | None, key: str | None, problems: dict[int, str]) -> str:
         if table is None or 0 in problems:
-            return of_data_frames(f"{table}: " * bool(table) + problems[0])
+            return for_tables(f"{table}: " + problems[0] if table else problems[0])
         if (sheet := self.sheets.get(table)) is None:
             return cell_lines(table, None, problems)
         has_gaps = sheet.numbers[-1] > len(sheet.numbers)

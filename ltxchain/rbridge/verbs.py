@@ -14,7 +14,7 @@ from ltxchain.media.objects import image_file
 from ltxchain.media.writer import check_output
 from ltxchain.options import Options
 from ltxchain.rbridge import to_r
-from ltxchain.rbridge.containers import Frame
+from ltxchain.track.sheets import Frame
 from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.listener import Listener
 from ltxchain.rbridge.models import Models
@@ -188,5 +188,5 @@ class Verbs:
 
 def _outcome(outcome: "ltxchain.Video | LtxchainError", path: Path, track: Track) -> RObject:
     if isinstance(outcome, LtxchainError):
-        return to_r.condition(outcome, path=path, prompts=[shot.prompt for shot in track.shots], seed=track.seed)
+        return to_r.condition(outcome, path=path, shots=[{"prompt": shot.prompt} for shot in track.shots], seed=track.seed)
     return video_record(outcome)

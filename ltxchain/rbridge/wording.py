@@ -2,59 +2,39 @@
 
 import math
 import re
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from ltxchain.base.remedies import Command, Install, Message, Phrase, Remedy, Setting, for_tables
 from ltxchain.media.quoting import printable, quote
-from ltxchain.options import Options
 
 _MOST_SHOWN = 6  # elements of a vector
-_FLAGS = "|".join(name.replace("_", "-") for name in sorted({*Options.names(), "lyrics", "cuts", "size", "fps"}))
-_COMMANDS = {"doctor": "doctor", "plan": "plan_track"}
-# Users' text is always quoted, and is left as it is. An apostrophe within a word opens no quotation.
-_QUOTED = r"""(?<!\w)'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
-
-Rule = tuple[str, Callable[[re.Match[str]], str]]
-
-
-def _setting(flag: str, value: str | None = None) -> str:
-    name = flag.replace("-", "_")
-    return f'`{name} = "{value}"`' if value else f"`{name}`"
-
-
-_RULES: list[Rule] = [
-    (r"`ltxchain pin (.*)`", lambda m: f"`pin_seeds(track, work = {quote_text(shlex.split(m[1])[-1])})`"),
-    (r"`ltxchain (doctor|plan)`", lambda m: f"`{_COMMANDS[m[1]]}()`"),
-    (r"`pip install 'ltxchain\[(\w+)\]'`", lambda m: f'`install_ltxchain(source, extras = "{m[1]}")`'),
-    (r"`pip install [^`]*--index-url (\S+)`", lambda m: f'`install_ltxchain(source, torch_index = "{m[1]}")`'),
-    (r"--(?:size|fps) \S+ \(in a script, ([^)]+)\)", lambda m: f"`{m[1]}`"),
-    (rf'`--({_FLAGS}) ([^`\s]+)`(?: \(\w+="[^"]+"\))?', lambda m: _setting(m[1], m[2])),
-    (r"--(cuts|attention) (beats|pauses|int8)\b", lambda m: _setting(m[1], m[2])),
-    (rf"(?<![\w-])--({_FLAGS})(?![\w-])(?: \(\w+ in Python and R\))?", lambda m: _setting(m[1])),
-    (r"(?<![\w-])--no-(pin|tags|compile)\b", lambda m: f"`{m[1]} = FALSE`"),
-    (r"'[^'\n]*/ltxchain-worker-[^'\n]*\.png'", lambda _: "the picture"),  # R's own, in the worker's folder
-    (r"\btrue or false\b", lambda _: "TRUE or FALSE"),
-    (r"(?<=not )(True|False|None)\b", lambda m: {"None": "NA"}.get(m[1], m[1].upper())),
-    (r"\bload\(\)", lambda _: "load_pipeline()"),
-    (r"\bencode\(\)", lambda _: "encode_prompt()"),
-]
-_TABLE_RULES: list[Rule] = [
-    (r"a \[\[(shot|keyframe)\]\]", lambda m: f"a row of {m[1]}s"),
-    (r"a list of tables \(.*? in TOML, with two brackets\)", lambda _: "a data frame"),
-    (r"move it to the top, above every table", lambda _: "give it as an argument"),
-    (r"move it into the table of scales", lambda _: "give it in `scales`"),
-]
+_FUNCTIONS = {"doctor": "doctor", "plan": "plan_track"}
+_OWN_PICTURE = re.compile(r"'[^'\n]*/ltxchain-worker-[^'\n]*\.png'")  # a file that the worker made of an R object
 
 
 def in_r(message: str) -> str:
-    return printable(_reworded(message, _RULES))
+    return printable(_OWN_PICTURE.sub("the picture", Message(message).spelt(_spelling)))
 
 
-def of_data_frames(message: str) -> str:
-    """For a track that was given as R's objects, and not as a script."""
-    return _reworded(message, _TABLE_RULES)
+def _spelling(part: Remedy | Phrase) -> str:
+    match part:
+        case Setting(name, None):
+            return f"`{name}`"
+        case Setting(name, str(value)):
+            return f"`{name} = {value if value.replace('.', '').isdecimal() else quote_text(value)}`"
+        case Setting(name, value):
+            return f"`{name} = {deparse(value)}`"
+        case Command("pin", work=str(work)):
+            return f"`pin_seeds(track, work = {quote_text(work)})`"
+        case Command(name):
+            return f"`{_FUNCTIONS[name]}()`"
+        case Install(extra, index):
+            argument = f"extras = {quote_text(extra)}" if extra else f"torch_index = {quote_text(str(index))}"
+            return f"`install_ltxchain(source, {argument})`"
+        case Phrase():
+            return part.in_r or part.usual
 
 
 def quote_text(text: str) -> str:
@@ -85,11 +65,15 @@ def call(function: str, arguments: Sequence[str]) -> str:
     return f"{function}({', '.join([*arguments[:_MOST_SHOWN], *['...'] * (len(arguments) > _MOST_SHOWN)])})"
 
 
-def _reworded(message: str, rules: list[Rule]) -> str:
-    def replacement(found: re.Match[str]) -> str:
-        for pattern, replace in rules:
-            if match := re.compile(pattern).match(message, found.start()):
-                return replace(match)
-        return found[0]
+def cell_lines(noun: str, header: str | None, problems: dict[int, str]) -> str:
+    """One line for a column, from the problem of each of its wrong rows."""
+    (first, problem), *rest = problems.items()
+    alike = [first, *(number for number, other in rest if other == problem)]
+    others = [number for number, other in rest if other != problem]
+    where = _rows(noun, alike) if header is None else f"column `{header}`, {_rows(noun, alike)}"
+    also = f" (see also {_rows(noun, others)})" if others else ""
+    return f"{where}: " + for_tables(problem) + also
 
-    return re.sub("|".join([*(pattern for pattern, _ in rules), _QUOTED]), replacement, message)
+
+def _rows(noun: str, numbers: list[int]) -> str:
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {vector(numbers)}"

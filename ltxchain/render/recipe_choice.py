@@ -1,5 +1,6 @@
 """The recipe that a model and a track call for, and the keys of a track that the model cannot honour."""
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, Place
 from ltxchain.recipe import Recipe, guided, with_references
@@ -23,14 +24,15 @@ def recipe_for(track: Track, checkpoint: Checkpoint) -> Recipe:
 
 def _refuse_guidance(track: Track, family: str) -> None:
     places = [Place(None, None, key) for key in _GUIDED_KEYS if getattr(track, key) is not None]
-    places += [Place(None, None, "scales")] * bool(track.scales.given)
+    if track.scales.given:
+        places.append(Place(None, None, "scales"))
     for number, shot in enumerate(track.shots, 1):
         if shot.negative_prompt is not None:
             places.append(Place("shot", number, "negative_prompt"))
     for place in places:
         problem = (
             f"{place.key} needs guidance, and this model is distilled: it takes a fixed few steps with none. Leave it "
-            f"out, use `--model {family}-dev`, or give `--recipe guided` if your file is a dev checkpoint."
+            "out, use " + setting("model", f"{family}-dev") + ", or give " + setting("recipe", "guided") + " if your file is a dev checkpoint."
         )
-        message = f"shot {place.row}: {problem}" if place.table else problem
+        message = f"shot {place.row}: " + problem if place.table else problem
         raise InputError(message, place.key, place=place, problem=problem)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError, Place
 from ltxchain.media.images import Pixels
@@ -40,7 +41,7 @@ def check_references(track: Track, has_ic_lora: bool) -> None:
         if not has_ic_lora:
             problem = (
                 "a reference has no effect without an IC-LoRA that was trained for its kind of video; "
-                "give one as --ic-lora (ic_lora in Python and R), or remove the reference"
+                "give one as " + setting("ic_lora") + ", or remove the reference"
             )
         elif (frames := reference_frames(path, track.fps)) < needed:
             problem = (
@@ -50,7 +51,7 @@ def check_references(track: Track, has_ic_lora: bool) -> None:
             )
         else:
             continue
-        raise InputError(f"Shot {row}: {problem}.", "reference", place=Place("shot", row, "reference"), problem=problem)
+        raise InputError(f"Shot {row}: " + problem + ".", "reference", place=Place("shot", row, "reference"), problem=problem)
 
 
 @dataclass(frozen=True)

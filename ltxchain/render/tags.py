@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ltxchain.base.remedies import setting
 from ltxchain.errors import InputError
 from ltxchain.media.quoting import one_line, quote
 from ltxchain.media.tagging import read_tag
@@ -54,12 +55,9 @@ class Info:
     def script(self) -> str:
         """TOML that renders the same film, when its media lie beside it."""
         if self.track is None:
-            raise InputError(f"{_ELSEWHERE} Ask there, or have the file made with `--tags`.", "path")
+            raise InputError(f"{_ELSEWHERE} Ask there, or have the file made with " + setting("tags", True) + ".", "path")
         text = f"# Made by ltxchain {one_line(self.version)} with: {one_line(shlex.join(self._flags()))}\n"
-        # Only strings can hold such characters, and there TOML takes them as escapes.
-        return text + "".join(
-            c if c.isprintable() or c == "\n" else f"\\U{ord(c):08x}" for c in script_text(self.track)
-        )
+        return text + script_text(self.track)
 
     def save_script(self, path: str | os.PathLike[str]) -> Path:
         """Write `script` to a new file, as UTF-8."""
@@ -140,7 +138,7 @@ def info(path: str | os.PathLike[str]) -> Info:
         raise InputError(f"file {error}", "path") from None
     if text is None:
         raise InputError(
-            f"{quote(file)} has no tags from ltxchain. It was made with --no-tags, by an early release, or by "
+            f"{quote(file)} has no tags from ltxchain. It was made with " + setting("tags", False) + ", by an early release, or by "
             "another program, or it has been converted since; use the file as ltxchain wrote it",
             "path",
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ltxchain.base.remedies import Install, Message, Setting
 from ltxchain.errors import LtxchainError
 from ltxchain.media.sound import read_sound
 
@@ -45,7 +46,7 @@ def find_beats(path: Path) -> Beats | None:
         import librosa
     except ImportError:
         raise LtxchainError(
-            "finding the beats of music needs librosa; run `pip install 'ltxchain[storyboard]'`, or give --lyrics"
+            Message("finding the beats of music needs librosa; run ", Install("storyboard"), ", or give ", Setting("lyrics"))
         ) from None
     onsets, bass = _onsets(librosa, path)
     likeness = librosa.autocorrelate(onsets - onsets.mean(), max_size=_LONGEST_LAG)

@@ -3,13 +3,9 @@
 import os
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
-import tomlkit
-
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
 from ltxchain.storyboarding.cuts import Plan, chunks, full_frames
+from ltxchain.track.saving import toml_line
 
 _DEMO_PROMPTS = (
     "a red ball on a black background",
@@ -20,36 +16,28 @@ _DEMO_PROMPTS = (
 
 
 def script_text(script: Path, song: Path | None, plan: Plan, prompt: str | None, fps: Fraction) -> str:
-    document = tomlkit.document()
-    for remark in _preface(script, plan, prompt):
-        document.add(tomlkit.comment(remark))
-    document.add(tomlkit.nl())
+    lines = [*(f"# {remark}\n" for remark in _preface(script, plan, prompt)), "\n"]
     if song:
-        _add(document, "audio", _from_script(song, script), "It drives the picture, and is the film's sound.")
+        lines.append(toml_line("audio", _from_script(song, script), "It drives the picture, and is the film's sound."))
     else:
-        document.add(tomlkit.comment('audio = "song.flac"  # A soundtrack drives the picture.'))
-    document.add(tomlkit.comment('size = "960x544"  # The default is the model\'s own.'))
-    _add(document, "fps", int(fps) if fps.denominator == 1 else str(fps))
-    _add(document, "seed", 0, "Another seed here gives another film.")
-    shots = tomlkit.aot()
+        lines.append("# " + toml_line("audio", "song.flac", "A soundtrack drives the picture."))
+    lines.append("# " + toml_line("size", "960x544", "The default is the model's own."))
+    lines.append(toml_line("fps", int(fps) if fps.denominator == 1 else str(fps)))
+    lines.append(toml_line("seed", 0, "Another seed here gives another film."))
     ends = [cut.frame for cut in plan.cuts[1:]] + [plan.frames]
     for number, (cut, end) in enumerate(zip(plan.cuts, ends, strict=True)):
-        shot = tomlkit.table()
-        _add(shot, "name", cut.name)
+        lines += ["\n[[shot]]\n", toml_line("name", cut.name)]
         if song is None:
-            _add(shot, "frames", end - cut.frame, _cost(end - cut.frame, fps))
+            lines.append(toml_line("frames", end - cut.frame, _cost(end - cut.frame, fps)))
         else:
             # A millisecond is under half a frame at any rate, so this time names its frame exactly.
-            _add(shot, "start", round(float(cut.frame / fps), 3), _cost(end - cut.frame, fps))
+            lines.append(toml_line("start", round(float(cut.frame / fps), 3), _cost(end - cut.frame, fps)))
         if number:
-            _add(shot, "join", "cut")
+            lines.append(toml_line("join", "cut"))
         scene = prompt or _DEMO_PROMPTS[number % len(_DEMO_PROMPTS)]
-        _add(shot, "prompt", f'{scene.rstrip(".")}. The words heard are: "{cut.words}"' if cut.words else scene)
-        _add(shot, "seed", number)
-        shots.append(shot)
-    document.add(tomlkit.nl())
-    document.add("shot", shots)
-    return tomlkit.dumps(document)
+        words = f'{scene.rstrip(".")}. The words heard are: "{cut.words}"' if cut.words else scene
+        lines += [toml_line("prompt", words), toml_line("seed", number)]
+    return "".join(lines)
 
 
 def _preface(script: Path, plan: Plan, prompt: str | None) -> list[str]:
@@ -78,20 +66,3 @@ def _from_script(song: Path, script: Path) -> str:
     song = song.parent.resolve() / song.name
     text = song.relative_to(folder).as_posix() if song.is_relative_to(folder) else os.fspath(song)
     return f"./{text}" if text.startswith("~") else text  # A name that starts with ~ would be a home folder.
-
-
-def _add(table: Any, key: str, value: str | float, remark: str | None = None) -> None:
-    item = _string(key, value) if isinstance(value, str) else tomlkit.item(value)
-    if remark:
-        item.comment(remark)
-        item.trivia.comment_ws = "  "
-    table.add(key, item)
-
-
-def _string(key: str, text: str) -> Any:
-    """Control codes are escaped by number. tomlkit's own `\\e` is of TOML 1.1, which Python does not read."""
-    if any("\ud800" <= letter <= "\udfff" for letter in text):
-        raise InputError(f"{key} {quote(text)} is not valid text, so no script can hold it; use another", key)
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    shown = "".join(letter if letter.isprintable() else f"\\U{ord(letter):08X}" for letter in escaped)
-    return tomlkit.value(f'"{shown}"')

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ltxchain.track import csv_scripts
 from ltxchain.track.fields import spelling
 from ltxchain.track.script import HEADERS
 
@@ -20,6 +21,8 @@ def with_seeds(source: str, script: Path, seeds: Mapping[int, int]) -> str:
     """`seeds` maps a shot's index to the seed that it is to have. None of those shots has one yet."""
     mark = "\ufeff" if source.startswith("\ufeff") else ""
     text = source.removeprefix(mark)
+    if script.suffix.lower() == ".csv":
+        return mark + csv_scripts.with_seeds(text, seeds)
     edits = list(_json_edits(text, seeds) if script.suffix.lower() == ".json" else _toml_edits(text, seeds))
     pieces = [mark]
     done = 0

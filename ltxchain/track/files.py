@@ -1,5 +1,6 @@
 """The media files that a script names. Each distinct one is opened once."""
 
+import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -50,7 +51,7 @@ def _problem(kind: FileKind, path: Path, given: object) -> str | None:
         _PROBES[kind](path)
     except InputError as error:
         # "C:\temp\new.png" is valid TOML, JSON and Python, and holds a tab and a line break.
-        if isinstance(given, str) and re.search("[\a\b\t\n\v\f\r]", given) and "does not exist" in str(error):
+        if isinstance(given, str) and re.search("[\a\b\t\n\v\f\r]", given) and not os.path.lexists(path):
             return f"{quote(given)} does not exist, as a backslash starts an escape; write paths with / in place of \\"
         return str(error)
     return None

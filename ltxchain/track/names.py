@@ -65,7 +65,7 @@ def select_shots(track: "Track", spec: object, argument: str = "shots") -> list[
     try:
         chosen = {index for entry in entries for index in chooser.indexes(entry)}
     except InputError as error:
-        raise InputError(f"{argument}: {error}", argument, suggestion=error.suggestion) from None
+        raise InputError(f"{argument}: " + str(error), argument, suggestion=error.suggestion) from None
     if not chosen:
         raise InputError(f"{argument} names no shot; give numbers, ranges or names, such as '1,3-4,chorus'", argument)
     return sorted(chosen)
@@ -104,7 +104,7 @@ class _Chooser:
         try:
             shot = values.shot(entry)
         except InputError as error:
-            raise InputError(f"each {error}") from None
+            raise InputError("each " + str(error)) from None
         if isinstance(shot, int):
             if shot > len(self._shots):
                 raise InputError(f"there is no shot {shot}; they count from 1 to {len(self._shots)}")

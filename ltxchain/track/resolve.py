@@ -14,7 +14,7 @@ from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES
 from ltxchain.track.names import folded, no_such_name
 from ltxchain.track.parts import Keyframe, Retake, Scales
 from ltxchain.track.shots import ShotList
-from ltxchain.track.tables import Mistakes, Table
+from ltxchain.track.tables import Mistakes, Table, a_row
 from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
 
@@ -33,11 +33,6 @@ def resolve(
     return attributes
 
 
-def check_fields(fields: Mapping[str, object], script: str | None = None) -> None:
-    """Check a script's keys without opening its media. The lengths that only a sound could tell are not checked."""
-    resolve(fields, None, script=script)
-
-
 def _attributes(top: Table, files: Files, flat: bool) -> dict[str, object]:
     settings = {name: top.get(name) for name in TABLES["track"]}
     window, overlap, fps = settings["window"], settings["overlap"], settings["fps"]
@@ -52,7 +47,7 @@ def _attributes(top: Table, files: Files, flat: bool) -> dict[str, object]:
 
     shot_tables = [top] if flat else top.rows("shot", fps)
     if shot_tables == []:
-        top.report("shot", "there is no shot; add a [[shot]] with a prompt")
+        top.report("shot", "there is no shot; add " + a_row("shot") + " with a prompt")
     shots = ShotList(top, shot_tables or [], files)
     timeline = _Timeline(shots, fps)
     keyframe_tables = top.rows("keyframe", fps) or []

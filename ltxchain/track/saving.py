@@ -14,7 +14,7 @@ from ltxchain.media.quoting import quote
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, with_paths
 from ltxchain.track.keys import LISTS
-from ltxchain.track.script import MOST_BYTES, check_suffix
+from ltxchain.track.script import MOST_BYTES
 
 
 def script_text(fields: Fields, suffix: str = ".toml") -> str:
@@ -29,7 +29,8 @@ def script_text(fields: Fields, suffix: str = ".toml") -> str:
 
 def save_script(fields: Fields, script: Path) -> None:
     """Media get paths relative to the script, if they can. Those made from Python's objects are copied there."""
-    check_suffix(script)
+    if script.suffix.lower() not in (".toml", ".json"):
+        raise InputError(f"script {quote(script)} must end in .toml or .json", "script")
     folder = script.parent
     copies = set()
 
@@ -70,7 +71,14 @@ def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
         raise InputError(f"{quote(script)} cannot be written ({reason(error)}); check its folder", "script") from None
 
 
+def toml_line(name: str, value: object, remark: str | None = None) -> str:
+    """JSON spells numbers, lists and strings as TOML does. What a terminal would not show is escaped by its number."""
+    text = json.dumps(value, ensure_ascii=False)
+    if any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise InputError(f"{name} {quote(value)} is not valid text, so no script can hold it; rename it", name)
+    shown = "".join(letter if letter.isprintable() else f"\\U{ord(letter):08X}" for letter in text)
+    return f"{name} = {shown}  # {remark}\n" if remark else f"{name} = {shown}\n"
+
+
 def _toml_lines(table: Fields) -> str:
-    # JSON spells these numbers, lists and strings as TOML does, but for the one control code that it leaves bare.
-    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in table.items())
-    return "".join(lines).replace("\x7f", "\\u007f")
+    return "".join(toml_line(name, value) for name, value in table.items())

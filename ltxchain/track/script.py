@@ -1,15 +1,17 @@
-"""From a TOML or JSON file to its keys and values, unchecked."""
+"""From a TOML, JSON or CSV file to its keys and values, unchecked."""
 
 import json
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ltxchain.errors import InputError
 from ltxchain.media.files import check_file, reason
 from ltxchain.media.quoting import quote
+from ltxchain.track import csv_scripts
 
 MOST_BYTES = 2**20
 # tomllib takes time and memory quadratic in the length of a key such as a.b.c.d, which no script has.
@@ -65,18 +67,16 @@ _JSON_SLIPS = (
 
 
 def read_script(path: Path) -> dict[str, Any]:
-    check_suffix(path)
+    if path.suffix.lower() not in _PARSERS:
+        raise InputError(f"script {quote(path)} must end in .toml, .json or .csv", "script")
     return parse_script(script_source(path).removeprefix("\ufeff"), path)
-
-
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in (".toml", ".json"):
-        raise InputError(f"script {quote(path)} must end in .toml or .json", "script")
 
 
 def parse_script(text: str, path: Path) -> dict[str, Any]:
     try:
-        fields = _toml(text) if path.suffix.lower() == ".toml" else _json(text)
+        fields = _PARSERS[path.suffix.lower()](text)
+    except InputError as error:
+        raise InputError(f"{quote(path)}: " + str(error), "script", place=error.place, suggestion=error.suggestion) from None
     except RecursionError:
         raise InputError(f"{quote(path)} is nested too deeply to be a script", "script") from None
     except ValueError as error:
@@ -103,7 +103,8 @@ def script_source(path: Path) -> str:
         raise InputError(f"script {quote(path)} cannot be read ({reason(error)})", "script") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"script {quote(path)} is not UTF-8 (line {line}); save it as UTF-8", "script") from None
+        form = "CSV UTF-8" if path.suffix.lower() == ".csv" else "UTF-8"
+        raise InputError(f"script {quote(path)} is not UTF-8 (line {line}); save it as {form}", "script") from None
 
 
 def _toml(text: str) -> object:
@@ -126,6 +127,9 @@ def _json(text: str) -> object:
         line = text.split("\n")[error.lineno - 1][max(0, error.colno - 30) :]
         advice = _advice(line, _JSON_SLIPS)
         raise ValueError(f"{error.msg} (line {error.lineno}, column {error.colno}){advice}") from None
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {".toml": _toml, ".json": _json, ".csv": csv_scripts.shots_in}
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -14,7 +14,7 @@ from ltxchain.track.files import Files
 from ltxchain.track.keys import DEFAULT_SECONDS, TABLES
 from ltxchain.track.names import folded
 from ltxchain.track.parts import Join, Shot
-from ltxchain.track.tables import Table
+from ltxchain.track.tables import Table, a_row
 from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
 
@@ -100,7 +100,7 @@ class ShotList:
         if image and video:
             table.report("video", "image and video are both given, and a shot starts from one; remove the other")
         if continues and image:
-            table.report("image", "image cannot start a continuing shot; set join = 'cut', or use a [[keyframe]]")
+            table.report("image", "image cannot start a continuing shot; set join = 'cut', or use " + a_row("keyframe"))
         elif continues and video:
             table.report("video", "video cannot start a continuing shot; set join = 'cut'")
         return image, video

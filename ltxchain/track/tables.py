@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from ltxchain.base.remedies import Message, Phrase, joined
 from ltxchain.errors import InputError, Place
 from ltxchain.media.quoting import quote
 from ltxchain.track.fields import as_table, spelling
@@ -39,6 +40,12 @@ _OTHER_NAMES = {
     "negative": "negative_prompt",
 }
 _LAST_PICTURE = ("end_image", "last_image", "end_frame", "last_frame")
+_TO_THE_TOP = Message(Phrase("move it to the top, above every table", in_table="give it as an argument"))
+_INTO_SCALES = Message(Phrase("move it into the table of scales", in_table="give it in `scales`"))
+
+
+def a_row(kind: str) -> Message:
+    return Message(Phrase(f"a [[{kind}]]", in_table=f"a row of {kind}s"))
 
 
 class Mistakes:
@@ -52,13 +59,13 @@ class Mistakes:
         several = len(self.found) > 1
         if several:
             lines = [f"{script or 'the request'} has {len(self.found):,} mistakes:"]
-            lines += [f"  {mistake}" for mistake in self.found[:_MOST_LISTED]]
+            lines += ["  " + str(mistake) for mistake in self.found[:_MOST_LISTED]]
             if len(self.found) > _MOST_LISTED:
                 lines.append(f"  and {len(self.found) - _MOST_LISTED:,} more")
         else:
-            lines = [f"{script}: {first}" if script else str(first)]
+            lines = [f"{script}: " + str(first) if script else str(first)]
         raise InputError(
-            "\n".join(lines),
+            joined("\n", lines),
             first.argument,
             place=first.place,
             problem=first.problem,
@@ -108,7 +115,7 @@ class Table:
         return name in self._fields or name in self._misspelt
 
     def report(self, name: str | None, problem: str, suggestion: str | None = None) -> None:
-        message = f"{self.label}: {problem}" if self.label else problem
+        message = f"{self.label}: " + problem if self.label else problem
         place = Place(self._kind, self._row, name)
         self._mistakes.found.append(InputError(message, name, place=place, problem=problem, suggestion=suggestion))
 
@@ -123,7 +130,7 @@ class Table:
                 self.checked[name] = self._files.read(key.file, value) if key.file else key.read(value)
             except InputError as error:
                 self.checked[name] = None
-                self.report(name, f"{name} {error}")
+                self.report(name, f"{name} " + str(error))
         return self.checked[name]
 
     def require(self, name: str, example: str) -> Any:
@@ -150,7 +157,7 @@ class Table:
         try:
             entries = _list_of_tables(self._fields[name], kind, fps)
         except InputError as error:
-            self.report(name, f"{name} {error}")
+            self.report(name, f"{name} " + str(error))
             return None
         return [
             Table(entry, TABLES[kind], self._mistakes, self._files, kind=kind, row=row)
@@ -164,25 +171,26 @@ class Table:
         if len(self._mistakes.found) > _MOST_LISTED:
             pass  # It will only be counted.
         elif self._kind and name in TABLES["track"]:
-            remedy = "; it applies to the whole track, so move it to the top, above every table"
+            remedy = "; it applies to the whole track, so " + _TO_THE_TOP
         elif "shot" in self._nested and name in TABLES["shot"]:
-            remedy = " at the top level; move it into a [[shot]]"
+            remedy = " at the top level; move it into " + a_row("shot")
         elif name in _LAST_PICTURE:
-            remedy = "; for a last picture, use a [[keyframe]] with at = 'end'"
+            remedy = "; for a last picture, use " + a_row("keyframe") + " with at = 'end'"
         elif name in TABLES["scales"]:
-            remedy = "; move it into the table of scales"
+            remedy = "; " + _INTO_SCALES
         else:
             names = {other: key for other, key in _OTHER_NAMES.items() if key in own} | {key: key for key in own}
             if close := difflib.get_close_matches(name, names, 1, 0.7):
                 meant = names[close[0]]
                 self._misspelt.add(meant)
             remedy = f"; did you mean {meant!r}?" if meant else f"; the keys are {', '.join(own)}"
-        self.report(given if isinstance(given, str) else None, f"unknown key {quote(given)}{remedy}", meant)
+        self.report(given if isinstance(given, str) else None, f"unknown key {quote(given)}" + remedy, meant)
 
 
 def _list_of_tables(value: object, kind: str, fps: Fraction | None) -> list[Mapping[Any, object]]:
     if not isinstance(value, list | tuple):
-        raise InputError(f"must be a list of tables ([[{kind}]] in TOML, with two brackets), not {quote(value)}")
+        wanted = Phrase(f"a list of tables ([[{kind}]] in TOML, with two brackets)", in_table="a data frame")
+        raise InputError(Message("must be ", wanted, ", not ", quote(value)))
     if len(value) > _MOST_ENTRIES:
         raise InputError(f"has {len(value):,} entries, and the limit is {_MOST_ENTRIES:,}; split the track")
     tables = []

@@ -58,7 +58,7 @@ class Track:
 
     @staticmethod
     def read(path: File, **overrides: object) -> "Track":
-        """Read a .toml or .json script. The paths in it are relative to its folder.
+        """Read a .toml, .json or .csv script. The paths in it are relative to its folder.
 
         Other arguments take the place of the script's own keys, unless they are None: `Track.read(path, seed=3)`.
         """

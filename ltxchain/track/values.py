@@ -205,7 +205,7 @@ def _word(value: object) -> str | None:
 
 
 def _must_be(wanted: str, value: object) -> InputError:
-    return InputError(f"must be {wanted}, not {quote(value)}")
+    return InputError(f"must be {wanted}, not " + quote(value))
 
 
 def _number(value: object) -> Fraction | None:

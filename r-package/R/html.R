@@ -108,7 +108,7 @@ player <- function(video, description = NULL, fills = FALSE) {
     contact_sheet(video, path)
     type <- "image/png"
   }
-  embedded(path, type, description %||% video[["prompts"]][1], basename(video$path), fills)
+  embedded(path, type, description %||% video$shots$prompt[1], basename(video$path), fills)
 }
 
 embedded <- function(path, type, description, name = basename(path), fills = FALSE) {

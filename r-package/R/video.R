@@ -1,7 +1,7 @@
 #' A finished video
 #'
 #' A list with the `path` of the file; its `frames`, `fps`, `width`, `height` and `sample_rate`; the
-#' `prompts`, `seed` and `precision` that made it; whether it is a `draft`; any `warnings`; and the
+#' `seed` and `precision` that made it; whether it is a `draft`; any `warnings`; and the
 #' data frames below. In those, a row covers the film's frames from `start + 1` to `end`.
 #'
 #' * `shots`: each has its number `shot`, and its `name`, `prompt`, `join` and own `seed`.

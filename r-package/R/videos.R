@@ -51,7 +51,7 @@ result_row <- function(result) {
   problems <- shown_text(if (has_failed) conditionMessage(result) else result[["warnings"]])
   row <- list(
     path = short_path(as.character(field("path"))),
-    prompt = paste(result[["prompts"]], collapse = " / "),
+    prompt = paste(result$shots$prompt, collapse = " / "),
     seed = field("seed"),
     seconds = field("frames") / field("fps"),
     frames = field("frames"),

@@ -12,7 +12,7 @@ test_that("a table as a spreadsheet saves it gives the clean one's film, with on
   expect_length(notices, 1)
   expect_match(notices, "`X`, `Notes`, `Status`, `Due`")
   expect_identical(read_frames(v), expected)
-  expect_identical(v$prompts, c(red, blue))
+  expect_identical(v$shots$prompt, c(red, blue))
   expect_identical(v$shots$end, c(9L, 18L))
 
   marked <- stats::setNames(two_shots, c("X.U.FEFF.Prompt", "frames", "join"))

@@ -1,15 +1,15 @@
-"""A data frame as a spreadsheet leaves it, made into a script's rows. Mistakes are told by column."""
+"""A table as a spreadsheet leaves it, from a CSV file or from R, made into a script's rows. Mistakes are told by column."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
+from ltxchain.base.remedies import Message, Phrase, joined
 from ltxchain.errors import InputError, Place
+from ltxchain.media.quoting import one_line
 from ltxchain.options import Options
-from ltxchain.rbridge.containers import Column, Frame
-from ltxchain.rbridge.wording import of_data_frames, vector
 from ltxchain.track.fields import spelling
 from ltxchain.track.files import Files
 from ltxchain.track.keys import ONE_SHOT, TABLES, Key
@@ -21,13 +21,29 @@ Notice = Callable[[str], None]
 _BYTE_ORDER_MARK = re.compile("^(X\\.U\\.FEFF\\.|X\\.\\.\\.|\u00ef\\.\\.|\ufeff)")
 _UNTITLED = re.compile(r"(X(\.\d+)?|\.\.\.\d+)?")  # by read.csv() and by readr
 _REMARKS = ("status", "state")  # Lists of shots often have these, and they only look like `start`.
+_IN_TOML = "only a TOML script can hold it"
 _OTHER_NAMES = {"cut": "join"}
 _SETTINGS = {*TABLES["track"], *Options.names(), "keyframes", "retakes", "scales"}
 
 
+class Column(NamedTuple):
+    name: str
+    cells: list[Any]
+    problem: str | None = None  # why its cells cannot be read, which matters only if the column is used
+
+
+@dataclass(frozen=True, repr=False)
+class Frame:
+    columns: list[Column]
+    count: int  # of rows
+
+    def __repr__(self) -> str:
+        return "a data frame"
+
+
 @dataclass(frozen=True)
 class Sheet:
-    """The rows that hold something. `numbers` are their places in the data frame, from 1."""
+    """The rows that hold something. `numbers` are their places in the table, from 1."""
 
     rows: list[dict[str, Any]]
     numbers: list[int]
@@ -47,19 +63,19 @@ def read_sheet(frame: Frame, kind: str, argument: str, notice: Notice, others: C
         elif key in keys or key in others:
             used[key] = column
             mistakes += [_mistake(column, column.problem)] if column.problem else []
-        elif _UNTITLED.fullmatch(column.name) and not column.problem and not any(column.cells):
+        elif _UNTITLED.fullmatch(column.name) and not column.problem and not any(map(_cell, column.cells)):
             continue
         elif misplaced := _misplaced(key, kind):
             mistakes.append(_mistake(column, misplaced))
         elif key not in _REMARKS and (meant := meant_key(key, keys, others)):
             mistakes.append(_mistake(column, f"is unknown; did you mean `{meant}`?", meant))
         else:
-            ignored.append(f"`{column.name}`" if column.name else "one with no name")
+            ignored.append(f"`{one_line(column.name)}`" if column.name else "one with no name")
     if mistakes:
         raise together([str(mistake) for mistake in mistakes], argument, mistakes[0])
     if ignored:
         notice(f"Ignored {'a column' if len(ignored) == 1 else 'columns'} of the {kind}s: {', '.join(ignored)}.")
-    rows = {n + 1: {key: column.cells[n] for key, column in used.items()} for n in range(frame.count)}
+    rows = {n + 1: {key: _cell(column.cells[n]) for key, column in used.items()} for n in range(frame.count)}
     filled = {number: row for number, row in rows.items() if any(cell is not None for cell in row.values())}
     return Sheet(list(filled.values()), list(filled), {key: column.name for key, column in used.items()})
 
@@ -75,35 +91,25 @@ def meant_key(name: str, keys: Mapping[str, Key], others: Collection[str] = ()) 
     return mistakes.found[0].suggestion if mistakes.found else None
 
 
-def cell_lines(noun: str, header: str | None, problems: dict[int, str]) -> str:
-    """One line for a column, from the problem of each of its wrong rows."""
-    (first, problem), *rest = problems.items()
-    alike = [first, *(number for number, other in rest if other == problem)]
-    others = [number for number, other in rest if other != problem]
-    where = _rows(noun, alike) if header is None else f"column `{header}`, {_rows(noun, alike)}"
-    also = f" (see also {_rows(noun, others)})" if others else ""
-    return f"{where}: {of_data_frames(problem)}{also}"
-
-
 def together(lines: list[str], argument: str | None, first: InputError) -> InputError:
-    message = lines[0] if len(lines) == 1 else "\n  ".join([f"There are {len(lines)} mistakes:", *lines])
+    message = lines[0] if len(lines) == 1 else joined("\n  ", [f"There are {len(lines)} mistakes:", *lines])
     return InputError(message, argument, place=first.place, suggestion=first.suggestion)
 
 
-def _rows(noun: str, numbers: list[int]) -> str:
-    return f"{noun}{'s' * (len(numbers) > 1)} {vector(numbers)}"
+def _cell(cell: object) -> object:
+    return None if isinstance(cell, str) and not cell.strip() else cell
 
 
 def _mistake(column: Column, problem: str, meant: str | None = None) -> InputError:
-    return InputError(f"column `{column.name}` {problem}", place=Place(None, None, column.name), suggestion=meant)
+    return InputError(f"column `{one_line(column.name)}` " + problem, place=Place(None, None, column.name), suggestion=meant)
 
 
 def _misplaced(key: str, kind: str) -> str | None:
     """A column that means something elsewhere. Ignoring it would give another film than the one that was asked for."""
     if key in TABLES["scales"]:
-        return "is a scale of guidance; give it in the argument `scales`"
+        return Message("is a scale of guidance; ", Phrase(_IN_TOML, in_r="give it in the argument `scales`"))
     if key in _SETTINGS:
-        return "cannot differ from row to row; give it as an argument"
+        return Message("cannot differ from row to row; ", Phrase(_IN_TOML, in_r="give it as an argument"))
     if kind in ("shot", "video") and key == "end":
         return "is not how a length is given; use `seconds`, `frames`, or the `start` of the next shot"
     if kind in ("shot", "video") and key in ("end_image", "last_image", "end_frame", "last_frame"):
