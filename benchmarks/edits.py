@@ -17,6 +17,7 @@ from benchmarks.harness.bench import Bench, Figures
 from benchmarks.harness.shapes import REAL, TINY
 from ltxchain import Pipeline, Track
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.options import Options
 from ltxchain.render.workload import Workload
 
 _STAND_IN = replace(TINY, name="tiny, with the real decoder's depth", codec_layers=REAL.codec_layers)
@@ -27,7 +28,7 @@ Fields = dict[str, Any]
 
 
 def run(bench: Bench) -> Iterator[Figures]:
-    real = Checkpoint(str(bench.headers(REAL)))
+    real = Checkpoint(Options(str(bench.headers(REAL))))
     count = 5 if bench.rehearsal else 30
     scale = 1 / 8 if bench.rehearsal else 1  # of every length
     shots = [_shot(number, _SECONDS[number % len(_SECONDS)] * scale) for number in range(count)]
@@ -41,7 +42,11 @@ def run(bench: Bench) -> Iterator[Figures]:
         yield {"fresh": first}
         # Each preview is one piece of the first stage, decoded by itself.
         previewed = sum(whole.reach.frames_decoded(whole.runs, [piece]) for piece in whole.pieces)
-        yield {"previews_over_fresh": whole.decode_operations(previewed, 0) / 1e12 / first["fresh_teraflops"]}
+        yield {
+            "previews_over_fresh": whole.decoder.operations(previewed, whole.geometry.grids[0])
+            / 1e12
+            / first["fresh_teraflops"]
+        }
 
         rows = {}
         for what, edit in _edits(folder, scale).items():
@@ -95,7 +100,6 @@ def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Fig
     with ours.fewer_steps(1):
         video = pipe.render(Track(**film, size="64x64"), folder / "film.mp4", progress=False)
     workload = Workload(Track(**film, size=_REAL_SIZE), real)
-    last = workload.stages[-1]
     windows = [window for _, window in workload.wanted_windows()]
     denoised = sum(
         workload.operations(window, stage)
@@ -106,6 +110,6 @@ def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Fig
     return {
         "new_chunks": sum(not chunk["reused"] for chunk in video.chunks),
         "decoded_frames": video.decoded_frames,
-        "teraflops": (denoised + workload.decode_operations(video.decoded_frames, last)) / 1e12,
-        "fresh_teraflops": (workload.film_operations + workload.decode_operations(every_frame, last)) / 1e12,
+        "teraflops": (denoised + workload.decode_operations(video.decoded_frames)) / 1e12,
+        "fresh_teraflops": (workload.film_operations + workload.decode_operations(every_frame)) / 1e12,
     }

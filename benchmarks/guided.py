@@ -11,12 +11,13 @@ from benchmarks.harness.shapes import NARROW, REAL, Clip
 from ltxchain import recipe
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
+from ltxchain.options import Options
 
 _FIRST_STAGE = Clip(480, 480)  # of a 960x960 track, which is the stage that is guided
 
 
 def run(bench: Bench) -> Iterator[Figures]:
-    real = Checkpoint(str(bench.headers(REAL)))["transformer"].skeleton
+    real = Checkpoint(Options(str(bench.headers(REAL))))["transformer"].skeleton
     tokens = _FIRST_STAGE.window_tokens, _FIRST_STAGE.window_audio
     guided = sum(costs.stage_arithmetic(real, recipe.guided().stages[0], *tokens))
     plain = sum(costs.step_arithmetic(real, *tokens))

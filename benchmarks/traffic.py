@@ -7,6 +7,7 @@ same on every machine. "Tuned" is int8 on our Triton kernels, whose quantising i
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from unittest.mock import patch
 
@@ -20,28 +21,29 @@ from benchmarks.harness.shapes import FPS, REAL, SHALLOW, TINY, TINY_CLIP, Clip
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory import in_use
+from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.memory.precision import BF16, FP8, INT8, NF4
 from ltxchain.memory.staging import StagingPair, find_slots
 from ltxchain.model import transformer
+from ltxchain.options import Options
 from ltxchain.placement.weights import Weights
 from ltxchain.track.windows import latent_of
 
+TUNED = Kernels(layers="triton", norms="triton")
 _LISTED_OPERATORS = 8
 
 
 def run(bench: Bench) -> Iterator[Figures]:
     shape, clip = (TINY, TINY_CLIP) if bench.rehearsal else (SHALLOW, Clip())
-    component = Checkpoint(str(bench.headers(shape)))["transformer"]
-    codec = Checkpoint(str(bench.headers(TINY if bench.rehearsal else REAL)))["vae"]
+    component = Checkpoint(Options(str(bench.headers(shape))))["transformer"]
+    codec = Checkpoint(Options(str(bench.headers(TINY if bench.rehearsal else REAL))))["vae"]
     vae = copy.deepcopy(codec.skeleton).to("meta")  # A skeleton keeps its few buffers on the host.
     yield {"clip": clip.fields, "blocks": REAL.layers}
     for precision in BF16, INT8, FP8, NF4:
         yield _figures(precision.name, count(Weights(component, precision).network, clip))
     yield {"decode_plain_gb": decode_traffic(vae, clip, "plain").total() / 1e9}
     if find_spec("triton"):
-        with in_use.using(layers="triton", norms="triton"):
-            tuned = count(Weights(component, INT8).network, clip)
+        tuned = count(Weights(component, INT8).network, clip, TUNED)
         yield _figures("tuned", tuned) | {"tuned_quantising_gb": tuned.quantising_bytes / 1e9}
         yield {"decode_gb": decode_traffic(vae, clip, "triton").total() / 1e9}
     else:
@@ -58,7 +60,7 @@ def _figures(name: str, traffic: Traffic) -> Figures:
 
 
 def step(network: Network, clip: Clip, device: torch.device) -> Callable[..., object]:
-    """One evaluation of a chained window, on random values. It takes the blocks, and what runs one."""
+    """One evaluation of a chained window, on random values. It takes the rest of `velocity`'s arguments."""
     config = network.config
     rows, columns = clip.grid
     widths = config.cross_attention_dim, config.audio_cross_attention_dim
@@ -73,17 +75,17 @@ def step(network: Network, clip: Clip, device: torch.device) -> Callable[..., ob
         transformer.video_layout(network, contexts[0], video_mask, seconds, rows, columns),
         transformer.audio_layout(network, contexts[1], audio_mask),
     )
-    return lambda *how: transformer.velocity(network, (video, audio), (sigma, sigma), layouts, *how)
+    return partial(transformer.velocity, network, (video, audio), (sigma, sigma), layouts)
 
 
-def count(network: Network, clip: Clip) -> Traffic:
-    """On the kernels in use: the work outside the blocks, and one block's as many times as the real model has them."""
+def count(network: Network, clip: Clip, kernels: Kernels = PLAIN) -> Traffic:
+    """The work outside the blocks, and one block's as many times as the real model has them."""
     evaluate = weightless_step(network, clip)
     with as_on_a_card():
         with Traffic() as total:
-            evaluate([])
+            evaluate([], kernels=kernels)
         with Traffic() as with_block:
-            evaluate(network.transformer_blocks[:1])
+            evaluate(network.transformer_blocks[:1], kernels=kernels)
     block = with_block.nbytes - total.nbytes
     total.nbytes.update({name: REAL.layers * nbytes for name, nbytes in block.items()})
     total.quantising_bytes += REAL.layers * (with_block.quantising_bytes - total.quantising_bytes)

@@ -39,6 +39,7 @@ class Guidance:
 class Stage:
     shrink: int  # the generated width and height are divided by this
     sigmas: tuple[float, ...]
+    upsampler: str | None = None  # the component that brings the stage before to this one's size
     ancestral: bool = False
     guidance: Guidance | None = None
     loras: tuple[str, ...] = ()  # "distilled" and "reference", which are added to the user's own
@@ -60,7 +61,10 @@ class Stage:
 
     @property
     def identity(self) -> str:
-        """For stored keys. Work folders outlive releases, so a new field must add nothing at its default."""
+        """For stored keys. Work folders outlive releases, so a new field must add nothing at its default.
+
+        The upsampler counts there by its weights.
+        """
         words = [f"shrink={self.shrink}", f"sigmas={_listed(self.sigmas)}"]
         if self.ancestral:
             words.append("ancestral")
@@ -82,6 +86,10 @@ class Recipe:
     name: str  # "distilled" or "guided"
     stages: tuple[Stage, ...]
 
+    @property
+    def shrinks(self) -> tuple[int, ...]:
+        return tuple(stage.shrink for stage in self.stages)
+
     def for_track(self, stages: int) -> "Recipe":
         """A track of one stage runs the first at full size."""
         return replace(self, stages=(replace(self.stages[0], shrink=1),)) if stages == 1 else self
@@ -89,7 +97,8 @@ class Recipe:
 
 _REFINING_SIGMAS = (0.909375, 0.725, 0.421875, 0.0)
 DISTILLED = Recipe(
-    "distilled", (Stage(2, (1.0, 0.99375, 0.9875, 0.98125, 0.975, *_REFINING_SIGMAS)), Stage(1, _REFINING_SIGMAS))
+    "distilled",
+    (Stage(2, (1.0, 0.99375, 0.9875, 0.98125, 0.975, *_REFINING_SIGMAS)), Stage(1, _REFINING_SIGMAS, "upsampler")),
 )
 ANCESTRAL = Recipe("distilled", tuple(replace(stage, ancestral=True) for stage in DISTILLED.stages))  # LTX-2.5's
 
@@ -126,7 +135,7 @@ def guided(
         OFFICIAL_GUIDANCE.stg_blocks if stg_blocks is None else tuple(sorted(set(stg_blocks))),
     )
     first = Stage(2, guided_sigmas(OFFICIAL_STEPS if steps is None else steps), guidance=scales)
-    return Recipe("guided", (first, Stage(1, _REFINING_SIGMAS, loras=("distilled",), refines_audio=False)))
+    return Recipe("guided", (first, Stage(1, _REFINING_SIGMAS, "upsampler", loras=("distilled",), refines_audio=False)))
 
 
 def guided_sigmas(steps: int, tokens: int = 4096) -> tuple[float, ...]:

@@ -14,11 +14,13 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
+from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.locations import MODELS
 from ltxchain.checkpoint.modules import build, build_skeleton
 from ltxchain.checkpoint.names import official_name
 from ltxchain.checkpoint.tensor_file import DTYPES, encode_header
+from ltxchain.options import Options
 
 DATA = Path(__file__).parent / "data"
 REAL = DATA / "ltx23"
@@ -183,3 +185,7 @@ def edited_demo(path, edit):
     edit(tensors, metadata)
     save_file(tensors, path, metadata)
     return path
+
+
+def checkpoint_of(model, text_encoder=None, upsampler=None, loras=(), planning=False, **options):
+    return Checkpoint(Options(model, text_encoder, upsampler, lora=tuple(loras), **options), planning)

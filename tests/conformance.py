@@ -26,7 +26,7 @@ from tests.media_files import write_clip
 @contextmanager
 def on_device(pipe, phase, loras=()):
     """Yields the placement and the blocks, with that phase's weights on the device."""
-    demand = Demand(Geometry((128, 128), 2), 1, 1, prompts=0, picture_frames=1, encodes_sound=True)
+    demand = Demand(Geometry((128, 128), (2, 1)), 1, 1, prompts=0, picture_frames=1, encodes_sound=True)
     with pipe._model.placement.on_device(phase, demand, loras) as blocks:
         yield pipe._model.placement, blocks
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from tests import recipes
+from tests.checkpoints import checkpoint_of
 
-Checkpoint("demo")["gemma"]  # imports the model classes
+checkpoint_of("demo")["gemma"]  # imports the model classes
 
 
 def render(script, output, threads, started, largest_file=None):

@@ -3,9 +3,10 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.errors import LtxchainError, LtxchainWarning
-from ltxchain.memory import in_use, library
+from ltxchain.memory import library
 from ltxchain.memory.device import Device
-from ltxchain.model import attention, kernels
+from ltxchain.memory.kernel_set import Kernels
+from ltxchain.model import kernels
 
 
 def test_a_card_too_old_for_bf16_is_told_so(monkeypatch):
@@ -54,8 +55,8 @@ def test_int8_attention_takes_only_the_long_calls_and_every_head(monkeypatch):
     monkeypatch.setattr(torch.ops.comfy_kitchen, "int8_attention", stand_in)
     q, k, v = torch.randn(3, 1, 1030, 10, 4, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
     expected = scaled_dot_product_attention(q, k, v)
-    with in_use.using(int8_attention=True):
-        attention.mix(q, k[:, :, :1024], v[:, :, :1024])  # the text
-        assert calls == []
-        torch.testing.assert_close(attention.mix(q, k, v), expected)
+    lossy = Kernels(attention="int8")
+    lossy.mix(q, k[:, :, :1024], v[:, :, :1024])  # the text
+    assert calls == []
+    torch.testing.assert_close(lossy.mix(q, k, v), expected)
     assert calls == [8, 2]

@@ -15,11 +15,11 @@ from benchmarks.harness.page import NOT_MEASURED, write_page
 from benchmarks.harness.peer import Peer
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.placement.machine import CARD_ROOM
+from tests.checkpoints import checkpoint_of
 
 CPU = Device("cpu")
 
@@ -81,8 +81,8 @@ def test_peak_memory_counts_what_is_alive_together():
 
 @pytest.mark.slow
 def test_the_real_shape_is_the_published_one(real_files, bench):
-    made = Checkpoint(str(bench.headers(REAL)))
-    published = Checkpoint(**{name: str(path) for name, path in real_files.items()})
+    made = checkpoint_of(str(bench.headers(REAL)))
+    published = checkpoint_of(**{name: str(path) for name, path in real_files.items()})
     for name in ("transformer", "connectors", "vae", "audio_vae", "vocoder", "upsampler", "gemma"):
         shapes = [{key: stored.shape for key, stored in files[name].tensors.items()} for files in (made, published)]
         assert shapes[0] == shapes[1], name
@@ -230,7 +230,9 @@ def test_an_idea_is_worth_the_time_without_it_over_the_time_with_it(bench, clock
 def test_an_onload_moves_the_whole_transformer(bench, clock):
     clock.update(onload=2, large_copy=4, resident=4, streamed=5, streamed_pageable=6)
     result = rehearsed("transfer", bench)
-    weights = sum(weight.numel() for weight in Checkpoint(str(bench.model(TINY)))["transformer"].skeleton.parameters())
+    weights = sum(
+        weight.numel() for weight in checkpoint_of(str(bench.model(TINY)))["transformer"].skeleton.parameters()
+    )
     assert result["onload"]["bytes"] == weights * PRECISIONS[bench.plain].dtype.itemsize
     assert result["onload"]["share_of_large_copy"] == pytest.approx(2 * result["onload"]["bytes"] / 2**20)
     assert [result["residency"][f"{way}_over_resident"] for way in ("streamed", "streamed_pageable")] == [1.25, 1.5]

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.checksum import Checksum
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.lora import LoraFile
@@ -24,7 +23,7 @@ from ltxchain.placement.conversion import convert
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
 from tests import second_device
-from tests.checkpoints import write_sparse
+from tests.checkpoints import checkpoint_of, write_sparse
 
 A_WEIGHT = "transformer_blocks.1.ff.net.2.weight"
 
@@ -37,7 +36,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def transformer():
-    return Checkpoint("demo")["transformer"]
+    return checkpoint_of("demo")["transformer"]
 
 
 def loaded(weights, tier="pageable"):
@@ -78,7 +77,7 @@ def test_cache_bytes_is_what_preparing_then_takes(transformer, folder, precision
 
 @pytest.mark.slow
 def test_the_real_models_cache_is_known_from_its_header(real_files):
-    real = Checkpoint(**{name: str(path) for name, path in real_files.items()})["transformer"]
+    real = checkpoint_of(**{name: str(path) for name, path in real_files.items()})["transformer"]
     assert round(Weights(real, INT8).cache_bytes(mapped=False) / 1e9, 1) == 18.5
     assert Weights(real, BF16).cache_bytes(mapped=True) == 0
 

@@ -9,9 +9,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.skeletons import translate
-from tests.checkpoints import DEMO, REAL, edited_demo, read_table
+from tests.checkpoints import DEMO, REAL, checkpoint_of, edited_demo, read_table
 from tests.outputs import RED
 
 A_WEIGHT = "model.diffusion_model.transformer_blocks.1.attn1.to_q.weight"
@@ -19,7 +18,7 @@ A_WEIGHT = "model.diffusion_model.transformer_blocks.1.attn1.to_q.weight"
 
 @pytest.fixture(scope="module")
 def real(real_files):
-    return Checkpoint(**{name: str(path) for name, path in real_files.items()})
+    return checkpoint_of(**{name: str(path) for name, path in real_files.items()})
 
 
 def test_every_real_tensor_has_its_place_on_meta(real):
@@ -117,7 +116,7 @@ def test_gemma_reads_the_same_when_sharded_under_newer_names(demo, tmp_path):
 
 def test_the_fingerprint_tells_fine_tunes_apart_and_ignores_the_path(tmp_path):
     def fingerprint(name, edit):
-        return Checkpoint(str(edited_demo(tmp_path / name, edit))).file.fingerprint
+        return checkpoint_of(str(edited_demo(tmp_path / name, edit))).file.fingerprint
 
     plain = fingerprint("a", lambda *_: None)
     assert plain == fingerprint("b", lambda *_: None)
@@ -131,9 +130,9 @@ def test_opening_in_two_threads_changes_nothing_that_another_thread_sees():
         return hooks, torch.nn.LayerNorm(1).weight.device, torch.get_default_dtype(), torch.get_rng_state().tolist()
 
     def open_all():
-        return Checkpoint("demo")["gemma"], shared["gemma"], shared["upsampler"]
+        return checkpoint_of("demo")["gemma"], shared["gemma"], shared["upsampler"]
 
-    shared, before = Checkpoint("demo"), shared_state()
+    shared, before = checkpoint_of("demo"), shared_state()
     with ThreadPoolExecutor(2) as pool:
         openings = [pool.submit(open_all) for _ in range(2)]
         while not all(opening.done() for opening in openings):

@@ -7,9 +7,10 @@ import torch
 
 import ltxchain
 from ltxchain.memory import quantised
+from ltxchain.memory.kernel_set import PLAIN
 from ltxchain.memory.precision import BF16, FP8, INT8
 from ltxchain.memory.products import random_layer
-from ltxchain.memory.quantised import QuantisedInput, shared_input
+from ltxchain.memory.quantised import QuantisedInput
 from ltxchain.model.compiled import CompiledBlock
 from tests.outputs import RED, frames_of
 from tests.test_conformance import CASES, check_chain, check_velocity
@@ -145,7 +146,7 @@ def test_a_shared_input_gives_each_layer_its_own_result(device, precision, monke
         pytest.skip("this card does not multiply in fp8")
     layer, plain = (random_layer(each, 64, 32)[0].to(device) for each in (precision, BF16))
     x = torch.randn(1, 5, 4, 64, generator=torch.Generator().manual_seed(0)).bfloat16().to(device)
-    shared = shared_input(x, layer, layer)
+    shared = PLAIN.shared_input(x, layer, layer)
     assert isinstance(shared, QuantisedInput)
     assert all(torch.equal(layer(shared), layer(x)) for _ in range(2))
-    assert shared_input(x, layer, plain) is x  # Lightricks' fp8 file leaves some layers in bf16
+    assert PLAIN.shared_input(x, layer, plain) is x  # Lightricks' fp8 file leaves some layers in bf16

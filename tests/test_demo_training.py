@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.demo import ic_lora, latents, recipe, scenes, text, windows
 from ltxchain.demo.__main__ import main
 from ltxchain.demo.fitting import Run, fit
+from tests.checkpoints import checkpoint_of
 
 BUNDLED = Path(scenes.__file__).parent / "weights"
 
@@ -36,7 +36,7 @@ def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
     assert [name for name in recipe.STAGES if f"{name} 1/1" not in log] == ["upsampler"]
     assert "nan" not in log.replace(str(tmp_path), "")
 
-    trained, bundled = (Checkpoint(str(folder / "model.safetensors")) for folder in (tmp_path / "weights", BUNDLED))
+    trained, bundled = (checkpoint_of(str(folder / "model.safetensors")) for folder in (tmp_path / "weights", BUNDLED))
     assert shapes(trained) == shapes(bundled)
     assert trained.file.metadata == bundled.file.metadata
     assert trained.tokenize("A red ball") == bundled.tokenize("a RED ball")

@@ -9,13 +9,12 @@ from safetensors.torch import save_file
 
 import ltxchain
 from ltxchain.checkpoint import downloads
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import FP8_MODEL, LTX_2_3, LTX_2_5, family_of
 from ltxchain.checkpoint.published import described
 from ltxchain.checkpoint.skeletons import translate
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.recipe import ANCESTRAL
-from tests.checkpoints import DEMO, REAL, REAL_25, read_table, write_real_headers_25
+from tests.checkpoints import DEMO, REAL, REAL_25, checkpoint_of, read_table, write_real_headers_25
 
 COMPONENTS = "transformer", "connectors", "vae", "audio_vae", "vocoder", "upsampler", "gemma"
 WEIGHT = "transformer_blocks.1.attn1.to_q.weight"
@@ -28,7 +27,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def real(files):
-    return Checkpoint(str(files["model"]))
+    return checkpoint_of(str(files["model"]))
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +76,7 @@ def test_2_5_refuses_another_gemma_with_the_file_to_get(files, real_files, tmp_p
     )
     for given, problem in [(real_files["text_encoder"], "is a Gemma 3 model"), (stock, "is not the fine-tune")]:
         with pytest.raises(ltxchain.InputError, match=f"{problem}.*{LTX_2_5.text_encoder}"):
-            Checkpoint(str(files["model"]), str(given))
+            checkpoint_of(str(files["model"]), str(given))
 
 
 @pytest.mark.slow
@@ -103,7 +102,7 @@ def test_the_files_that_a_plan_assumes_are_the_real_ones():
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "gigabytes"), [("ltx-2.3", 71.5), ("ltx-2.5-dev", 79.9)])
 def test_a_named_model_opens_for_a_plan_with_no_network(name, gigabytes):
-    checkpoint = Checkpoint(name, planning=True)
+    checkpoint = checkpoint_of(name, planning=True)
     assert checkpoint.guided == name.endswith("-dev") and not checkpoint.can_tokenize_offline
     files = checkpoint.files_for(COMPONENTS, ["distilled"] * checkpoint.guided)
     assert downloads.missing(files) == files
@@ -116,10 +115,10 @@ def test_a_dev_file_is_guided_only_when_asked(tmp_path):
     dev = str(shutil.copy(DEMO, tmp_path / "ltx-2.3-22b-dev-fp8.safetensors"))
     lora = write_lora(tmp_path / "distilled-lora.safetensors")
     with pytest.raises(ltxchain.InputError, match=r"is a dev checkpoint.*--recipe guided"):
-        Checkpoint(dev)
-    assert not Checkpoint(dev, loras=[(lora, 0.5)]).guided
-    assert Checkpoint(dev, distilled_lora=lora).guided
-    guided = Checkpoint(dev, recipe="guided")
+        checkpoint_of(dev)
+    assert not checkpoint_of(dev, loras=[(lora, 0.5)]).guided
+    assert checkpoint_of(dev, distilled_lora=lora).guided
+    guided = checkpoint_of(dev, recipe="guided")
     assert guided.guided
     with pytest.raises(ltxchain.InputError, match="Give one with --distilled-lora"):
         guided.transformer_with(("distilled",))
@@ -142,7 +141,7 @@ def test_a_dev_file_is_guided_only_when_asked(tmp_path):
 )
 def test_a_dev_file_is_known_however_its_name_is_written(tmp_path, name):
     with pytest.raises(ltxchain.InputError, match=r"is a dev checkpoint.*--recipe guided.*--recipe distilled"):
-        Checkpoint(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors")))
+        checkpoint_of(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors")))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +149,7 @@ def test_a_dev_file_is_known_however_its_name_is_written(tmp_path, name):
 )
 def test_other_names_are_distilled_models(tmp_path, name):
     (tmp_path / "dev").mkdir()
-    assert not Checkpoint(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors"))).guided
+    assert not checkpoint_of(str(shutil.copy(DEMO, tmp_path / f"{name}.safetensors"))).guided
 
 
 def test_a_version_is_read_whatever_follows_its_number(tmp_path):
@@ -175,13 +174,13 @@ def test_a_version_is_read_whatever_follows_its_number(tmp_path):
 )
 def test_a_recipe_that_would_spoil_the_film_is_refused(model, options, message):
     with pytest.raises(ltxchain.InputError, match=message):
-        Checkpoint(model, planning=True, **options)
+        checkpoint_of(model, planning=True, **options)
 
 
 def test_each_stage_has_its_own_loras_on_one_skeleton(tmp_path):
     style, distilled = (write_lora(tmp_path / name, name=name) for name in ("style", "distilled"))
     control = write_lora(tmp_path / "control", reference_downscale_factor="2")
-    checkpoint = Checkpoint(
+    checkpoint = checkpoint_of(
         "demo", loras=[(style, 1.0)], recipe="guided", distilled_lora=distilled, ic_lora=(control, 0.5)
     )
     stages = [checkpoint.transformer_with(roles) for roles in ((), ("reference",), ("distilled",))]

@@ -115,7 +115,7 @@ def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo,
     video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage, keep_work=True)
     timeline, placement = jobs[0].chain.timeline(0, 1, jobs[0].survey().stored), demo._model.placement
     picture, sound = timeline.video.read(0, 1000), timeline.audio.read(0, 1000)
-    with placement.on_device("decode", Demand(Geometry((64, 64), 2), 1, 1, prompts=0)):
+    with placement.on_device("decode", Demand(Geometry((64, 64), (2, 1)), 1, 1, prompts=0)):
         vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
         pixels = video_codec.decode_stream(
             vae, picture.split(video_codec.PIECE_LATENTS), placement.plan.pieces.codec_bytes

@@ -7,9 +7,8 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import write_tensors
-from tests.checkpoints import DEMO
+from tests.checkpoints import DEMO, checkpoint_of
 
 # As the first release gives them for the files below.
 RELEASED = {
@@ -56,7 +55,7 @@ def write_files(folder):
 
 
 def test_files_that_the_first_release_opened_keep_their_fingerprints(tmp_path):
-    checkpoint = Checkpoint(*write_files(tmp_path))
+    checkpoint = checkpoint_of(*write_files(tmp_path))
     names = "transformer", "connectors", "vae", "audio_vae", "upsampler", "gemma"
     assert {name: checkpoint[name].fingerprint for name in names} == RELEASED
     assert checkpoint.embeddings_fingerprint == RELEASED["connectors"]

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
@@ -19,7 +18,7 @@ from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES
 from ltxchain.track.windows import Geometry
 from tests import media_files
-from tests.checkpoints import write_real_headers_25
+from tests.checkpoints import checkpoint_of, write_real_headers_25
 from tests.weightless import LONGEST_PROMPT, MACHINES, peaks_of, render_watched, weightless
 
 TWO_WINDOWS = 217  # frames; a longer track only repeats the second
@@ -96,7 +95,7 @@ def test_a_card_with_a_third_of_the_room_that_was_planned_still_finishes(real_fi
 
 
 def test_the_arithmetic_agrees_with_the_published_model(real_files):
-    checkpoint = Checkpoint(str(real_files["model"]))
+    checkpoint = checkpoint_of(str(real_files["model"]))
     for side, teraflops in (((30, 30), 553), ((15, 15), 112), ((16, 24), 199)):
         step = costs.step_arithmetic(checkpoint["transformer"].skeleton, 16 * side[0] * side[1], 126)
         assert sum(step) / 1e12 == pytest.approx(teraflops, rel=0.01)
@@ -112,7 +111,7 @@ def status_bytes(name):
 def test_loading_gigabytes_peaks_within_a_block_of_the_final_size(real_files):
     with ltxchain.load(**real_files, device="cpu", precision="bf16", ram="6GiB") as pipe:
         placement = pipe._model.placement
-        plan = placement.plan_for(Demand(Geometry((64, 64), 1), 1, 1, prompts=0, timeline_audio=1))
+        plan = placement.plan_for(Demand(Geometry((64, 64), (1,)), 1, 1, prompts=0, timeline_audio=1))
         units = placement.host.units("transformer", plan.precisions)
         planned = sum(
             unit.nbytes for unit, tier in zip(units, plan.tiers["transformer"], strict=True) if tier != "mapped"

@@ -13,7 +13,6 @@ from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.checkpoint import gguf_file
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.memory.precision import INT8
@@ -21,7 +20,7 @@ from ltxchain.memory.staging import HostMemory
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
 from tests import quantised_files as files
-from tests.checkpoints import DEMO, edited_demo, write_demo_as_25
+from tests.checkpoints import DEMO, checkpoint_of, edited_demo, write_demo_as_25
 from tests.outputs import RED, colours, frames_of, same
 
 WEIGHT = torch.randn(300, 768, generator=torch.Generator().manual_seed(0))  # its scales fill no whole tile
@@ -76,7 +75,7 @@ def test_a_gguf_that_dropped_leading_ones_has_the_same_weights(tmp_path):
     true = load_file(parts["model"])
     flat = {name: (t.float().squeeze(0).numpy(), gguf.GGMLQuantizationType.F32) for name, t in true.items()}
     model = files.write_gguf(tmp_path / "model.gguf", "ltxv", flat, metadata)
-    marker = Checkpoint(**parts | {"model": str(model)})["transformer"].tensors["keyframes_abs_pos_embedding"]
+    marker = checkpoint_of(**parts | {"model": str(model)})["transformer"].tensors["keyframes_abs_pos_embedding"]
     assert marker.shape == (1, 128) and torch.equal(marker.read(), true[marker.name])
 
 
@@ -101,7 +100,7 @@ def test_any_rows_decode_as_in_gguf(tmp_path, name, shape):
 def test_the_demo_model_and_its_gemma_render_in_each_form(tmp_path, form):
     model = files.quantised_demo(tmp_path / "model.safetensors", form, "metadata")
     gemma = files.quantised_gemma(tmp_path / "gemma", form)
-    best = Checkpoint(str(model))["transformer"].suited_precisions[0]
+    best = checkpoint_of(str(model))["transformer"].suited_precisions[0]
     assert best == {"cast": "bf16", "old-fp8": "fp8"}.get(form, "int8")
     # The others take fp32, since bf16 arithmetic is slow on most CPUs.
     precision = best if form == "convrot" else "fp32"
@@ -123,7 +122,7 @@ def test_gguf_files_give_the_frames_of_their_decoded_weights(tmp_path):
 
 def test_a_vocabulary_that_was_cut_serves_the_tokens_that_it_has(tmp_path):
     gemma, true = files.gguf_gemma(tmp_path / "gemma", vocabulary_rows=40)
-    vocabulary = Checkpoint("demo", text_encoder=str(gemma))["gemma"].tensors["embed_tokens.weight"]
+    vocabulary = checkpoint_of("demo", text_encoder=str(gemma))["gemma"].tensors["embed_tokens.weight"]
     assert torch.equal(vocabulary.rows_at([39, 2, 2]), true["model.embed_tokens.weight"][[39, 2, 2]])
     with pytest.raises(ltxchain.InputError, match=r"has 40 rows .* row 40 is needed"):
         vocabulary.rows_at([40])
@@ -137,7 +136,7 @@ def test_a_ggufs_long_arrays_are_read_only_when_asked_for(tmp_path):
 
 
 def test_rotated_int8_is_used_as_it_is(tmp_path):
-    component = Checkpoint(str(files.quantised_demo(tmp_path / "m.safetensors", "convrot")))["transformer"]
+    component = checkpoint_of(str(files.quantised_demo(tmp_path / "m.safetensors", "convrot")))["transformer"]
     weights = Weights(component, INT8)
     assert weights.cache_bytes(mapped=False) == 0 and not weights.needs_preparing(mapped=False)
     weights.stage(weights.units(PARTS["transformer"])[1], "mapped", HostMemory())
@@ -203,7 +202,7 @@ def mark(**marker):
 )
 def test_a_wrong_scale_or_another_scheme_is_refused_on_opening(tmp_path, form, edit, message):
     with pytest.raises(ltxchain.InputError, match=message) as refusal:
-        Checkpoint(str(one_layer(tmp_path / "f.safetensors", form, edit=edit)[0]))
+        checkpoint_of(str(one_layer(tmp_path / "f.safetensors", form, edit=edit)[0]))
     assert refusal.value.argument == "model"
 
 
@@ -239,7 +238,7 @@ def gguf_of(architecture, name, kind):
 def test_a_file_of_another_kind_is_refused_by_its_name(tmp_path, write, message):
     write(tmp_path / "weights")
     with pytest.raises(ltxchain.InputError, match=message) as refusal:
-        Checkpoint(str(tmp_path / "weights"))
+        checkpoint_of(str(tmp_path / "weights"))
     assert "cut short" not in str(refusal.value)
 
 

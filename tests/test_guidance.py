@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from ltxchain import recipe
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.demo import configs
 from ltxchain.errors import InputError
@@ -16,6 +15,7 @@ from ltxchain.model import costs
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.window import Guide, Latents, WindowInputs
+from tests.checkpoints import checkpoint_of
 
 FRAMES, ROWS, COLUMNS, SOUNDS = 3, 2, 4, 5
 
@@ -46,7 +46,7 @@ def one_step(**scales):
 
 
 def denoise(network, stage, inputs, blocks=None, earlier=None):
-    def upsample(latents):
+    def upsample(_, latents):
         return latents
 
     denoiser = Denoiser(network, blocks or network.transformer_blocks, upsample, Device("cpu"))
@@ -115,7 +115,7 @@ def test_the_forecast_counts_the_arithmetic_that_a_step_does(network, scales, fr
 
 
 def test_an_official_step_is_at_most_three_and_a_half_plain_ones(real_files):
-    network = Checkpoint(str(real_files["model"]))["transformer"].skeleton
+    network = checkpoint_of(str(real_files["model"]))["transformer"].skeleton
     for tokens in (16, 16 * 15 * 15, 16 * 34 * 60):
         guided = costs.stage_arithmetic(network, one_step(), tokens, 126)
         assert 3 < sum(guided) / sum(costs.step_arithmetic(network, tokens, 126)) <= 3.5

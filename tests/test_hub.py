@@ -22,11 +22,10 @@ from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.checkpoint import downloads, hub_errors, locations, part_finder
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
-from tests.checkpoints import DEMO, write_demo_as_25
+from tests.checkpoints import DEMO, checkpoint_of, write_demo_as_25
 from tests.hub_server import etag_of, serving
 from tests.outputs import RED, SMALL, frames_of, same
 
@@ -261,7 +260,7 @@ def test_the_superseded_text_encoder_of_2_5_is_named_wherever_it_is(hub, tmp_pat
         return path
 
     def open_with(text_encoder):
-        Checkpoint(**{name: str(path) for name, path in (files | {"text_encoder": text_encoder}).items()})
+        checkpoint_of(**{name: str(path) for name, path in (files | {"text_encoder": text_encoder}).items()})
 
     first, command = publish(b"first", "a"), f"Run `hf download {current.repo} {current.name}`"
     with pytest.warns(ltxchain.LtxchainWarning, match=rf"has replaced .* {command}\.$"):
@@ -328,7 +327,7 @@ def test_the_disk_check_counts_the_converted_weights(hub, tmp_path, monkeypatch)
 def test_a_folder_named_like_the_owner_does_not_hide_the_defaults(hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "Lightricks" / "LTX-2.3").mkdir(parents=True)
-    checkpoint = Checkpoint("ltx-2.3")
+    checkpoint = checkpoint_of("ltx-2.3")
     assert len(downloads.missing(checkpoint.files_for(["transformer", "gemma", "upsampler"]))) == 3
     assert locations.find_file(str(MODEL), "model") == MODEL
 
@@ -453,7 +452,7 @@ def test_a_name_that_leaves_its_repo_is_not_asked_for(hub, name):
 @pytest.mark.parametrize("given", ["loras/ink--wash", "loras/ink.", "old--loras/a/ink.safetensors"])
 def test_a_missing_path_that_no_repo_could_be_called_is_not_a_file(hub, given):
     with pytest.raises(ltxchain.InputError, match="is not a file"):
-        Checkpoint("demo", loras=[(given, 1.0)])
+        checkpoint_of("demo", loras=[(given, 1.0)])
     assert not hub.requests
 
 
@@ -461,4 +460,4 @@ def test_a_missing_path_that_no_repo_could_be_called_is_not_a_file(hub, given):
 def test_a_lora_in_a_repos_distilled_folder_makes_a_dev_model_distilled(hub, tmp_path):
     hub.files["/someone/loras/resolve/main/distilled/a.safetensors"] = locations.DEMO_IC_LORA
     dev = shutil.copy(DEMO, tmp_path / "ltx-2.3-22b-dev.safetensors")
-    assert not Checkpoint(str(dev), loras=[("someone/loras/distilled/a.safetensors", 1.0)]).guided
+    assert not checkpoint_of(str(dev), loras=[("someone/loras/distilled/a.safetensors", 1.0)]).guided

@@ -12,18 +12,19 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, LtxchainWarning
-from ltxchain.memory import in_use, library, products, quantised
+from ltxchain.memory import library, products, quantised
 from ltxchain.memory.device import Device
+from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.precision import BF16, INT8
 from ltxchain.model import kernels, measurements, transformer
 from ltxchain.model.measurements import measured_once
 from ltxchain.model.race import Entry, Race
 from ltxchain.options import Options
-from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
+from ltxchain.pipeline.kernel_choice import KernelChoice, KernelChooser
 from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.placement.weights import Weights
+from tests.checkpoints import checkpoint_of
 from tests.outputs import RED, frames_of
 
 pytestmark = pytest.mark.filterwarnings("error::ltxchain.errors.LtxchainWarning")
@@ -37,7 +38,7 @@ def _own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def weights():
-    component = Checkpoint("demo")["transformer"]
+    component = checkpoint_of("demo")["transformer"]
     return {precision.name: Weights(component, precision) for precision in (BF16, INT8)}
 
 
@@ -52,7 +53,7 @@ def library_asked_for(kitchen, monkeypatch):
 
 
 def on_cpu(**options):
-    return Kernels(Device("cpu"), Options(**options))
+    return KernelChooser(Device("cpu"), Options(**options))
 
 
 def ranking(card, **seconds):
@@ -83,8 +84,7 @@ def test_our_weights_are_the_librarys_and_so_is_the_result(kitchen):
     theirs, their_scale = torch.ops.comfy_kitchen.quantize_int8_convrot_weight(weight, 256)
     assert (layer.weight != theirs).float().mean() < 1e-3  # a tie may round the other way
     torch.testing.assert_close(layer.weight_scale, their_scale)
-    with in_use.using(layers="library"):
-        got = layer(x.bfloat16())  # in two pieces
+    got = Kernels(layers="library").linear(layer, x.bfloat16())  # in two pieces
     assert (got - x @ weight.T).norm() / (x @ weight.T).norm() < 0.02
 
 
@@ -218,17 +218,18 @@ def test_another_card_or_version_is_checked_again(checks_run, monkeypatch, chang
 
 @pytest.mark.slow
 def test_a_second_start_on_a_card_checks_and_times_nothing(weights, kitchen, checks_run, monkeypatch):
-    monkeypatch.setattr(kernels, "_BACKENDS", {"flash": kernels._BACKENDS["flash"]})  # which a CPU has too
+    monkeypatch.setattr(kernels, "EXACT_ATTENTION", {"flash": kernels.EXACT_ATTENTION["flash"]})  # which a CPU has too
     monkeypatch.setattr(kernels, "has_triton", lambda _: False)
     monkeypatch.setattr(library, "backend", lambda *_: "cuda")
     monkeypatch.setattr(products, "random_tokens", lambda _, dtype, *shape: torch.randn(shape).to(dtype))
-    monkeypatch.setattr(products, "kernel_seconds", lambda *_: 1.0 if in_use.kernels.layers == "plain" else 2.0)
-    first = Kernels(Card(), Options()).choose(weights["int8"])
+    monkeypatch.setattr(products, "kernel_seconds", lambda *_: 1.0)
+    monkeypatch.setattr(kernels.fused_checks, "branch_seconds", lambda used, *_: 1.0 if used.layers == "plain" else 2.0)
+    first = KernelChooser(Card(), Options()).choose(weights["int8"])
     for name in "relative_error", "kernel_seconds":
         monkeypatch.setattr(products, name, None)
     loads = []
     monkeypatch.setattr(library, "load", lambda: loads.append(True))
-    assert Kernels(Card(), Options()).choose(weights["int8"]) == first
+    assert KernelChooser(Card(), Options()).choose(weights["int8"]) == first
     assert loads, "the library's operators must be there, though nothing is checked"
 
 
@@ -249,7 +250,7 @@ def test_compiling_is_chosen_by_what_it_saves(weights, monkeypatch, layers, norm
     assert not chooser.choose(weights["bf16"], operations=1e30).compile  # with no Triton, never
     measured_once(Device("cpu"), "memory", ["rate"], lambda: {"rate": 400e9})
     monkeypatch.setattr(kernels, "has_triton", lambda _: True)
-    monkeypatch.setattr(Kernels, "_winner", lambda _, race, *__: norms if race.kind == "norm" else layers)
+    monkeypatch.setattr(KernelChooser, "_winner", lambda _, race, *__: norms if race.kind == "norm" else layers)
     choice = chooser.choose(weights["int8"], operations=work)
     assert choice.compile == compiles
     assert chooser.block_function(choice, recurring_shape=False) is transformer.run_block

@@ -164,7 +164,7 @@ def test_more_processes_do_not_lower_the_precision(real_files, gib):
     share = gib * 2**30 // 4
     planner = describe_model(Options.parse(**real_files)).placement.planner
     planner = replace(planner, machine=Machine(24 * 2**30, share, share, "cuda", sharers=4))
-    plan = planner.plan(Demand(Geometry((960, 960), 2), 16, 126, prompts=1))
+    plan = planner.plan(Demand(Geometry((960, 960), (2, 1)), 16, 126, prompts=1))
     assert (plan.precision.name, plan.shortfall) == ("bf16", None)
     assert 4 * plan.ram_bytes + 37.9e9 <= gib * 2**30  # with room for the one mapped copy
 

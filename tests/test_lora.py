@@ -6,10 +6,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.tensor_file import CPU, content_hash
-from tests.checkpoints import DEMO, edited_demo
+from tests.checkpoints import DEMO, checkpoint_of, edited_demo
 from tests.outputs import RED, SMALL, frames_of, reused
 
 LAYERS = ["transformer_blocks.0.attn1.to_out.0", "transformer_blocks.1.ff.net.0.proj", "patchify_proj"]
@@ -140,7 +139,7 @@ def change_of(component, name):
 
 @pytest.fixture(scope="module")
 def checkpoint():
-    return Checkpoint("demo")
+    return checkpoint_of("demo")
 
 
 OUTER, INNER = randn(4, 8), randn(32, 16)
@@ -201,7 +200,7 @@ def test_a_stages_lora_leaves_the_connectors_alone_and_says_so(tmp_path, checkpo
     }
 
     def load(layers):
-        return Checkpoint("demo", recipe="guided", **{argument: str(write_lora(tmp_path / "l", layers))})
+        return checkpoint_of("demo", recipe="guided", **{argument: str(write_lora(tmp_path / "l", layers))})
 
     with pytest.warns(ltxchain.LtxchainWarning, match="4 of the 10 tensors .* are for the text connectors"):
         loaded = load(factors | text)
@@ -247,13 +246,13 @@ def test_a_lora_for_ltx_2_0_loads_what_fits_and_counts_the_rest(tmp_path, factor
     misfits = {layer: (torch.ones(RANK, ins), torch.ones(outs, RANK)) for layer, (ins, outs) in older.items()}
     path = write_lora(tmp_path / "l", factors | misfits)
     with pytest.warns(ltxchain.LtxchainWarning, match="for LTX-2.0. 8 of its 14 tensors"):
-        loaded = Checkpoint("demo", loras=[(str(path), 1.0)])
+        loaded = checkpoint_of("demo", loras=[(str(path), 1.0)])
     assert (len(loaded["transformer"].adapters), len(loaded["connectors"].adapters)) == (3, 0)
 
 
 def test_a_stages_loras_come_after_the_users_and_share_the_skeleton(tmp_path, factors):
     path = write_lora(tmp_path / "l", factors)
-    base = Checkpoint("demo", loras=[(str(path), 0.5)])["transformer"]
+    base = checkpoint_of("demo", loras=[(str(path), 0.5)])["transformer"]
     stage = base.with_loras([LoraFile(path, 2.0)])
     name = f"{LAYERS[0]}.weight"
     assert stage.skeleton is base.skeleton and stage.fingerprint != base.fingerprint

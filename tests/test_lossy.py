@@ -11,17 +11,16 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError
 from ltxchain.memory import library
 from ltxchain.memory.device import Device
 from ltxchain.memory.nvfp4 import Nvfp4Linear
 from ltxchain.memory.precision import NVFP4
 from ltxchain.memory.quantised import Int8Linear
-from ltxchain.model import attention, lossy
+from ltxchain.model import lossy
 from ltxchain.pipeline import forecast
 from ltxchain.placement.weights import Weights
-from tests.checkpoints import edited_demo
+from tests.checkpoints import checkpoint_of, edited_demo
 from tests.outputs import RED, frames_of, reused
 from tests.quantised_files import PREFIX, encode, quantise
 
@@ -219,7 +218,7 @@ def test_an_nvfp4_file_is_taken_as_it_is_but_for_the_sound(tmp_path):
 
 
 def test_no_layer_that_the_sound_passes_through_is_in_4_bits():
-    block = Weights(Checkpoint("demo")["transformer"], NVFP4).network.transformer_blocks[0]
+    block = Weights(checkpoint_of("demo")["transformer"], NVFP4).network.transformer_blocks[0]
     kinds = {Nvfp4Linear: set(), Int8Linear: set()}
     for name, layer in block.named_modules():
         kinds.get(type(layer), set()).add(name.partition(".")[0])
@@ -241,7 +240,9 @@ def test_any_file_renders_in_nvfp4_under_keys_of_its_own(tmp_path):
 
 @pytest.mark.slow
 def test_sparse_attention_redoes_only_stage_2_and_spares_the_first_block(tmp_path, monkeypatch, whole_recipe):
-    monkeypatch.setattr(attention, "LOSSY_FROM_TOKENS", 65)  # so that a small picture will do, in both stages
+    monkeypatch.setattr(
+        "ltxchain.memory.kernel_set.LOSSY_FROM_TOKENS", 65
+    )  # so that a small picture will do, in both stages
     track = ltxchain.Track(shots=[{"prompt": RED, "frames": 33}], size="256x256")
     options, work = {"model": "demo", "device": "cpu", "precision": "fp32"}, tmp_path / "work"
     calls, real = [], library.sparse_attention

@@ -13,6 +13,7 @@ from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
+from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.render import streams
 from ltxchain.render.pieces import PIECE_FRAMES, Piece, Reach, plan_pieces
 from ltxchain.track.windows import plan_runs
@@ -34,7 +35,7 @@ def narrow():
 
 @pytest.fixture(scope="module")
 def reach(narrow):
-    return Reach.of(*narrow)
+    return Reach.of(VideoDecoder(narrow[0]), *narrow[1:])
 
 
 def film(*shots, **keys):
@@ -67,7 +68,7 @@ def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monk
     _, (run,) = film({"frames": 340})
     latents = torch.randn(run.latents, 1, 1, 8, generator=torch.Generator().manual_seed(0))
     whole = torch.cat(list(video_codec.decode_stream(narrow[0], latents.split(4), piece_bytes))).numpy()
-    decoders = streams.Decoders(*narrow, Device("cpu"), piece_bytes)
+    decoders = streams.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), piece_bytes)
 
     for frames in (range(171, 190), range(200, 201), range(300, 340)):
         stream = reach.stream(run, [Piece(0, 0, frames)])

@@ -131,7 +131,7 @@ def test_a_cycled_transformer_stays_between_chunks(ledger, render, reference):
 def test_between_the_stages_the_blocks_that_stay_are_not_uploaded_again(ledger):
     with load(residency="cycled") as pipe:
         placement = pipe._model.placement
-        plan = placement.plan_for(replace(PROMPT_ONLY, geometry=Geometry((64, 64), 2)))
+        plan = placement.plan_for(replace(PROMPT_ONLY, geometry=Geometry((64, 64), (2, 1))))
         second = replace(plan.phases["denoise"], streamed=3)
         with placement.following(replace(plan, phases=plan.phases | {"denoise": second})):
             placement.run("first_stage", list)

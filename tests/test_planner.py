@@ -45,7 +45,7 @@ def planner(real_files):
 
 def demand(width=960, height=960, **more):
     return Demand(
-        **{"geometry": Geometry((width, height), 2), "window_frames": 16, "window_audio": 126, "prompts": 1} | more
+        **{"geometry": Geometry((width, height), (2, 1)), "window_frames": 16, "window_audio": 126, "prompts": 1} | more
     )
 
 
@@ -90,7 +90,7 @@ def test_a_film_that_a_release_began_in_bf16_goes_on_in_it_on_a_geforce(real_fil
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     manifest = json.loads((DATA / "format-1/work/ltxchain.json").read_text())
     (record,) = manifest["choices"].values()
-    subject = subject_of(describe_model(Options.parse(**real_files)).checkpoint, Geometry((960, 960), 2))
+    subject = subject_of(describe_model(Options.parse(**real_files)).checkpoint, Geometry((960, 960), (2, 1)))
     (tmp_path / "ltxchain.json").write_text(json.dumps(manifest | {"choices": {subject: record}}))
     asked = {"size": "960x960", "vram": "15GiB", "ram": "58GiB"}
     plans = [ltxchain.plan(**real_files, **asked, work=work) for work in (tmp_path, tmp_path / "new")]
@@ -133,7 +133,7 @@ def test_each_stage_streams_only_as_many_blocks_as_it_must(planner):
     assert 0 < first.streamed <= second.streamed - 4
     reported = plan.reported_phases["denoise"]
     assert (reported.streamed, reported.peak_bytes) == (second.streamed, max(first.peak_bytes, second.peak_bytes))
-    single = planner(15, 28).plan(demand(geometry=Geometry((960, 960), 1)))
+    single = planner(15, 28).plan(demand(geometry=Geometry((960, 960), (1,))))
     assert (single.stage_phase(0), list(single.reported_phases)) == ("denoise", ["text", "denoise", "decode"])
 
 

@@ -74,7 +74,11 @@ def test_a_call_goes_on_while_r_reads_nothing_and_another_is_stopped(tmp_path):
         (Setting("pin", False), "--no-pin", "`pin = FALSE`"),
         (Setting("size", "64x32", True), '--size 64x32 (in a script, size = "64x32")', '`size = "64x32"`'),
         (Command("pin", "a.toml", "/a b"), "`ltxchain pin a.toml --work '/a b'`", '`pin_seeds(track, work = "/a b")`'),
-        (Install("storyboard"), "`pip install 'ltxchain[storyboard]'`", '`install_ltxchain(source, extras = "storyboard")`'),
+        (
+            Install("storyboard"),
+            "`pip install 'ltxchain[storyboard]'`",
+            '`install_ltxchain(source, extras = "storyboard")`',
+        ),
     ],
 )
 def test_an_error_carries_its_remedy_as_data_between_processes(remedy, in_the_shell, for_r):

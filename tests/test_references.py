@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.errors import InputError
@@ -15,6 +14,7 @@ from ltxchain.model import video_codec
 from ltxchain.render.references import References
 from ltxchain.track.windows import Geometry, plan_runs
 from tests import recipes
+from tests.checkpoints import checkpoint_of
 from tests.conformance import write_lossless
 from tests.media_files import flat, numbered, numbers, write_image
 from tests.outputs import BLUE, RED, SMALL, frames_of, reused, same
@@ -35,6 +35,9 @@ def ball_clip(path, positions, size=(64, 64)):
     return write_lossless(path, scenes.draw_clip("green", "black", positions, size))
 
 
+KEYS = SimpleNamespace(reference=lambda *parts: repr(parts))
+
+
 class Shelf(dict):
     has = dict.__contains__
 
@@ -48,7 +51,7 @@ def seen(monkeypatch):
 
     def guides(track, geometry=None, factor=1):
         store, windows = Shelf(), [(run, window) for run in plan_runs(track) for window in run.windows]
-        references = References(track, geometry or Geometry((64, 64), 1), factor, "codec", store)
+        references = References(track, geometry or Geometry((64, 64), (1,)), factor, KEYS, store)
         for make in references.missing(windows):
             store |= make(SimpleNamespace(vae=None, piece_bytes=0))
         return [references.guides(*each) for each in windows]
@@ -95,7 +98,7 @@ def test_a_reference_covers_a_start_image_but_not_footage_or_what_a_retake_keeps
 def test_a_size_off_the_grid_keeps_the_picture_where_it_is_cropped_from(seen, tmp_path):
     clip = ball_clip(tmp_path / "ball.mkv", [(0.3, 0.6)], (192, 160))
     track = ltxchain.Track(shots=[{"prompt": RED, "frames": 1, "reference": clip}], size=(192, 160))
-    geometry = Geometry((192, 160), 2, reference_factor=2)
+    geometry = Geometry((192, 160), (2, 1), reference_factor=2)
     [(guide,)] = seen(track, geometry, factor=2)
     assert geometry.canvas == (256, 256) and guide.latents.shape == (1, 64, 64, 3)
     ball = scenes.find_ball(guide.latents[0].round().byte().numpy())
@@ -106,7 +109,7 @@ def test_a_reference_that_changes_before_it_is_encoded_is_not_stored(tmp_path, m
     clip = ball_clip(tmp_path / "ball.mkv", figure_of_eight(9))
     track = ltxchain.Track(shots=[{"prompt": RED, "frames": 9, "reference": clip}], stages=1, **SMALL)
     [run] = plan_runs(track)
-    [make] = References(track, Geometry((64, 64), 1), 1, "codec", Shelf()).missing([(run, run.windows[0])])
+    [make] = References(track, Geometry((64, 64), (1,)), 1, KEYS, Shelf()).missing([(run, run.windows[0])])
     ball_clip(clip, figure_of_eight(9)[::-1])
     monkeypatch.setattr(video_codec, "encode", lambda vae, pieces, piece_bytes: torch.cat(list(pieces)))
     with pytest.raises(InputError, match=r"ball\.mkv' changed during the render, .* from frame 0\. .* MP4"):
@@ -126,7 +129,7 @@ def test_what_cannot_work_is_refused_before_any_work(demo, following, tmp_path):
 
 def test_an_ic_lora_that_is_given_as_a_plain_one_is_warned_of():
     with pytest.warns(ltxchain.LtxchainWarning, match="is an IC-LoRA, but is given as a plain LoRA"):
-        Checkpoint("demo", loras=[(str(DEMO_IC_LORA), 1.0)])
+        checkpoint_of("demo", loras=[(str(DEMO_IC_LORA), 1.0)])
 
 
 @pytest.mark.slow

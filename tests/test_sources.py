@@ -11,13 +11,12 @@ from safetensors.torch import save_file
 
 import ltxchain
 from ltxchain.checkpoint import digest
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.errors import InputError, LtxchainWarning
 from ltxchain.memory.precision import INT8
 from ltxchain.placement.weights import Weights
 from ltxchain.render.sources import SOURCES
-from tests.checkpoints import DEMO
+from tests.checkpoints import DEMO, checkpoint_of
 from tests.outputs import RED, reused, same
 
 pytestmark = pytest.mark.usefixtures("two_steps")
@@ -112,7 +111,7 @@ def test_a_cache_that_cannot_keep_a_large_files_digest_is_named(model, cache, mo
 @pytest.mark.slow
 def test_converted_weights_are_kept_apart_by_every_byte_and_older_ones_are_taken_over(model, cache):
     def converted():
-        weights = Weights(Checkpoint(str(model))["transformer"], INT8)
+        weights = Weights(checkpoint_of(str(model))["transformer"], INT8)
         needed = weights.cache_bytes(mapped=False)
         weights.prepare(lambda _: None)
         return bool(needed), weights._cache.path
@@ -128,7 +127,7 @@ def test_converted_weights_are_kept_apart_by_every_byte_and_older_ones_are_taken
 
 
 def test_weights_that_change_while_they_are_converted_are_not_kept(model, cache):
-    weights = Weights(Checkpoint(str(model))["transformer"], INT8)
+    weights = Weights(checkpoint_of(str(model))["transformer"], INT8)
     with pytest.raises(InputError, match="has changed since the model was loaded"):
         weights.prepare(lambda _: os.utime(model, ns=(1, 1)))
     assert not [*cache.glob("*.safetensors"), *cache.glob("*.partial"), *cache.glob("*.origin")]
@@ -136,8 +135,8 @@ def test_weights_that_change_while_they_are_converted_are_not_kept(model, cache)
 
 def test_a_process_that_loses_a_name_to_another_copy_converts_its_own(model, cache, monkeypatch):
     make_hole(model)
-    damaged = Weights(Checkpoint(str(model))["transformer"], INT8)
-    sound = Weights(Checkpoint("demo")["transformer"], INT8)
+    damaged = Weights(checkpoint_of(str(model))["transformer"], INT8)
+    sound = Weights(checkpoint_of("demo")["transformer"], INT8)
     chosen = [sound._cache_file()]  # before the other has written anything
     damaged.prepare(lambda _: None)
     choose = sound._cache_file

@@ -13,13 +13,12 @@ from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.checkpoint import configs
-from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, translate
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.checkpoint.tokenizer import Tokenizer
-from tests.checkpoints import DEMO, character_tokenizer, edited_demo
+from tests.checkpoints import DEMO, character_tokenizer, checkpoint_of, edited_demo
 from tests.outputs import RED, SMALL, same
 
 GEMMA = DEMO.parent / "gemma"
@@ -69,7 +68,7 @@ def models(tmp_path):
 
 
 def opened(models, **named):
-    checkpoint = Checkpoint(str(models / PATHS["model"]), **{key: str(path) for key, path in named.items()})
+    checkpoint = checkpoint_of(str(models / PATHS["model"]), **{key: str(path) for key, path in named.items()})
     checkpoint.files_for(COMPONENTS)
     return checkpoint
 
@@ -111,7 +110,7 @@ def test_with_none_or_several_the_flag_is_named(models, tmp_path, argument):
 
 
 def test_a_part_has_its_own_fingerprint_and_may_replace_that_of_a_whole_file(models):
-    whole, mixed = Checkpoint("demo"), Checkpoint("demo", video_vae=str(models / PATHS["video_vae"]))
+    whole, mixed = checkpoint_of("demo"), checkpoint_of("demo", video_vae=str(models / PATHS["video_vae"]))
     assert [name for name in COMPONENTS if whole[name].fingerprint != mixed[name].fingerprint] == ["vae"]
 
 
@@ -126,7 +125,7 @@ def test_the_diffusion_vae_is_refused_with_the_file_to_get(models):
 def test_a_file_under_the_wrong_flag_is_told_for_what_it_is(models):
     for argument in list(PATHS)[1:]:
         with pytest.raises(ltxchain.InputError, match=f"not a model. Give it as --{argument.replace('_', '-')}"):
-            Checkpoint(str(models / PATHS[argument]))
+            checkpoint_of(str(models / PATHS[argument]))
     with pytest.raises(ltxchain.InputError, match="holds no video VAE"):
         opened(models, video_vae=models / PATHS["audio_vae"])
 
@@ -134,7 +133,7 @@ def test_a_file_under_the_wrong_flag_is_told_for_what_it_is(models):
 def test_a_whole_file_takes_parts_nearby_in_place_of_a_download(models, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     whole = edited_demo(models / PATHS["model"], lambda _, m: [m.pop("upsampler"), m.pop("text_encoder")])
-    assert [file.path for file in Checkpoint(str(whole)).files_for(["gemma", "upsampler"])] == [
+    assert [file.path for file in checkpoint_of(str(whole)).files_for(["gemma", "upsampler"])] == [
         models / PATHS["text_encoder"],
         models / PATHS["upsampler"],
     ]
@@ -142,7 +141,7 @@ def test_a_whole_file_takes_parts_nearby_in_place_of_a_download(models, tmp_path
     cached = tmp_path / "hub/models--Lightricks--LTX-2.3/snapshots/a/ltx-2.3-spatial-upscaler-x2-1.1.safetensors"
     cached.parent.mkdir(parents=True)
     shutil.copy(models / PATHS["upsampler"], cached)
-    assert Checkpoint(str(whole))["upsampler"].files[0].path == cached
+    assert checkpoint_of(str(whole))["upsampler"].files[0].path == cached
 
 
 @pytest.fixture(scope="module")
@@ -166,17 +165,17 @@ def pieces():
 
 def test_the_tokenizer_inside_gemma_is_used_unless_one_is_beside_it(tmp_path, pieces):
     path = write_one_file_gemma(tmp_path / "g.safetensors", spiece_model=as_tensor(pieces.serialized_model_proto()))
-    inside = Checkpoint("demo", path)
+    inside = checkpoint_of("demo", path)
     assert inside.can_tokenize_offline and inside.tokenize(f" {RED} ") == [2, *pieces.encode(RED)]
     character_tokenizer().save(str(tmp_path / "tokenizer.json"))
-    assert Checkpoint("demo", path).tokenize("ab") == [2, 72, 73]
+    assert checkpoint_of("demo", path).tokenize("ab") == [2, 72, 73]
 
 
 def test_gemma_with_no_config_is_taken_for_the_published_one(tmp_path):
     path = write_one_file_gemma(tmp_path / "g.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "t5"}))
     with pytest.raises(ltxchain.InputError, match="taken for the 12B Gemma, which has 48 layers of width 3840"):
-        Checkpoint("demo", path)["gemma"]
+        checkpoint_of("demo", path)["gemma"]
 
 
 def test_the_vocabulary_of_a_gguf_file_tokenizes_as_its_source_did(tmp_path, pieces):
@@ -200,7 +199,7 @@ def test_the_vocabulary_of_a_gguf_file_tokenizes_as_its_source_did(tmp_path, pie
 
 
 def test_embeddings_are_tied_to_the_models_own_file(models):
-    whole, mixed = Checkpoint("demo"), Checkpoint("demo", text_projection=str(models / PATHS["text_projection"]))
+    whole, mixed = checkpoint_of("demo"), checkpoint_of("demo", text_projection=str(models / PATHS["text_projection"]))
     assert whole["connectors"].fingerprint != mixed["connectors"].fingerprint
     assert whole["connectors"].fingerprint == whole.embeddings_fingerprint == mixed.embeddings_fingerprint
     assert opened(models).embeddings_fingerprint != whole.embeddings_fingerprint

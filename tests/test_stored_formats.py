@@ -40,13 +40,15 @@ def test_a_format_1_folder_serves_a_draft_and_an_edit(conformance_files, tmp_pat
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The picture")
-def test_a_format_2_folder_holds_every_stage_and_every_piece(conformance_files, tmp_path):
+def test_a_format_2_folder_holds_every_stage_and_every_piece(conformance_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(av, "__version__", "18.1.1")  # Pieces are keyed by the encoder that made them.
+    monkeypatch.setitem(av.library_versions, "libavcodec", (62, 28, 103))
     shutil.copytree(FORMAT_2 / "work", tmp_path / "w")
     with ltxchain.load(**conformance_files, device="cpu") as pipe:
         video = pipe.render(FORMAT_1 / "film.toml", tmp_path / "a.mp4", work=tmp_path / "w")
     assert (video.precision, reused(video)) == ("fp32", [True] * 4)
     assert not {"text", "encode"} & set(phase_names(video))
-    assert video.decoded_frames == 0 or av.__version__ != "18.1.1"  # two encoders' pieces may not go together
+    assert video.decoded_frames == 0
 
 
 def test_format_1_embeddings_are_still_this_models(conformance_files, tmp_path):

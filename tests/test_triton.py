@@ -14,8 +14,9 @@ from ltxchain import cli
 from ltxchain.demo import configs
 from ltxchain.media.frames import read_frames
 from ltxchain.media.sound import delivery_rate, read_sound
-from ltxchain.memory import in_use, products
+from ltxchain.memory import products
 from ltxchain.memory.device import Device
+from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.memory.precision import BF16, FP8, INT8
 from ltxchain.model import codec_kernels, fused_checks, kernels, video_codec
 from ltxchain.model.attention import Rotation
@@ -45,11 +46,13 @@ def run(request):
     return lambda function, *arguments: function("cuda", *arguments)
 
 
+TRITON = Kernels(layers="triton")
+
+
 def layer_errors_there(device, precision, shape):
     with patch("ltxchain.memory.quantised._multiplies_fp8", return_value=True):
         plain = products.product_error(precision, *shape, Device(device))
-    with in_use.using(layers="triton"):
-        return products.product_error(precision, *shape, Device(device)), plain
+    return products.product_error(precision, *shape, Device(device), kernels=TRITON), plain
 
 
 # Rotated in groups of 64; a padded row with a ragged tile; and the widest input.
@@ -61,9 +64,8 @@ def test_a_layer_loses_no_more_than_the_plain_one(run, precision, shape):
 
 
 def fused_errors_there(device, precision, shape, heads):
-    with in_use.using(layers="triton"):
-        alone = products.product_error(precision, *shape, Device(device))
-        return fused_checks.fused_error(precision, [shape], heads, Device(device)), alone
+    alone = products.product_error(precision, *shape, Device(device), kernels=TRITON)
+    return fused_checks.fused_error(TRITON, precision, [shape], heads, Device(device)), alone
 
 
 @PRECISIONS
@@ -109,8 +111,7 @@ def zeros_there(device, precision):
     x = products.random_tokens(Device(device), torch.bfloat16, 2, 3, 512)[..., ::2]
     x[1, 2] = 0
     before = x.clone()
-    with in_use.using(layers="triton"):
-        return torch.equal(layer(x)[1, 2], layer.bias), torch.equal(x, before)
+    return torch.equal(TRITON.linear(layer, x)[1, 2], layer.bias), torch.equal(x, before)
 
 
 @PRECISIONS
@@ -186,9 +187,8 @@ def block_errors_there(device, unquantised, perturbed, norms):
     video, v = random_modality(device, 3, 5, configs.VIDEO_WIDTH, perturbed)
     audio, a = random_modality(device, 7, 1, configs.AUDIO_WIDTH, perturbed)
     before = video.clone(), audio.clone()
-    plain = run_block(block, video, audio, v, a, 2)
-    with in_use.using(layers="triton", norms=norms):
-        ours = run_block(block, video, audio, v, a, 2)
+    plain = run_block(block, video, audio, v, a, 2, PLAIN)
+    ours = run_block(block, video, audio, v, a, 2, Kernels("triton", norms))
     errors = [
         products.relative_error(got.float() - x, (expected.float() - x).cpu())
         for got, expected, x in zip(ours, plain, before, strict=True)

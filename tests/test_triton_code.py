@@ -8,12 +8,11 @@ import torch
 from benchmarks import traffic
 from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import SHALLOW, Clip
-from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.memory import in_use
 from ltxchain.memory.precision import BF16, FP8, INT8
 from ltxchain.model.video_codec import decode_stream
 from ltxchain.placement.memory_plan import CODEC_BYTES
 from ltxchain.placement.weights import Weights
+from tests.checkpoints import checkpoint_of
 from tests.triton_stand_ins import CARDS, compiled_for, needs_linux, our_kernels
 
 pytestmark = [pytest.mark.slow, needs_linux]
@@ -21,7 +20,7 @@ pytestmark = [pytest.mark.slow, needs_linux]
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    return Checkpoint(str(write_model(SHALLOW, tmp_path_factory.mktemp("model"), headers_only=True)))
+    return checkpoint_of(str(write_model(SHALLOW, tmp_path_factory.mktemp("model"), headers_only=True)))
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +34,8 @@ def test_every_kernel_suits_the_card(checkpoint, card):
         for precision in (BF16, INT8, FP8) if card >= 89 else (BF16, INT8):
             network = Weights(checkpoint["transformer"], precision).network
             step = traffic.weightless_step(network, Clip())
-            with traffic.as_on_a_card(), in_use.using(layers="triton", norms="triton"):
-                step(network.transformer_blocks[:1])
+            with traffic.as_on_a_card():
+                step(network.transformer_blocks[:1], kernels=traffic.TUNED)
         latents = torch.empty(2, *Clip().grid, SHALLOW.codec_width, device="meta")
         list(
             decode_stream(
@@ -53,8 +52,7 @@ def test_every_kernel_suits_the_card(checkpoint, card):
 
 
 def test_the_tuned_step_keeps_to_its_counts(checkpoint):
-    with in_use.using(layers="triton", norms="triton"):
-        counted = traffic.count(Weights(checkpoint["transformer"], INT8).network, Clip())
+    counted = traffic.count(Weights(checkpoint["transformer"], INT8).network, Clip(), traffic.TUNED)
     # No block can do without its 28 products, or without reading the tokens that its four branches add to.
     assert 48 * 4 * 14_400 * 4096 * 2 < counted.nbytes.total() < 105e9
     assert 48 * 28 < counted.launches < 4100

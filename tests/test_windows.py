@@ -114,7 +114,7 @@ def test_a_prompt_changes_at_the_nearest_latent(boundary, change):
 
 
 @pytest.mark.parametrize(
-    ("stages", "canvas", "grids"), [(2, (1920, 1088), [(17, 30), (34, 60)]), (1, (1920, 1088), [(34, 60)])]
+    ("stages", "canvas", "grids"), [((2, 1), (1920, 1088), [(17, 30), (34, 60)]), ((1,), (1920, 1088), [(34, 60)])]
 )
 def test_1080p_is_generated_larger_and_cropped(stages, canvas, grids):
     geometry = Geometry((1920, 1080), stages)
@@ -268,4 +268,4 @@ def test_recording_a_line_again_changes_only_its_own_and_later_windows_of_its_ru
 
 
 def test_a_smaller_reference_puts_the_canvas_on_a_coarser_grid():
-    assert Geometry((960, 544), 2, reference_factor=2).canvas == (1024, 640)
+    assert Geometry((960, 544), (2, 1), reference_factor=2).canvas == (1024, 640)

@@ -18,7 +18,7 @@ from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
-from ltxchain.pipeline.kernel_choice import KernelChoice, Kernels
+from ltxchain.pipeline.kernel_choice import KernelChoice, KernelChooser
 from ltxchain.placement.machine import CARD_ROOM
 from ltxchain.placement.memory_plan import DENOISE_PHASES
 from ltxchain.placement.placement import Placement
@@ -49,8 +49,8 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
         patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
         patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
         patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
-        patch.setattr(Kernels, "check", lambda *_: None)
-        patch.setattr(Kernels, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
+        patch.setattr(KernelChooser, "check", lambda *_: None)
+        patch.setattr(KernelChooser, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
         patch.setattr("ltxchain.render.reel.Reel._store_piece", _dropping_the_frames)
         patch.setattr("ltxchain.render.reel.Reel.figures", lambda *_: None)
         patch.setattr("ltxchain.render.reel.Reel.write", lambda *_, **__: None)
@@ -58,7 +58,7 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
         # A second step holds all that any later one does.
         recipes.shorten(patch, ((1.0, 0.0), (0.9, 0.5, 0.0)))
         if not every_block:
-            patch.setattr(Kernels, "block_function", mock.Mock(return_value=_skipping_most_blocks(run_block)))
+            patch.setattr(KernelChooser, "block_function", mock.Mock(return_value=_skipping_most_blocks(run_block)))
         patch.setattr(Denoiser, "denoise", _once_for_each_kind_of_window(Denoiser.denoise))
         with ltxchain.load(**files, device=second_device.NAME, vram=capacity, precision=precision, **options) as pipe:
             yield pipe, ledger

@@ -125,14 +125,15 @@ def stepping(
     choice = kernels(pipe, clip)
 
     placed = on_device(pipe, clip, "denoise", len(guidance.passes), choice.layers or "plain")
-    with placed as stream, model.kernels.using(choice):
+    with placed as stream:
         denoiser = Denoiser(
             model.placement.network("transformer"),
             stream if blocks else [],
-            torch.clone,
+            lambda _, latents: latents,
             model.device,
             model.kernels.block_function(choice, recurring_shape=True),
             model.placement.plan.pieces.feed_forward_tokens,
+            model.kernels.kernels(choice),
         )
 
         def begin() -> Callable[[], Tensor]:
@@ -173,4 +174,4 @@ def decode(pipe: Pipeline, clip: Clip, latents: Tensor) -> Sample:
 
 
 def _demand(clip: Clip) -> Demand:
-    return Demand(Geometry(clip.size, stages=1), clip.window_latents, clip.window_audio, prompts=0)
+    return Demand(Geometry(clip.size, (1,)), clip.window_latents, clip.window_audio, prompts=0)

@@ -36,6 +36,7 @@ from ltxchain.memory.device import Device
 from ltxchain.memory.phases import Phases
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.audio_codec import DECODER_RATE
+from ltxchain.options import Options
 from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.track.windows import latent_of
 
@@ -52,7 +53,7 @@ class Peer:
     def __init__(self, model: Path, device: Device, vram: int | None) -> None:
         self._device, self._limit = device, vram and vram - CONTEXT_BYTES
         self._dtype = PRECISIONS[plain_precision(device)].dtype
-        networks = _networks(Checkpoint(str(model)), self._dtype, pin=device.is_cuda)
+        networks = _networks(Checkpoint(Options(str(model))), self._dtype, pin=device.is_cuda)
         for name, level in _OFFLOADED.items() if vram else ():
             streams = {"use_stream": device.is_cuda, "record_stream": device.is_cuda}
             apply_group_offloading(networks[name], device.torch, offload_type=level, num_blocks_per_group=1, **streams)

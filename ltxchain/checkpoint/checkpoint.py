@@ -7,7 +7,7 @@ only when they are first asked for.
 import json
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -19,8 +19,9 @@ from ltxchain.checkpoint.gemma import Gemma, GemmaFile, open_gemma
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of
-from ltxchain.checkpoint.stage_loras import LoraChoice, StageLoras
+from ltxchain.checkpoint.stage_loras import StageLoras
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile, content_hash
+from ltxchain.options import Options
 
 DEFAULT_SIZE = 768, 512
 _NEGATIVE_PREFIX = "has_subtitles, has_blurbox, transition from black, transition to black, speech_ending_short, "
@@ -29,29 +30,8 @@ _NEGATIVE_PREFIX = "has_subtitles, has_blurbox, transition from black, transitio
 class Checkpoint:
     """With `planning`, Lightricks' files that are not downloaded are described offline, and cannot be rendered with."""
 
-    def __init__(
-        self,
-        model: str,
-        text_encoder: str | None = None,
-        upsampler: str | None = None,
-        loras: Sequence[tuple[str, float]] = (),
-        *,
-        video_vae: str | None = None,
-        audio_vae: str | None = None,
-        text_projection: str | None = None,
-        recipe: str | None = None,
-        distilled_lora: LoraChoice | None = None,
-        ic_lora: LoraChoice | None = None,
-        planning: bool = False,
-    ) -> None:
-        named = {
-            "text_encoder": text_encoder,
-            "upsampler": upsampler,
-            "video_vae": video_vae,
-            "audio_vae": audio_vae,
-            "text_projection": text_projection,
-        }
-        self._finder = PartFinder(model, named, planning)
+    def __init__(self, options: Options, planning: bool = False) -> None:
+        self._finder = PartFinder(options.model, options.parts, planning)
         self._opening = threading.RLock()
         self._gemma: Gemma | None = None
         self.file = self._finder.model
@@ -61,9 +41,12 @@ class Checkpoint:
         self.identity = sorted(self.file.metadata.items()), self.file.nbytes
 
         self._loras = [
-            LoraFile(self._finder.readable(locations.find_file(path, "lora")), strength) for path, strength in loras
+            LoraFile(self._finder.readable(locations.find_file(path, "lora")), strength)
+            for path, strength in options.lora
         ]
-        self._stage_loras = StageLoras(self._finder, self._loras, recipe, distilled_lora, ic_lora)
+        self._stage_loras = StageLoras(
+            self._finder, self._loras, options.recipe, options.distilled_lora, options.ic_lora
+        )
         self.guided = self._stage_loras.guided
         self.reference_factor = self._stage_loras.reference_factor
 

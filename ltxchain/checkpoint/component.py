@@ -14,8 +14,13 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.names import official_name
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile, content_hash
 from ltxchain.checkpoint.unsupported import OTHER_FORMS
+from ltxchain.errors import InputError
 
 _VOCABULARY = "embed_tokens.weight"
+
+
+class MisfitError(InputError):
+    """A file's tensors are not those that its config calls for."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ def take_component(
         official = official_name(name, key)
         shape = tuple(expected.shape)
         if (stored := unused.pop(official, None)) is None:
-            raise files[0].refusal(f"lacks the tensor {official}. Give a whole, unconverted copy.")
+            raise files[0].refusal(f"lacks the tensor {official}. Give a whole, unconverted copy.", MisfitError)
         if not stored.dtype.is_floating_point:
             raise stored.file.refusal(f"has {official} as {stored.dtype}, with no scale. {OTHER_FORMS}")
         # llama.cpp's quantiser drops leading sides of 1.
@@ -114,7 +119,9 @@ def take_component(
         # GGUF leaves out the rows that no token has.
         is_cut = key == _VOCABULARY and stored.shape[1:] == shape[1:] and stored.shape < shape
         if stored.shape != shape and not is_cut:
-            raise stored.file.refusal(f"has {official} as {stored.shape}, where its config calls for {shape}.")
+            raise stored.file.refusal(
+                f"has {official} as {stored.shape}, where its config calls for {shape}.", MisfitError
+            )
         tensors[key] = stored
     return Component(name, skeleton, files, tensors, {}).with_loras(loras)
 

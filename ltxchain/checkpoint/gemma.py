@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import published
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
 from ltxchain.checkpoint.configs import Config
@@ -200,7 +201,7 @@ def check_kind(gemma: Gemma, family: Family, version: str | None) -> None:
     `version` is that of the fine-tune that the model was trained with, if it names one.
     """
     kind = _model_type(gemma.config)
-    remedy = f"Give `--text-encoder {family.text_encoder}`"
+    remedy = "Give " + setting("text_encoder", str(family.text_encoder))
     if kind != family.gemma_type:
         has, needs = _TITLES.get(kind, f"{kind!r:.40}"), _TITLES[family.gemma_type]
         raise _refusal(gemma.place, f"is a {has} model, and {family.title} needs {needs}", remedy)
@@ -239,4 +240,4 @@ def _is_here(file: Location) -> bool:
 def _refusal(
     place: object, problem: str, remedy: str = "Give a whole copy of the Gemma that goes with the model"
 ) -> InputError:
-    return InputError(f"text_encoder {str(place)!r} {problem}. {remedy}.", "text_encoder")
+    return InputError(f"text_encoder {str(place)!r} {problem}. " + remedy + ".", "text_encoder")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.adapters import Adapter, Difference, Kronecker, LowRank
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
@@ -110,7 +111,9 @@ class LoraFile:
                 "It is for another model."
             )
         if shared and not self._claimed:
-            raise self.file.refusal("changes only the text connectors, which both stages share. Give it as --lora.")
+            raise self.file.refusal(
+                "changes only the text connectors, which both stages share. Give it as " + setting("lora") + "."
+            )
         if shared:
             warn(
                 f"{len(shared)} of the {len(self.file.tensors)} tensors of {self.file.name!r} are for the text "

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations, neighbours, published
 from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
 from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, check_width, is_gemma
@@ -73,7 +74,7 @@ class PartFinder:
         if given := self._given(argument):
             file = TensorFile(self.readable(locations.find_file(given, argument)), argument)
             if argument in PREFIXES and not holds(file, argument):
-                raise file.refusal(f"holds no {_TITLES[argument]} of {self.family.title}. {self._remedy(argument)}")
+                raise file.refusal(f"holds no {_TITLES[argument]} of {self.family.title}. " + self._remedy(argument))
             return opened(file)
         if holds(self.model, argument):
             return opened(self.model)
@@ -92,10 +93,10 @@ class PartFinder:
         gemma = self._find_text_encoder()
         current = self.family.text_encoder
         if isinstance(gemma, GemmaFile) and isinstance(current, HubFile) and _is_superseded(gemma.files[0]):
-            then = "" if gemma.place == current.cached() else f", and then give `--text-encoder {current}`"
+            then = "" if gemma.place == current.cached() else ", and then give " + setting("text_encoder", str(current))
             warn(
                 f"{str(gemma.place)!r} is the first text encoder of {self.family.title}, which Lightricks has replaced "
-                f"with one that matches the model. Run `{current.download_command}`{then}."
+                f"with one that matches the model. Run `{current.download_command}`" + then + "."
             )
         return gemma
 
@@ -153,7 +154,7 @@ class PartFinder:
             listed = ", ".join(repr(str(path)) for path in fitting)
             raise InputError(
                 f"Several files near the model could be its {_TITLES[argument]}: {listed}. "
-                f"Name one with {_flag(argument)}.",
+                f"Name one with " + setting(argument) + ".",
                 argument,
             )
         raise self._not_found(argument, *refusals.values())
@@ -163,7 +164,7 @@ class PartFinder:
         if isinstance(self.location, Path):
             problem += f", and none that fits is beside it or in {neighbours.FOLDERS[argument][0]}/"
         passed_over = "".join(f" Passed over: {refusal}" for refusal in refusals[:2])
-        return InputError(f"{problem}. {self._remedy(argument)}{passed_over}", argument)
+        return InputError(f"{problem}. " + self._remedy(argument) + f"{passed_over}", argument)
 
     def _remedy(self, argument: str) -> str:
         # Lightricks' file for a part is the part's own, or else the one that holds it.
@@ -171,8 +172,8 @@ class PartFinder:
         holder = getattr(self.family, argument, holder)
         example = holder if holder and (isinstance(holder, HubFile) or argument == "text_encoder") else None
         if example is None:
-            return f"Name its file with {_flag(argument)}; a whole {LTX_2_3.title} checkpoint serves too."
-        return f"Name its file with {_flag(argument)}, or give {str(example)!r} there to download Lightricks'."
+            return "Name its file with " + setting(argument) + f"; a whole {LTX_2_3.title} checkpoint serves too."
+        return "Name its file with " + setting(argument) + f", or give {str(example)!r} there to download Lightricks'."
 
     def _files_near(self, argument: str) -> Iterator[TensorFile]:
         assert isinstance(self.location, Path)
@@ -213,12 +214,14 @@ class PartFinder:
         if self.model.tensors and holds(self.model, "model"):  # reading the tensors refuses a form by its name
             return
         if is_gemma(self.model):
-            raise self.model.refusal(f"is a text encoder, not a model. Give it as {_flag('text_encoder')}.")
+            raise self.model.refusal("is a text encoder, not a model. Give it as " + setting("text_encoder") + ".")
         for argument in (*PREFIXES, "upsampler"):
             if holds(self.model, argument):
-                raise self.model.refusal(f"is the {_TITLES[argument]}, not a model. Give it as {_flag(argument)}.")
+                raise self.model.refusal(
+                    f"is the {_TITLES[argument]}, not a model. Give it as " + setting(argument) + "."
+                )
         if any(mark in name for mark in ("lora_", "lora.", "lokr_") for name in self.model.stored):
-            raise self.model.refusal("is a LoRA, not a model. Give it as --lora.")
+            raise self.model.refusal("is a LoRA, not a model. Give it as " + setting("lora") + ".")
         raise self.model.refusal(
             "is not an LTX-2.3 checkpoint or an LTX-2.5 one: it has no transformer under Lightricks' names. "
             "Give the model 'ltx-2.3' or 'ltx-2.5'."
@@ -234,7 +237,3 @@ def _is_superseded(text_encoder: TensorFile) -> bool:
 
 def _is_saved_model(folder: Path) -> bool:
     return any(folder.glob("config.json")) and any(folder.glob("model*.safetensors"))
-
-
-def _flag(argument: str) -> str:
-    return "--" + argument.replace("_", "-")

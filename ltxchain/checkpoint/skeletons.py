@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import configs
+from ltxchain.checkpoint.component import MisfitError
 from ltxchain.checkpoint.configs import Config
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
 from ltxchain.checkpoint.modules import Network, build_skeleton
@@ -50,8 +52,8 @@ def assuming_config(name: str, file: TensorFile, family: Family) -> Iterator[Non
     """A file with no config whose tensors do not fit is some other model, not a damaged one."""
     try:
         yield
-    except InputError as error:
-        if "config" in file.metadata or not any(words in str(error) for words in ("lacks the", "config calls for")):
+    except MisfitError as error:
+        if "config" in file.metadata:
             raise
         raise _not_of(family, name, file, f"it has no config, and its {name} is not the published one") from error
 
@@ -60,7 +62,7 @@ def refuse_diffusion_vae(file: TensorFile) -> None:
     if "CausalDiffusionVAE" in str(file.metadata.get("config")):
         raise file.refusal(
             "is the diffusion VAE (CausalDiffusionVAE), which is not supported. Give the convolutional one, "
-            f"which takes the same latents: `--video-vae {LTX_2_5.video_vae}`."
+            "which takes the same latents: " + setting("video_vae", str(LTX_2_5.video_vae)) + "."
         )
 
 

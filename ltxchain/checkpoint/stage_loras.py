@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.lora import LoraFile
@@ -35,7 +36,7 @@ class StageLoras:
             if lora.states_reference:
                 warn(
                     f"{lora.file.name!r} is an IC-LoRA, but is given as a plain LoRA, which both stages have. To make "
-                    "the picture follow a reference video, give it as --ic-lora (ic_lora in Python and R)."
+                    "the picture follow a reference video, give it as " + setting("ic_lora") + "."
                 )
         choices = {"distilled": ("distilled_lora", distilled_lora), "reference": ("ic_lora", ic_lora)}
         self._named = {role: self._open(choice, argument) for role, (argument, choice) in choices.items() if choice}
@@ -46,7 +47,7 @@ class StageLoras:
         if role in self._named:
             return self._named[role]
         if role == "reference":
-            raise InputError("A reference video needs an IC-LoRA. Give one with --ic-lora.", "ic_lora")
+            raise InputError("A reference video needs an IC-LoRA. Give one with " + setting("ic_lora") + ".", "ic_lora")
         return self._default_distilled
 
     @cached_property
@@ -58,7 +59,7 @@ class StageLoras:
         if _LAST_PUBLISHED_BLOCK not in official_tensors(finder.model):
             raise InputError(
                 "Stage 2 of the guided recipe needs the model's distilled LoRA, and Lightricks' does not fit "
-                f"{finder.model.name!r}. Give one with --distilled-lora, or render in one stage.",
+                f"{finder.model.name!r}. Give one with " + setting("distilled_lora") + ", or render in one stage.",
                 "distilled_lora",
             )
         return LoraFile(finder.readable(finder.family.distilled_lora), 1.0, for_one_stage=True)
@@ -86,15 +87,23 @@ def _is_guided(finder: PartFinder, loras: Sequence[TensorFile], recipe: str | No
     needs_guidance = is_dev and not is_distilled
     guided = recipe == "guided" if recipe else needs_guidance and (is_published or has_distilled_lora)
     if needs_guidance and not guided and (recipe is None or is_published):
-        if_misnamed = "" if is_published else " If it is distilled in spite of its name, give `--recipe distilled`."
+        if_misnamed = (
+            ""
+            if is_published
+            else " If it is distilled in spite of its name, give " + setting("recipe", "distilled") + "."
+        )
         raise model.refusal(
-            "is a dev checkpoint, which needs guidance and many more steps. Give `--recipe guided`, or its distilled "
-            f"LoRA as --lora, or use the model {finder.family.name!r}.{if_misnamed}"
+            "is a dev checkpoint, which needs guidance and many more steps. Give "
+            + setting("recipe", "guided")
+            + ", or its distilled "
+            "LoRA as " + setting("lora") + f", or use the model {finder.family.name!r}." + if_misnamed
         )
     if has_distilled_lora and not guided:
         raise InputError(
-            "distilled_lora is for stage 2 of the guided recipe. Give `--recipe guided` with a dev model, or give "
-            "the file as --lora to use it in both stages.",
+            "distilled_lora is for stage 2 of the guided recipe. Give "
+            + setting("recipe", "guided")
+            + " with a dev model, or give "
+            "the file as " + setting("lora") + " to use it in both stages.",
             "distilled_lora",
         )
     return guided

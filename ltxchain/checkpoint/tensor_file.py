@@ -75,8 +75,8 @@ class TensorFile:
         assert isinstance(self.location, Path), "not fetched"
         return self.location
 
-    def refusal(self, problem: str) -> InputError:
-        return InputError(f"{str(self.location)!r} {problem}", self._argument)
+    def refusal(self, problem: str, kind: type[InputError] = InputError) -> InputError:
+        return kind(f"{str(self.location)!r} " + problem, self._argument)
 
     @cached_property
     def tensors(self) -> dict[str, "Stored"]:

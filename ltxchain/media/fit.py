@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
+from ltxchain.base.remedies import Message, Setting, joined
 from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Size, transparency_warnings
 from ltxchain.media.quoting import quote
@@ -44,11 +45,11 @@ def _of_size(path: Path, own: Size, size: Size) -> Iterator[str]:
         side = "height" if own[0] * size[1] < size[0] * own[1] else "width"
         matching = "{}x{}".format(*_matching_size(own, size))
         harms.append(f"cropped to {kept:.0%} of its {side}")
-        remedies.append(f'match its shape with --size {matching} (in a script, size = "{matching}")')
+        remedies.append(Message("match its shape with ", Setting("size", matching, is_script_key=True)))
     if harms:
         yield (
             f"{quote(path)} is {own[0]}x{own[1]} and is {' and '.join(harms)} to fill {size[0]}x{size[1]}; "
-            + ", and ".join(remedies)
+            + joined(", and ", remedies)
         )
 
 
@@ -58,7 +59,8 @@ def _of_rate(path: Path, own: Fraction | None, fps: Fraction) -> Iterator[str]:
     matching = _rate(min(max(own, Fraction(1)), Fraction(120)))
     yield (
         f"{quote(path)} runs at {_rate(own)} fps and the track at {_rate(fps)}, so frames are "
-        f"{'dropped' if own > fps else 'repeated'}; match it with --fps {matching} (in a script, fps = {matching})"
+        f"{'dropped' if own > fps else 'repeated'}; match it with "
+        + Message(Setting("fps", matching, is_script_key=True))
     )
 
 

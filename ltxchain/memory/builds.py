@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import torch
 
+from ltxchain.base.remedies import Install, Message
+
 Capability = tuple[int, int]
 
 _OLDEST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
-_INSTALL = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
 _ARCHITECTURE = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 
 
@@ -46,16 +47,16 @@ def no_gpu_message() -> str:
         return "No NVIDIA driver answers here (`nvidia-smi`). If this machine has an NVIDIA card, install its driver."
     capability = _driver_capability()
     if torch.version.cuda is None:
-        return f"PyTorch {torch.__version__} is a build for the CPU alone. {_remedy(card, capability, driver)}"
+        return f"PyTorch {torch.__version__} is a build for the CPU alone. " + _remedy(card, capability, driver)
     needed = _OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
     if driver < needed:
         older = next((build for build in _BUILDS if build.runs_on(capability) and build.oldest_driver <= driver), None)
-        otherwise = f", or run `{_INSTALL}{older.index}`" if older else ""
+        otherwise = ", or run " + _install(older.index) if older else ""
         is_too_old = capability is not None and capability < _BUILDS[0].oldest_card
-        remedy = _remedy(card, capability, driver) if is_too_old else f"Update the driver{otherwise}."
+        remedy = _remedy(card, capability, driver) if is_too_old else "Update the driver" + otherwise + "."
         return (
             f"PyTorch {torch.__version__} is built for CUDA {torch.version.cuda}, which needs NVIDIA driver {needed} "
-            f"or later, and the {card} has driver {driver}. {remedy}"
+            f"or later, and the {card} has driver {driver}. " + remedy
         )
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return f"CUDA_VISIBLE_DEVICES hides the {card} from PyTorch. Unset it, or give it the card's number."
@@ -70,8 +71,12 @@ def missing_code_message(card: str, capability: Capability, architectures: Seque
     return (
         f"PyTorch {torch.__version__} has no code for the {card}, whose compute capability is "
         f"{capability[0]}.{capability[1]}: it is built for {', '.join(architectures)}. "
-        f"{_remedy(card, capability, _driver_major())}"
+        + _remedy(card, capability, _driver_major())
     )
+
+
+def _install(index: str) -> Message:
+    return Message(Install(torch_index=f"https://download.pytorch.org/whl/{index}"))
 
 
 def _runs_on(architecture: re.Match[str], capability: Capability) -> bool:
@@ -92,10 +97,11 @@ def _remedy(card: str, capability: Capability | None, driver: int | None) -> str
     if not builds:
         return f"See https://pytorch.org/get-started/locally/ for a build that runs on the {card}."
     if ready := [build for build in builds if driver is not None and build.oldest_driver <= driver]:
-        return f"To use the {card}, run `{_INSTALL}{ready[0].index}`."
+        return f"To use the {card}, run " + _install(ready[0].index) + "."
     return (
         f"To use the {card}, update the NVIDIA driver to {builds[0].oldest_driver} or later, and then run "
-        f"`{_INSTALL}{builds[0].index}`."
+        + _install(builds[0].index)
+        + "."
     )
 
 

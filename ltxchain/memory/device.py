@@ -270,9 +270,9 @@ def _resolve(name: str | None, local_rank: int) -> torch.device:
             raise RuntimeError("no such device")
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        why = f" {no_gpu_message()}" if not gpus and (name or "").startswith("cuda") else ""
+        why = " " + no_gpu_message() if not gpus and (name or "").startswith("cuda") else ""
         raise InputError(
             f"device {name or f'cuda:{local_rank}'!r:.40} cannot be used: PyTorch {torch.__version__} sees "
-            f"{gpus} CUDA device(s). Use 'cpu', or 'cuda:N' for one of those.{why}",
+            f"{gpus} CUDA device(s). Use 'cpu', or 'cuda:N' for one of those." + why,
             "device",
         ) from error

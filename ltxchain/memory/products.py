@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ltxchain.base.remedies import DOCTOR
 from ltxchain.errors import LtxchainError
 from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.memory.precision import FP8, INT8, Precision
 from ltxchain.memory.quantised import Fp8Linear, QuantisedLinear
 
@@ -49,16 +51,21 @@ def random_layer(precision: Precision, in_features: int, out_features: int) -> t
 
 
 def product_error(
-    precision: Precision, in_features: int, out_features: int, device: Device, wrap: Wrap | None = None
+    precision: Precision,
+    in_features: int,
+    out_features: int,
+    device: Device,
+    wrap: Wrap | None = None,
+    kernels: Kernels = PLAIN,
 ) -> float:
     """Relative to a float32 product on the host. NaN when the kernel gives NaN."""
     layer, first = random_layer(precision, in_features, out_features)
     bias = torch.as_tensor(layer.bias).float()
     layer.to(device.torch)
     x = _random(1, _CHECKED_TOKENS, in_features)
-    cases = [(wrap(layer) if wrap else layer, x)]
+    cases = [(wrap(layer) if wrap else partial(kernels.linear, layer), x)]
     if isinstance(layer, QuantisedLinear) and in_features > out_features and not wrap:  # as a feed-forward layer's
-        cases.append((layer.after_gelu, functional.gelu(x, approximate="tanh")))
+        cases.append((partial(kernels.linear_after_gelu, layer), functional.gelu(x, approximate="tanh")))
     errors = []
     for run, seen in cases:
         expected = (seen @ first.T).repeat(1, -(-out_features // len(first)))[:, :out_features] + bias
@@ -85,7 +92,7 @@ def tolerance(precision: Precision) -> float:
 
 def check_products(precision: Precision, shapes: Iterable[tuple[int, int]], device: Device) -> None:
     """Refuse a precision whose kernel is wrong or missing at any of the (in, out) `shapes`."""
-    remedy = "Choose another precision; `ltxchain doctor` checks them all."
+    remedy = "Choose another precision; " + DOCTOR + " checks them all."
     for shape in sorted(shapes):
         try:
             error = product_error(precision, *shape, device)
@@ -93,11 +100,11 @@ def check_products(precision: Precision, shapes: Iterable[tuple[int, int]], devi
             if is_out_of_memory(failure):
                 raise
             cause = str(failure).partition("\n")[0]
-            raise LtxchainError(f"The {precision.name} kernel fails on {device.name}: {cause}. {remedy}") from failure
+            raise LtxchainError(f"The {precision.name} kernel fails on {device.name}: {cause}. " + remedy) from failure
         if not error <= tolerance(precision):
             raise LtxchainError(
                 f"The {precision.name} kernel is wrong on {device.name}: a {shape[0]}x{shape[1]} layer is off by "
-                f"{error:.1%}, where {tolerance(precision):.0%} is allowed. {remedy}"
+                f"{error:.1%}, where {tolerance(precision):.0%} is allowed. " + remedy
             )
 
 

@@ -2,16 +2,13 @@
 
 import math
 from statistics import NormalDist
-from typing import Any, ClassVar, NamedTuple, TypeGuard
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ltxchain.memory import in_use, library
-
 _TINY = 1e-20  # the least scale, so that a row of zeros stays zero
-_TRITON_WIDTH = 64  # our Triton kernels take multiples of this, as all of the real model's layers are
 
 
 class QuantisedInput(NamedTuple):
@@ -48,10 +45,6 @@ class QuantisedLinear(nn.Module):
         """The part of `forward` that does not depend on the weights. Any layer of this kind takes its result."""
         return x
 
-    def after_gelu(self, x: Tensor) -> Tensor:
-        """The layer's result for gelu(x), by its tanh approximation. `x` may be overwritten."""
-        return self(torch.ops.aten.gelu_(x, approximate="tanh"))  # type: ignore[no-any-return]
-
     def _empty(self) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
 
@@ -77,24 +70,12 @@ class Int8WeightLinear(QuantisedLinear):
 
 
 class EightBitProduct(QuantisedLinear):
-    """A layer whose activations are quantised too, by token: in our Triton kernels, or in PyTorch's operators."""
+    """A layer whose activations are quantised too, by token. `forward` is in PyTorch's own operators."""
 
     group: int | None = None  # of channels that are rotated together
 
-    @property
-    def uses_triton(self) -> bool:
-        return in_use.kernels.layers == "triton" and self.in_features % _TRITON_WIDTH == 0
-
-    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
-        return self.fused_input(x) if self.uses_triton else self._plain_input(x)
-
     def forward(self, x: Tensor | QuantisedInput) -> Tensor:
-        if self.uses_triton:
-            return self.fused_product(x)
-        return self._plain_product(x if isinstance(x, QuantisedInput) else self._plain_input(x))
-
-    def after_gelu(self, x: Tensor) -> Tensor:
-        return self.fused_product(self.fused_input(x, gelu=True)) if self.uses_triton else super().after_gelu(x)
+        return self._plain_product(x if isinstance(x, QuantisedInput) else self.prepare(x))
 
     def fused_input(self, x: Tensor, **work: Any) -> QuantisedInput:
         """`prepare` in Triton, after the `work` that `triton_layers.quantise` takes."""
@@ -111,9 +92,6 @@ class EightBitProduct(QuantisedLinear):
         values, scales = x if isinstance(x, QuantisedInput) else self.fused_input(x)
         weights = self.weight, self.weight_scale, self.bias
         return triton_layers.product(values, scales, *weights, self.dtype, residual, gate)
-
-    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
-        raise NotImplementedError
 
     def _plain_product(self, x: Tensor | QuantisedInput) -> Tensor:
         raise NotImplementedError
@@ -147,19 +125,7 @@ class Int8Linear(EightBitProduct):
         scale = _row_scales(rotated, 127)
         return rotated.div_(scale).round_().to(torch.int8), scale
 
-    def forward(self, x: Tensor | QuantisedInput) -> Tensor:
-        return self._by_library(x, gelu=False) if in_use.kernels.layers == "library" else super().forward(x)
-
-    def after_gelu(self, x: Tensor) -> Tensor:
-        return self._by_library(x, gelu=True) if in_use.kernels.layers == "library" else super().after_gelu(x)
-
-    def _by_library(self, x: Tensor | QuantisedInput, gelu: bool) -> Tensor:
-        assert isinstance(x, Tensor)
-        return library.int8_linear(x, self.weight, self.weight_scale, self.bias, self.group, gelu)
-
-    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
-        if in_use.kernels.layers == "library":  # whose one call quantises too
-            return x
+    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
         rotated = rotate(x, self.rotation)
         scales = _row_scales(rotated, self._LARGEST_ACTIVATION)
         return QuantisedInput(rotated.div_(scales).round_().to(torch.int8), scales)
@@ -199,7 +165,7 @@ class Fp8Linear(EightBitProduct):
     def multiplies_on(device: torch.device) -> bool:
         return bool(_multiplies_fp8(device))
 
-    def _plain_input(self, x: Tensor) -> Tensor | QuantisedInput:
+    def prepare(self, x: Tensor) -> Tensor | QuantisedInput:
         if not _multiplies_fp8(x.device):
             return x
         scales = _row_scales(x, self._LARGEST_ACTIVATION)
@@ -241,20 +207,6 @@ class Nf4Linear(QuantisedLinear):
         levels = self.pairs.index_select(0, self.weight.flatten().int()).view(x.dtype)
         weight = levels.view(-1, 64).mul_(self.weight_scale)
         return functional.linear(x, weight.view(self.out_features, -1), self.bias)
-
-
-def takes_fused_work(first: nn.Module, *others: nn.Module) -> TypeGuard[EightBitProduct]:
-    """Whether these layers, which read one input, run on kernels that can also do the work on either side of them."""
-    return isinstance(first, EightBitProduct) and first.uses_triton and _are_alike(first, *others)
-
-
-def shared_input(x: Tensor, first: nn.Module, *others: nn.Module) -> Tensor | QuantisedInput:
-    """What to give these layers in place of `x`, so that it is quantised once for all of them."""
-    return first.prepare(x) if isinstance(first, QuantisedLinear) and _are_alike(first, *others) else x
-
-
-def _are_alike(first: nn.Module, *others: nn.Module) -> bool:
-    return all(type(layer) is type(first) for layer in others)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -12,6 +12,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.errors import NotEnoughMemoryError, warn
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
@@ -53,7 +54,7 @@ class HostMemory:
                 self.refused = True
                 warn(
                     f"The system refused to pin more than {format_bytes(self.pinned_bytes)}. The other weights "
-                    "stay pageable, and upload more slowly. `ltxchain doctor` measures by how much."
+                    "stay pageable, and upload more slowly. " + DOCTOR + " measures by how much."
                 )
             else:
                 self.pinned_bytes += host.nbytes
@@ -84,7 +85,7 @@ class HostMemory:
             self.pinned_bytes = 0
             warn(
                 f"The driver ran out of memory with {format_bytes(moved)} of weights pinned. They are pageable from "
-                "now on, and upload more slowly. Use --no-pin to start that way."
+                "now on, and upload more slowly. Use " + setting("pin", False) + " to start that way."
             )
         return moved > 0
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ltxchain.base.remedies import setting
 from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.budget import GIB, MIB, spare_ram
 from ltxchain.memory.device import Device
@@ -90,5 +91,7 @@ def judge(pinned: Upload, pageable: Upload) -> tuple[bool, str]:
             f"copy, at {speed}. Unset CUDA_LAUNCH_BLOCKING, or update the driver."
         )
     if pinned.rate < 0.9 * pageable.rate:
-        return False, f"Staging is pinned, but slower for it: {speed}. Close other programs, or use --no-pin."
+        return False, f"Staging is pinned, but slower for it: {speed}. Close other programs, or use " + setting(
+            "pin", False
+        ) + "."
     return True, f"Staging is page-locked: copies run behind the host, at {speed}."

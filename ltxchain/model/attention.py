@@ -9,11 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory import in_use, library
-from ltxchain.memory.quantised import QuantisedInput, QuantisedLinear, shared_input
+from ltxchain.memory.kernel_set import PLAIN, Input, Kernels
 
 EPS = 1e-6
-LOSSY_FROM_TOKENS = 1025  # so that only the video's attention to itself is lossy, where nearly all the time goes
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
 
 
@@ -55,34 +53,26 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = EPS) -> Tenso
 def attend(
     layer: Network, x: Tensor, source: Tensor, at: Rotation | None = None, source_at: Rotation | None = None
 ) -> Tensor:
-    """Tokens `x` attend to all of `source`. Both are [batch, ..., width]."""
+    """Tokens `x` attend to all of `source`. Both are [batch, ..., width]. It is for the connectors."""
     logits = layer.to_gate_logits(x)
-    mixed = mix(*project(layer, x, shared_input(source, layer.to_k, layer.to_v), at, source_at))
+    mixed = PLAIN.mix(*project(PLAIN, layer, x, source, at, source_at))
     return layer.to_out[0](gated_heads(joined_heads(mixed, x.shape), logits))  # type: ignore[no-any-return]
 
 
 def project(
+    kernels: Kernels,
     layer: Network,
-    x: Tensor | QuantisedInput,
-    source: Tensor | QuantisedInput,
+    x: Input,
+    source: Input,
     at: Rotation | None,
     source_at: Rotation | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Queries, keys and values, each [batch, heads, tokens, head width]."""
     return (
-        _heads(layer, rotated_norm(layer.to_q(x), layer.norm_q.weight, at)),
-        _heads(layer, rotated_norm(layer.to_k(source), layer.norm_k.weight, source_at)),
-        _heads(layer, layer.to_v(source)),
+        _heads(layer, rotated_norm(kernels, kernels.linear(layer.to_q, x), layer.norm_q.weight, at)),
+        _heads(layer, rotated_norm(kernels, kernels.linear(layer.to_k, source), layer.norm_k.weight, source_at)),
+        _heads(layer, kernels.linear(layer.to_v, source)),
     )
-
-
-def mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    if in_use.kernels.int8_attention and min(queries.shape[2], keys.shape[2]) >= LOSSY_FROM_TOKENS:
-        return library.int8_attention(queries, keys, values)
-    threshold = in_use.kernels.sparse_threshold
-    if threshold is not None and queries.shape[2] == keys.shape[2] >= LOSSY_FROM_TOKENS:
-        return library.sparse_attention(queries, keys, values, threshold)
-    return functional.scaled_dot_product_attention(queries, keys, values)
 
 
 def joined_heads(x: Tensor, like: torch.Size) -> Tensor:
@@ -101,11 +91,11 @@ def _heads(layer: Network, x: Tensor) -> Tensor:
     return torch.unflatten(x, -1, (layer.heads, -1)).flatten(1, -3).transpose(1, 2)
 
 
-def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
+def rotated_norm(kernels: Kernels, x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
     """Queries or keys, normed and then turned to their positions. `x` may be overwritten."""
     if at is None:
         return rms_norm(x, weight)
-    if in_use.kernels.norms == "triton" and x.dim() == 4:  # the connectors' tokens have no frames
+    if kernels.norms == "triton" and x.dim() == 4:  # the connectors' tokens have no frames
         from ltxchain.model import triton_norms
 
         return triton_norms.rotated_norm(x, weight, at.cos, at.sin, EPS)
@@ -120,9 +110,7 @@ def rotated_norm(x: Tensor, weight: Tensor, at: Rotation | None) -> Tensor:
     return turned.flatten(-3)
 
 
-def feed_forward(layer: Network, x: Tensor) -> Tensor:
+def feed_forward(kernels: Kernels, layer: Network, x: Input) -> Tensor:
     """As `layer(x)`, with one copy of the four times wider hidden state in place of two."""
     widen, _, narrow = layer.net
-    if isinstance(narrow, QuantisedLinear) and widen.approximate == "tanh":
-        return narrow.after_gelu(widen.proj(x))
-    return narrow(torch.ops.aten.gelu_(widen.proj(x), approximate=widen.approximate))  # type: ignore[no-any-return]
+    return kernels.linear_after_gelu(narrow, kernels.linear(widen.proj, x), widen.approximate)

@@ -1,6 +1,7 @@
 """The block under PyTorch's compiler, which fuses the passes between its products."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import warn
-from ltxchain.memory import in_use
 from ltxchain.memory.device import is_out_of_memory
+from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.products import worst
 from ltxchain.model.block import Conditioning, run_block
 
@@ -46,18 +47,24 @@ class CompiledBlock:
         self._failed = False
 
     def __call__(
-        self, block: Network, video: Tensor, audio: Tensor, v: Conditioning, a: Conditioning, piece_frames: int | None
+        self,
+        block: Network,
+        video: Tensor,
+        audio: Tensor,
+        v: Conditioning,
+        a: Conditioning,
+        piece_frames: int | None,
+        kernels: Kernels,
     ) -> tuple[Tensor, Tensor]:
-        arguments = block, video, audio, v, a, piece_frames
+        arguments = block, video, audio, v, a, piece_frames, kernels
         if self._failed:
             return run_block(*arguments)
-        kernels = type(block.attn1.to_q), in_use.kernels.sparse_threshold
-        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, *kernels
+        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, type(block.attn1.to_q), kernels
         # On the host, so that the check needs no more of the device than a block does.
         expected = None if case in self._checked else [_sample(x) for x in run_block(*arguments)]
         try:
-            with in_use.using(norms="plain"):  # which the compiler fuses with their neighbours
-                results = self._compiled(*arguments)
+            # The compiler fuses the plain norms with their neighbours.
+            results = self._compiled(*arguments[:-1], replace(kernels, norms="plain"))
         except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
             if is_out_of_memory(getattr(error, "inner_exception", error)):
                 raise torch.OutOfMemoryError(str(error)) from error

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ltxchain import recipe
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory import in_use
 from ltxchain.memory.device import Device
+from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.model import embeds, sampler, sparsity, transformer
 from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.tokens import StageNoise, Tokens
@@ -21,10 +21,11 @@ from ltxchain.model.window import Latents, WindowInputs
 class Denoiser:
     transformer: Network
     blocks: Iterable[Network]
-    upsample: Callable[[Tensor], Tensor]
+    upsample: Callable[[str, Tensor], Tensor]  # with the upsampler of that name
     device: Device
     run_block: BlockFunction = run_block
     piece_tokens: int | None = None
+    kernels: Kernels = PLAIN
 
     def denoise(
         self,
@@ -36,19 +37,21 @@ class Denoiser:
         noise: StageNoise,
         stepped: Callable[[], None] = lambda: None,
     ) -> Latents:
-        """The window's latents, with those that were given. `earlier` is its previous stage, at half the size."""
+        """The window's latents, with those that were given. `earlier` is its previous stage."""
         if earlier is not None and not stage.refines_audio:
             inputs = replace(inputs, audio=earlier.audio, audio_mask=torch.zeros(len(inputs.audio)), frozen_audio=True)
         tokens = Tokens(inputs, self.device.torch)
         guidance = stage.guidance_for(self.transformer.config.num_layers, inputs.frozen_audio)
         video, audio = tokens.given()
-        start = tokens.padded(earlier and Latents(self.upsample(earlier.video), earlier.audio))
+        if earlier is not None and stage.upsampler:
+            earlier = Latents(self.upsample(stage.upsampler, earlier.video), earlier.audio)
+        start = tokens.padded(earlier)
         drawn = tokens.noise(noise)
         state = Latents(
             video.mix(start.video, drawn.video, stage.sigmas[0]), audio.mix(start.audio, drawn.audio, stage.sigmas[0])
         )
-        del start, drawn
-        is_sparse = in_use.kernels.sparse_attention and earlier is not None
+        is_sparse = self.kernels.attention == "sparse" and earlier is not None
+        del start, drawn, earlier
         thresholds = sparsity.thresholds(stage.sigmas) if is_sparse else None
         velocities = self.velocities(tokens, guidance, prompt, negative, thresholds)
         steps = sampler.steps(velocities, state, video, audio, stage, guidance, partial(tokens.noise, noise))
@@ -87,10 +90,19 @@ class Denoiser:
         def evaluate(state: Latents, sigma: float) -> dict[str, Latents]:
             video_sigma = torch.full((1,), sigma, device=here)
             sigmas = video_sigma, torch.zeros_like(video_sigma) if inputs.frozen_audio else video_sigma
-            run = sparsity.sparse_blocks(self.run_block, model, thresholds[sigma]) if thresholds else self.run_block
-            results = transformer.velocity(
-                model, state, sigmas, layouts, self.blocks, run, piece_groups, list(passes.values())
-            )
+            kernels = replace(self.kernels, sparse_threshold=thresholds[sigma]) if thresholds else self.kernels
+            with kernels.exact_attention():
+                results = transformer.velocity(
+                    model,
+                    state,
+                    sigmas,
+                    layouts,
+                    self.blocks,
+                    self.run_block,
+                    piece_groups,
+                    [*passes.values()],
+                    kernels,
+                )
             return dict(zip(passes, results, strict=True))
 
         return evaluate

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from ltxchain.memory import products
 from ltxchain.memory.device import Device
+from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.precision import Precision
-from ltxchain.memory.quantised import takes_fused_work
 from ltxchain.model.attention import EPS
 from ltxchain.model.block import Modulated, branch_input, branch_sum
 
@@ -17,13 +17,17 @@ _FRAMES = 3  # each with tables of its own
 _FEW_TOKENS, _MANY_TOKENS = 14, 98  # a frame. No tile divides either, and a kernel is tiled in another way for many.
 
 
-def fused_error(precision: Precision, shapes: Iterable[tuple[int, int]], heads: int, device: Device) -> float:
+def fused_error(
+    kernels: Kernels, precision: Precision, shapes: Iterable[tuple[int, int]], heads: int, device: Device
+) -> float:
     """The worst at any (in, out) of `shapes`, against float32 on the host. It is 0 for layers that fuse nothing."""
-    return products.worst([0.0, *(e for shape in sorted(shapes) for e in _errors(precision, *shape, heads, device))])
+    return products.worst(
+        [0.0, *(e for shape in sorted(shapes) for e in _errors(kernels, precision, *shape, heads, device))]
+    )
 
 
-def branch_seconds(precision: Precision, device: Device, tokens: int, width: int) -> float:
-    """Of self-attention's four layers, with the norm before them and the gate after them, on the kernels in use.
+def branch_seconds(kernels: Kernels, precision: Precision, device: Device, tokens: int, width: int) -> float:
+    """Of self-attention's four layers, with the norm before them and the gate after them.
 
     A layer timed alone would hide the passes that a fused one saves.
     """
@@ -32,18 +36,20 @@ def branch_seconds(precision: Precision, device: Device, tokens: int, width: int
     shift, scale, gate = products.random_tokens(device, precision.dtype, 3, 1, 1, 1, width)
 
     def branch() -> Tensor:
-        ready, _ = branch_input(Modulated(x, shift, scale), layer, layer, layer)
-        layer(ready)
-        layer(ready)
-        return branch_sum(x, gate, layer, layer(ready))
+        ready, _ = branch_input(kernels, Modulated(x, shift, scale), layer, layer, layer)
+        kernels.linear(layer, ready)
+        kernels.linear(layer, ready)
+        return branch_sum(kernels, x, gate, layer, kernels.linear(layer, ready))
 
     return products.kernel_seconds(branch, device)
 
 
-def _errors(precision: Precision, inputs: int, outputs: int, heads: int, device: Device) -> Iterator[float]:
+def _errors(
+    kernels: Kernels, precision: Precision, inputs: int, outputs: int, heads: int, device: Device
+) -> Iterator[float]:
     """Each fused end that a block gives a layer of this shape. Those that widen or narrow four times feed forward."""
     layer, first = products.random_layer(precision, inputs, outputs)
-    if not takes_fused_work(layer):
+    if not kernels.fuses(layer):
         return
     bias = torch.as_tensor(layer.bias).float()
     layer.to(device.torch)
@@ -64,8 +70,8 @@ def _errors(precision: Precision, inputs: int, outputs: int, heads: int, device:
         for needs_norm, beside in (True, nn.Identity()), (True, None), (False, None):
             expected = (functional.rms_norm(x, [inputs], eps=EPS) if needs_norm else x) * (1 + scale) + shift
             given = Modulated(sent(x), sent(shift), sent(scale), needs_norm)
-            ready, unquantised = branch_input(given, layer, unquantised=beside)
-            yield products.relative_error(layer(ready), product(expected))
+            ready, unquantised = branch_input(kernels, given, layer, unquantised=beside)
+            yield products.relative_error(kernels.linear(layer, ready), product(expected))
             if unquantised is not None:
                 yield products.relative_error(unquantised, expected)
     if outputs < 4 * inputs:
@@ -74,6 +80,6 @@ def _errors(precision: Precision, inputs: int, outputs: int, heads: int, device:
         gated = x * (2 * logits.sigmoid()).repeat_interleave(inputs // heads, dim=-1) if is_attention else x
         for copies in 1, _MANY_TOKENS // _FEW_TOKENS:
             gates = sent(logits, copies) if is_attention else None
-            summed = branch_sum(sent(residual, copies), sent(gate), layer, sent(x, copies), gates)
+            summed = branch_sum(kernels, sent(residual, copies), sent(gate), layer, sent(x, copies), gates)
             change = summed.float() - sent(residual, copies)
             yield products.relative_error(change, (gate * product(gated)).repeat(1, 1, copies, 1))

@@ -1,7 +1,6 @@
 """The races that settle how a block runs: its attention, its Linear layers, and the norms between them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib.util import find_spec
 from warnings import catch_warnings
@@ -9,12 +8,12 @@ from warnings import catch_warnings
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.errors import LtxchainError
-from ltxchain.memory import in_use, library, products
+from ltxchain.memory import library, products
 from ltxchain.memory.device import Device
+from ltxchain.memory.kernel_set import EXACT_ATTENTION, Kernels
 from ltxchain.memory.precision import FP8, FP32, INT8, Precision
 from ltxchain.memory.quantised import Fp8Linear
 from ltxchain.model import fused_checks
@@ -23,11 +22,6 @@ from ltxchain.model.block import gated_sum, modulated_norm
 from ltxchain.model.compiled import compile_repeatably
 from ltxchain.model.race import Race, UnavailableError
 
-_BACKENDS = {
-    "cudnn": SDPBackend.CUDNN_ATTENTION,
-    "flash": SDPBackend.FLASH_ATTENTION,
-    "efficient": SDPBackend.EFFICIENT_ATTENTION,
-}
 _ATTENTION_TOLERANCE = 0.03  # bf16 alone loses about 0.3%
 _NORM_TOLERANCE = 0.02
 _CHECKED_QUERIES = 32  # at each end
@@ -76,15 +70,15 @@ def attention_race(device: Device, heads: int, head_width: int, dtype: torch.dty
         errors = []
         for sizes in cases[:2] if name == "int8" else cases:
             inputs, checked, expected = case(*sizes)
-            with using_attention([name]), catch_warnings(action="ignore"):
+            with Kernels(exact=(name,)).exact_attention(), catch_warnings(action="ignore"):
                 errors.append(products.relative_error(call(name, inputs)()[:, :, checked], expected))
         return products.worst(errors)
 
     def seconds(name: str) -> float:
-        with using_attention([name]):
+        with Kernels(exact=(name,)).exact_attention():
             return products.kernel_seconds(call(name, case(*cases[0])[0]), device)
 
-    candidates = list(_BACKENDS) if device.is_cuda else ["default"]
+    candidates = list(EXACT_ATTENTION) if device.is_cuda else ["default"]
     sizes, operations = (heads, head_width, dtype), 4 * tokens**2 * heads * head_width
     return Race("attention", device, candidates, sizes, _ATTENTION_TOLERANCE, error, seconds, operations)
 
@@ -101,12 +95,6 @@ def attention_kernels(device: Device, heads: int, head_width: int, dtype: torch.
     if device.bf16_problem and dtype == torch.bfloat16:
         raise LtxchainError(device.bf16_problem)
     raise LtxchainError(f"No attention kernel works on {device.name}. Update PyTorch and the driver.")
-
-
-def using_attention(names: Sequence[str]) -> AbstractContextManager[object]:
-    """Use the first of these kernels that takes each call's shapes."""
-    backends = [_BACKENDS[name] for name in names if name in _BACKENDS]
-    return sdpa_kernel(backends, set_priority=True) if backends else nullcontext()
 
 
 def layer_race(
@@ -132,17 +120,16 @@ def layer_race(
     def error(name: str) -> float:
         if name == "compiled":  # each shape takes seconds, and the compiled block checks itself
             return products.product_error(precision, width, width, device, compiled_layer)
-        with in_use.using(layers=name):
-            errors = [products.product_error(precision, *shape, device) for shape in checked]
-            if name == "triton":
-                errors.append(fused_checks.fused_error(precision, checked, heads, device))
+        kernels = Kernels(layers=name)
+        errors = [products.product_error(precision, *shape, device, kernels=kernels) for shape in checked]
+        if name == "triton":
+            errors.append(fused_checks.fused_error(kernels, precision, checked, heads, device))
         return products.worst(errors)
 
     def seconds(name: str) -> float:
         if name == "compiled":
             return operations / products.matrix_rate(precision, device, tokens, width, compiled_layer)
-        with in_use.using(layers=name):
-            return fused_checks.branch_seconds(precision, device, tokens, width) / _LAYERS_IN_A_BRANCH
+        return fused_checks.branch_seconds(Kernels(layers=name), precision, device, tokens, width) / _LAYERS_IN_A_BRANCH
 
     names = [name for name, runs in candidates.items() if runs]
     kind, sizes, tolerance = f"{precision.name} layer", (heads, width), products.tolerance(precision)
@@ -164,23 +151,23 @@ def norm_race(device: Device, precision: Precision, heads: int, head_width: int,
         angles = change[:1, :, :, : width // 2].unflatten(-1, (heads, -1))
         return [x, change, *tables, angles.cos(), angles.sin()]
 
-    def run(x: Tensor, change: Tensor, shift: Tensor, scale: Tensor, gate: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        turned = rotated_norm(modulated_norm(x, shift, scale), change[0, 0, 0], Rotation(cos, sin))
-        return gated_sum(x, turned, gate)
+    def run(
+        name: str, x: Tensor, change: Tensor, shift: Tensor, scale: Tensor, gate: Tensor, cos: Tensor, sin: Tensor
+    ) -> Tensor:
+        kernels = Kernels(norms=name)
+        turned = rotated_norm(kernels, modulated_norm(kernels, x, shift, scale), change[0, 0, 0], Rotation(cos, sin))
+        return gated_sum(kernels, x, turned, gate)
 
     def error(name: str) -> float:
         errors = []
         for width in head_width, head_width // 2:
             given = inputs(56, width)
-            with in_use.using(norms=name):
-                errors.append(
-                    products.relative_error(run(*given), _norms_in_float32(*(x.cpu().float() for x in given)))
-                )
+            expected = _norms_in_float32(*(x.cpu().float() for x in given))
+            errors.append(products.relative_error(run(name, *given), expected))
         return products.worst(errors)
 
     def seconds(name: str) -> float:
-        with in_use.using(norms=name):
-            return products.kernel_seconds(partial(run, *inputs(timed_tokens(device) // 2, head_width)), device)
+        return products.kernel_seconds(partial(run, name, *inputs(timed_tokens(device) // 2, head_width)), device)
 
     names = [name for name, runs in candidates.items() if runs]
     return Race("norm", device, names, (heads, head_width, precision.dtype), _NORM_TOLERANCE, error, seconds)

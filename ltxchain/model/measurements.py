@@ -16,6 +16,7 @@ import torch
 from filelock import FileLock
 
 from ltxchain.base.files import FileHeldError, replacing
+from ltxchain.base.remedies import Command, Message
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
@@ -42,7 +43,11 @@ def save_rates(device_name: str, rates: Rates) -> None:
         with _changing(device_name) as kept:
             kept[_RATES] = rates
     except _UNWRITABLE:
-        warn(f"The rates could not be saved in {cache.folder()}. `ltxchain plan` needs them to give a time. {_REMEDY}")
+        warn(
+            f"The rates could not be saved in {cache.folder()}. "
+            + Message(Command("plan"))
+            + f" needs them to give a time. {_REMEDY}"
+        )
 
 
 def measured_once(device: Device, subject: object, names: Sequence[str], measure: Callable[[], Figures]) -> Figures:

@@ -13,6 +13,7 @@ from torch import Tensor
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.memory.kernel_set import PLAIN
 from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
 
 
@@ -76,5 +77,5 @@ def connect(connector: Network, projected: Sequence[Tensor], blocks: Iterable[Ne
         for i, x in enumerate(current):
             normed = rms_norm(x)
             x = x + attend(block.attn1, normed, normed, at, at)
-            current[i] = x + feed_forward(block.ff, rms_norm(x))
+            current[i] = x + feed_forward(PLAIN, block.ff, rms_norm(x))
     return [rms_norm(x) for x in current]

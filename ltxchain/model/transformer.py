@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
+from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.model.attention import Rotation, rotation
 from ltxchain.model.block import BlockFunction, Conditioning, modulate, run_block, table_rows
 from ltxchain.model.window import Latents, Span
@@ -118,6 +119,7 @@ def velocity(
     run: BlockFunction = run_block,
     piece_groups: int | None = None,
     passes: Sequence[Pass] = (Pass(),),
+    kernels: Kernels = PLAIN,
 ) -> list[Latents]:
     """Each pass's predicted velocity, in float32. The first pass is the plain one.
 
@@ -134,12 +136,13 @@ def velocity(
 
     states = {0: _projected(model, tokens, layouts[0])}  # by the number of the pass
     for number, block in enumerate(model.transformer_blocks if blocks is None else blocks):
+        its_kernels = kernels if number else replace(kernels, sparse_threshold=None)  # The first is never sparse.
         # The plain pass goes last, so that another can start from its state.
         for n, each in reversed(list(enumerate(passes))):
             if number >= each.first_block:
                 v_told = _varied(v, each.video_context, each.isolated, number in each.perturbed_video)
                 a_told = _varied(a, each.audio_context, each.isolated, number in each.perturbed_audio)
-                states[n] = run(block, *states.get(n, states[0]), v_told, a_told, piece_groups)
+                states[n] = run(block, *states.get(n, states[0]), v_told, a_told, piece_groups, its_kernels)
 
     def output(video: Tensor, audio: Tensor) -> Latents:
         video = modulate(model.norm_out(video), *table_rows(model.scale_shift_table, v_final))

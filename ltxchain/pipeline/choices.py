@@ -5,15 +5,12 @@ Each of these changes the frames, if only by rounding, so a resumed render must 
 
 from dataclasses import dataclass
 
-from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import warn
 from ltxchain.media.quoting import quote
 from ltxchain.options import OPTIONS
 from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.placement.memory_plan import PieceSizes
 from ltxchain.render.store import Store
-from ltxchain.track.windows import Geometry
 
 
 @dataclass(frozen=True)
@@ -21,11 +18,6 @@ class Choices:
     precision: str
     pieces: PieceSizes
     kernels: KernelChoice
-
-
-def subject_of(checkpoint: Checkpoint, geometry: Geometry) -> str:
-    """What choices are made for. It is known from the headers, before any download."""
-    return content_hash(*checkpoint.identity, geometry.canvas, geometry.stages)
 
 
 def record_choices(store: Store, subject: str, asked: str, choices: Choices) -> None:

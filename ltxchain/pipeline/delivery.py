@@ -69,11 +69,13 @@ def write_video(film: Rendering, rendered: set[tuple[WindowId, int]]) -> Video:
 
 def decode(film: Rendering, reel: Reel, pieces: Sequence[Piece], label: str, sound: bool = False) -> None:
     placement = film.model.placement
+    decoder = film.job.workload.decoder
 
     def work(_: object) -> None:
         """If memory runs out this is called again, and goes on from the pieces that are stored."""
-        vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
+        vae, audio_vae, vocoder = map(placement.network, (decoder.component, "audio_vae", "vocoder"))
         decoders = Decoders(
+            decoder,
             vae,
             audio_vae,
             vocoder,

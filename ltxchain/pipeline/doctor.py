@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 
 import torch
 
+from ltxchain.base.remedies import joined, setting
 from ltxchain.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.media.writer import available_encoders
 from ltxchain.memory import transfer
@@ -69,8 +70,12 @@ class Diagnosis:
         return asdict(self)
 
     def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def lines(self) -> list[str]:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        return "\n".join([self.device_name, versions, "", *map(_line, self.checks), "", self.summary])
+        return [self.device_name, versions, "", *map(_line, self.checks), "", self.summary]
 
 
 def doctor(device: object = None, *, progress: Watcher = True) -> Diagnosis:
@@ -123,7 +128,8 @@ def _check(name: str, detail: str, value: float | None = None, unit: str = "", o
 def _line(check: Check) -> str:
     status = {True: "ok", False: "FAILED", None: ""}[check["ok"]]
     value = "" if check["value"] is None else f"{check['value']:.3g} {check['unit']}"
-    return f"  {check['name']:<21}{status:<8}{value:<17}{check['detail']}".rstrip()
+    start = f"  {check['name']:<21}{status:<8}{value:<17}"
+    return start + check["detail"] if check["detail"] else start.rstrip()
 
 
 def _versions() -> dict[str, str]:
@@ -137,8 +143,8 @@ def _versions() -> dict[str, str]:
 def _summary(device: Device, checks: list[Check], winners: dict[str, str], chosen: bool) -> str:
     """One line. `chosen` says that the user named the device."""
     if not device.is_cuda:
-        reason = "" if chosen else f" {no_gpu_message()}"
-        state = f"Only the demo is practical on this device: the full-size model needs a CUDA GPU.{reason}"
+        reason = "" if chosen else " " + no_gpu_message()
+        state = "Only the demo is practical on this device: the full-size model needs a CUDA GPU." + reason
     elif device.bf16_problem:
         state = device.bf16_problem
     elif speedup := int8_speedup(load_rates(device.name), *_STEP):
@@ -256,12 +262,12 @@ def _lossy(device: Device, rates: Rates) -> Iterator[Check]:
         (entry,) = _run(race)
         if entry.seconds:
             rates[f"{name}_attention"] = race.operations / entry.seconds
-        yield _entry_row(f"attention_{name}", entry, f"with --attention {name}")
+        yield _entry_row(f"attention_{name}", entry, "with " + setting("attention", str(name)))
     race = lossy.nvfp4_race(device, [(width, width)], width)
     (entry,) = _run(race)
     if entry.seconds:
         rates[entry.name] = race.operations / entry.seconds
-    yield _entry_row("nvfp4_layer", entry, "with --precision nvfp4")
+    yield _entry_row("nvfp4_layer", entry, "with " + setting("precision", "nvfp4"))
 
 
 def _race_rows(kind: str, entries: list[Entry], ranked: list[str], winners: dict[str, str]) -> Iterator[Check]:
@@ -277,7 +283,9 @@ def _race_rows(kind: str, entries: list[Entry], ranked: list[str], winners: dict
 def _entry_row(name: str, entry: Entry, note: str | None, is_needed: bool = False) -> Check:
     if not entry.seconds:
         return _check(name, f"passed over: it {entry.problem}", unit="ms", ok=False if is_needed else None)
-    return _check(name, "; ".join(filter(None, [f"off by {entry.error:.1%}", note])), 1e3 * entry.seconds, "ms", True)
+    return _check(
+        name, joined("; ", filter(None, [f"off by {entry.error:.1%}", note])), 1e3 * entry.seconds, "ms", True
+    )
 
 
 def _encoders() -> Iterator[Check]:

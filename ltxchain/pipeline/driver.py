@@ -82,9 +82,8 @@ def _render_batch(
             if failure:
                 ended.setdefault(film, failure)
 
-    for film in processes.share(
-        {film: film.job.workload.film_decode_operations for film in begun if film not in ended}
-    ):
+    waiting = {film: film.job.workload for film in begun if film not in ended}
+    for film in processes.share({film: work.decode_operations(work.frames) for film, work in waiting.items()}):
         try:
             with film.placed():
                 ended[film] = finish(film, starts[film], write_video(film, rendered[film]))

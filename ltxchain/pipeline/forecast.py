@@ -88,7 +88,7 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
     decoded_frames = _frames_to_decode(job, survey)
     operations = {
         "denoise": sum(price.operations_by_run.values()),
-        "decode": workload.decode_operations(decoded_frames, workload.stages[-1]),
+        "decode": workload.decode_operations(decoded_frames),
     }
 
     timing = Timing(

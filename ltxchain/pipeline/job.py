@@ -13,7 +13,7 @@ from ltxchain.errors import InputError, Place
 from ltxchain.media.needs import reading_bytes
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.pipeline.choices import Choices, recorded_choices, subject_of
+from ltxchain.pipeline.choices import Choices, recorded_choices
 from ltxchain.pipeline.fetching import files_for
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
@@ -23,7 +23,7 @@ from ltxchain.render.chain import Chain, Survey
 from ltxchain.render.clips import ClipFolder
 from ltxchain.render.film_record import finished_film
 from ltxchain.render.films import Film
-from ltxchain.render.keys import Keys
+from ltxchain.render.keys import Keys, subject_of
 from ltxchain.render.ledger import Ledger
 from ltxchain.render.reel import Reel
 from ltxchain.render.sources import Sources
@@ -113,7 +113,6 @@ def prepare(
     else:
         plan = planner.plan(demand, model.placement.host.precision)
     precisions = plan.precision, plan.precisions.of("gemma")
-    lossy = options.attention == "int8", options.attention == "sparse"
     return Job(
         request=request,
         film=film,
@@ -125,7 +124,7 @@ def prepare(
         demand=demand,
         plan=plan,
         weight_files=files_for(model, [plan], workload.loras),
-        keys=Keys(checkpoint, workload.recipe, workload.geometry, *precisions, *lossy, sources=Sources(folder)),
+        keys=Keys(checkpoint, workload.recipe, workload.geometry, *precisions, options.attention, Sources(folder)),
         own_store=store,
         advice=advice(track, workload.runs, workload.geometry.size),
         destinations=_destinations(request, film, workload),
@@ -201,6 +200,7 @@ def _demand(workload: Workload, checkpoint: Checkpoint, prompts: int) -> Demand:
         encodes_sound=bool(clips) or any(run.sounds for run in runs),
         keyframes=max(len(window.keyframes) for window in windows),
         timeline_audio=max(run.audio_latents for run in runs),
+        upsamplers=tuple({stage.upsampler for stage in workload.recipe.stages if stage.upsampler}),
         passes=len(first_stage.guidance_for(checkpoint["transformer"].skeleton.config.num_layers).passes),
         references=first_stage.references,
         reading_bytes=max(

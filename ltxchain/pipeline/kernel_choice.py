@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import InputError, NotEnoughMemoryError
 from ltxchain.media.quoting import quote
-from ltxchain.memory import in_use, products
+from ltxchain.memory import products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
+from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.precision import NVFP4, Precision
 from ltxchain.model import kernels, lossy, video_codec
 from ltxchain.model.block import BlockFunction, run_block
@@ -62,7 +64,7 @@ class KernelChoice:
         return None
 
 
-class Kernels:
+class KernelChooser:
     """One device's kernels. Each is checked once in a pipeline's life, and each notice is given once."""
 
     def __init__(self, device: Device, options: Options) -> None:
@@ -127,10 +129,12 @@ class Kernels:
         heads, head_width = config.num_attention_heads, config.attention_head_dim
         if precision is NVFP4:
             race = lossy.nvfp4_race(self._device, sorted(weights.product_shapes), heads * head_width)
-            self._require(race, "precision", "Use `--precision int8`, which also reads an NVFP4 file.")
+            self._require(
+                race, "precision", "Use " + setting("precision", "int8") + ", which also reads an NVFP4 file."
+            )
         if attention_race := lossy.ATTENTION_RACES.get(self._options.attention):
             race = attention_race(self._device, heads, head_width, precision.dtype)
-            self._require(race, "attention", "Use `--attention exact`.")
+            self._require(race, "attention", "Use " + setting("attention", "exact") + ".")
 
     def check(self, weights: Weights) -> None:
         """Refuse weights whose plain layers are wrong on the device."""
@@ -146,12 +150,8 @@ class Kernels:
                 checked_once(self._device, ("plain layers", precision.name, shapes), 0.0, check)
             self._checked.add(case)
 
-    @contextmanager
-    def using(self, choice: KernelChoice) -> Iterator[None]:
-        names = {"layers": choice.layers or "plain", "norms": choice.norms or "plain"}
-        asked = {f"{name}_attention": self._options.attention == name for name in lossy.ATTENTION_RACES}
-        with kernels.using_attention(choice.attention), in_use.using(**names, **asked):
-            yield
+    def kernels(self, choice: KernelChoice) -> Kernels:
+        return Kernels(choice.layers or "plain", choice.norms or "plain", choice.attention, self._options.attention)
 
     def block_function(self, choice: KernelChoice, recurring_shape: bool) -> BlockFunction:
         """Unless the user asked for it, only the shape that most chunks have is compiled."""
@@ -190,7 +190,7 @@ class Kernels:
             with self._checking():
                 self._entries[race.case(name)] = race.check(name)
         if problem := self._entries[race.case(name)].problem:
-            raise InputError(f"The {name} {race.kind} kernel {problem}. {remedy}", option)
+            raise InputError(f"The {name} {race.kind} kernel {problem}. " + remedy, option)
 
     def _compiling_saves(self, precision: Precision, layers: str, norms: str, operations: float) -> float:
         """Seconds: the bytes that it keeps from moving, at the rate that this card moves them."""

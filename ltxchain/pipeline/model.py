@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.errors import InputError, LtxchainError
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device
 from ltxchain.options import Options
-from ltxchain.pipeline.kernel_choice import Kernels
+from ltxchain.pipeline.kernel_choice import KernelChooser
 from ltxchain.pipeline.processes import Processes
 from ltxchain.placement.host import Host
 from ltxchain.placement.machine import Machine
@@ -22,7 +23,7 @@ class Model:
     checkpoint: Checkpoint
     device: Device
     placement: Placement
-    kernels: Kernels
+    kernels: KernelChooser
 
 
 def open_model(options: Options, processes: Processes, once: bool = False) -> Model:
@@ -48,33 +49,25 @@ def describe_model(options: Options) -> Model:
 
 
 def _model(options: Options, device: Device, machine: Machine, once: bool, planning: bool) -> Model:
-    checkpoint = Checkpoint(
-        options.model,
-        options.text_encoder,
-        options.upsampler,
-        options.lora,
-        video_vae=options.video_vae,
-        audio_vae=options.audio_vae,
-        text_projection=options.text_projection,
-        recipe=options.recipe,
-        distilled_lora=options.distilled_lora,
-        ic_lora=options.ic_lora,
-        planning=planning,
-    )
+    checkpoint = Checkpoint(options, planning)
     placement = Placement(Planner(Host(checkpoint, device), machine, options, once), device)
-    return Model(options, checkpoint, device, placement, Kernels(device, options))
+    return Model(options, checkpoint, device, placement, KernelChooser(device, options))
 
 
 def _refuse_unfit_device(options: Options, device: Device) -> None:
     if options.device is None and device.is_cpu:
         raise LtxchainError(
-            f"The model {options.model!r} needs a CUDA GPU, so nothing was downloaded. {no_gpu_message()} "
-            'Try the bundled miniature with `--model demo` (model="demo"), or insist with `--device cpu`, '
+            f"The model {options.model!r} needs a CUDA GPU, so nothing was downloaded. " + no_gpu_message() + " "
+            "Try the bundled miniature with "
+            + setting("model", "demo")
+            + ", or insist with "
+            + setting("device", "cpu")
+            + ", "
             "at hours for each clip."
         )
     if device.torch.type == "mps":
         raise InputError(
             f"The model {options.model!r} cannot run on Apple's GPU, for which PyTorch has no int8 product. "
-            'Use a CUDA GPU, or `--model demo` (model="demo").',
+            "Use a CUDA GPU, or " + setting("model", "demo") + ".",
             "device",
         )

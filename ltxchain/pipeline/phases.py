@@ -93,20 +93,22 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
     negative = None if task.negative_prompt is None else job.chain.prompts.get(task.negative_prompt)
     is_usual_shape = len(window.video.seen) == latent_of(workload.track.window) and not window.keyframes
     run_block = model.kernels.block_function(film.choices.kernels, is_usual_shape)
+    kernels = model.kernels.kernels(film.choices.kernels)
     stepped = partial(bar.advance, sum(workload.step_arithmetic(window, task.stage)))
 
-    def upsample(latents: Tensor) -> Tensor:
-        return video_codec.upsample(placement.network("vae"), placement.network("upsampler"), latents)
+    def upsample(upsampler: str, latents: Tensor) -> Tensor:
+        return video_codec.upsample(placement.network("vae"), placement.network(upsampler), latents)
 
     def work(blocks: Iterable[Network]) -> Latents:
         tokens = placement.plan.pieces.feed_forward_tokens
-        denoiser = Denoiser(placement.network("transformer"), blocks, upsample, model.device, run_block, tokens)
+        denoiser = Denoiser(
+            placement.network("transformer"), blocks, upsample, model.device, run_block, tokens, kernels
+        )
         return denoiser.denoise(stage, task.inputs, prompt, negative, task.earlier, task.noise, stepped)
 
     chunk = "retake" if window.retake else f"chunk {window.index + 1}"
     bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, stage {task.stage + 1}")
-    with model.kernels.using(film.choices.kernels):
-        result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras)
+    result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras)
     film.keep_piece_sizes()
     job.keys.sources.confirm(film.progress)
     _refuse_non_finite(job, task, result)

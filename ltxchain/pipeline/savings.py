@@ -37,9 +37,15 @@ def savings(model: Model, demand: Demand, plan: MemoryPlan, timing: Timing) -> l
             add(setting("precision", NVFP4.name), timing.seconds(in_nvfp4, attention), unmeasured, streaming)
     if attention == "exact":
         if share := _share(timing, lambda step: step.sped_up_by("int8")):
-            add(setting("attention", "int8"), timing.seconds(plan, "int8"), f"do {share:.0%} of the denoising in 8 bits")
+            add(
+                setting("attention", "int8"), timing.seconds(plan, "int8"), f"do {share:.0%} of the denoising in 8 bits"
+            )
         if share := _share(timing, lambda step: step.sped_up_by("sparse")):
-            add(setting("attention", "sparse"), timing.seconds(plan, "sparse"), f"skip up to {share:.0%} of the denoising")
+            add(
+                setting("attention", "sparse"),
+                timing.seconds(plan, "sparse"),
+                f"skip up to {share:.0%} of the denoising",
+            )
     return sentences
 
 
@@ -48,7 +54,8 @@ def sparse_advice(model: Model, timing: Timing) -> str | None:
     if model.options.attention != "sparse" or not timing.steps or any(s.sped_up_by("sparse") for s in timing.steps):
         return None
     return (
-        setting("attention", "sparse") + " saves no time here. It works in stage 2 alone, and is faster only from about "
+        setting("attention", "sparse")
+        + " saves no time here. It works in stage 2 alone, and is faster only from about "
         f"{SPARSE_PAYS_FROM_TOKENS:,} tokens, as at 960x960 with a window of 121 frames."
     )
 
@@ -61,7 +68,8 @@ def int8_advice(model: Model, plan: MemoryPlan, timing: Timing) -> str | None:
     if speedup is None or speedup < _WORTH_SAYING:
         return None
     return (
-        setting("precision", "int8") + f" would denoise about {speedup:.1f} times as fast as bf16 on this device, by the "
+        setting("precision", "int8")
+        + f" would denoise about {speedup:.1f} times as fast as bf16 on this device, by the "
         "rates that " + DOCTOR + " measured, at a small cost in quality."
     )
 

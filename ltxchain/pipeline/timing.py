@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.memory.kernel_set import LOSSY_FROM_TOKENS
 from ltxchain.memory.precision import BF16, INT8
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
-from ltxchain.model.attention import LOSSY_FROM_TOKENS
 from ltxchain.model.measurements import Rates
 from ltxchain.pipeline.price import Price
 from ltxchain.placement.host import Host

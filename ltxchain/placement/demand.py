@@ -16,9 +16,10 @@ class Demand:
     encodes_sound: bool = False
     keyframes: int = 0  # the most in one window
     timeline_audio: int = sys.maxsize  # latents of the longest timeline
+    upsamplers: tuple[str, ...] = ("upsampler",)  # those of the stages after the first, if there are any
     passes: int = 1  # through the transformer in one step of the first stage
     references: bool = False  # whether the first stage is given a reference video
     reading_bytes: int = 0  # of RAM, to read the largest picture
 
 
-PROMPT_ONLY = Demand(Geometry((32, 32), stages=1), window_frames=1, window_audio=1, prompts=1)
+PROMPT_ONLY = Demand(Geometry((32, 32), (1,)), window_frames=1, window_audio=1, prompts=1)

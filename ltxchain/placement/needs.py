@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.model import costs
+from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS, TEXT_PHASES, PieceSizes, Precisions
 
@@ -67,15 +68,18 @@ def _denoise(
     first = Need(("transformer",), stage(grids[0], passes=demand.passes, reference_tokens=reference))
     if demand.geometry.stages == 1:
         return {"denoise": first}
-    upsampling = costs.upsample_bytes(checkpoint["upsampler"].skeleton, frames, grids[-1], precision)
-    second = Need(("transformer", "upsampler", "video_statistics"), max(stage(grids[-1]), upsampling))
+    upsampling = [
+        costs.upsample_bytes(checkpoint[name].skeleton, frames, grids[-1], precision) for name in demand.upsamplers
+    ]
+    second = Need(("transformer", *demand.upsamplers, "video_statistics"), max([stage(grids[-1]), *upsampling]))
     return {"first_stage": first, "denoise": second}
 
 
 def _decode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, Need]:
-    vae, audio_vae, vocoder = (checkpoint[name].skeleton for name in ("vae", "audio_vae", "vocoder"))
+    decoder = VideoDecoder.of(checkpoint)
+    audio_vae, vocoder = (checkpoint[name].skeleton for name in ("audio_vae", "vocoder"))
     sound = costs.audio_decode_bytes(audio_vae, vocoder, demand.timeline_audio)
     grid = demand.geometry.grids[-1]
-    working = costs.video_decode_bytes(vae, grid, precisions.transformer, pieces.codec_bytes, sound)
-    parts = "video_decoder", "video_statistics", "audio_decoder", "audio_statistics", "vocoder"
+    working = decoder.working_bytes(grid, precisions.transformer, pieces.codec_bytes, sound)
+    parts = *decoder.parts, "audio_decoder", "audio_statistics", "vocoder"
     return {"decode": Need(parts, working)}

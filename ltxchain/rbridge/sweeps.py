@@ -8,12 +8,11 @@ from typing import Any
 from ltxchain.destinations import made_folder
 from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
-from ltxchain.track.sheets import Frame
 from ltxchain.rbridge.reading import path_of, several
-from ltxchain.rbridge.wording import cell_lines
-from ltxchain.track.sheets import Notice, read_sheet, together
 from ltxchain.rbridge.tracks import TrackReader
+from ltxchain.rbridge.wording import cell_lines
 from ltxchain.track.fields import Fields, overridden
+from ltxchain.track.sheets import Frame, Notice, read_sheet, together
 from ltxchain.track.track import Track, one_shot
 
 _STEM_CHARACTERS = 40

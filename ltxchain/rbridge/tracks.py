@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ltxchain.base.remedies import for_tables
 from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
-from ltxchain.track.sheets import Frame
-from ltxchain.track.sheets import Notice, Sheet, meant_key, read_sheet, together
 from ltxchain.rbridge.wording import cell_lines
-from ltxchain.base.remedies import for_tables
 from ltxchain.track.fields import Fields, overridden, spelling
 from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES, Key
+from ltxchain.track.sheets import Frame, Notice, Sheet, meant_key, read_sheet, together
 from ltxchain.track.tables import KEYS
 from ltxchain.track.track import Track, one_shot
 

@@ -14,7 +14,6 @@ from ltxchain.media.objects import image_file
 from ltxchain.media.writer import check_output
 from ltxchain.options import Options
 from ltxchain.rbridge import to_r
-from ltxchain.track.sheets import Frame
 from ltxchain.rbridge.embedded import RObject, r
 from ltxchain.rbridge.listener import Listener
 from ltxchain.rbridge.models import Models
@@ -26,6 +25,7 @@ from ltxchain.rbridge.wording import in_r
 from ltxchain.request import Request, shot_request
 from ltxchain.track.fields import Fields, with_paths
 from ltxchain.track.pinning import write_seeds
+from ltxchain.track.sheets import Frame
 from ltxchain.track.track import Track
 
 Handle = dict[str, Any]  # an R pipeline: its id, and the options and folder that it was loaded with
@@ -160,7 +160,7 @@ class Verbs:
     def doctor(self, device: Any = None) -> RObject:
         found = ltxchain.doctor(device, progress=self.listener)
         checks = to_r.data_frame([{**check, "detail": in_r(check["detail"])} for check in found.checks])
-        return to_r.record({"checks": checks, "report": [in_r(line) for line in repr(found).splitlines()]})
+        return to_r.record({"checks": checks, "report": [in_r(line) for line in found.lines]})
 
     def describe_device(self) -> str:
         from ltxchain.memory.builds import no_gpu_message
@@ -188,5 +188,7 @@ class Verbs:
 
 def _outcome(outcome: "ltxchain.Video | LtxchainError", path: Path, track: Track) -> RObject:
     if isinstance(outcome, LtxchainError):
-        return to_r.condition(outcome, path=path, shots=[{"prompt": shot.prompt} for shot in track.shots], seed=track.seed)
+        return to_r.condition(
+            outcome, path=path, shots=[{"prompt": shot.prompt} for shot in track.shots], seed=track.seed
+        )
     return video_record(outcome)

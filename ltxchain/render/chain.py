@@ -55,7 +55,7 @@ class Chain:
         self.prompts = PromptStore(store, keys, embeds)
         self._references = None
         if factor := keys.checkpoint.reference_factor:
-            self._references = References(workload.track, workload.geometry, factor, keys.video_codec, store)
+            self._references = References(workload.track, workload.geometry, factor, keys, store)
         self._workload = workload
         self._store = store
         self._keys = keys
@@ -155,7 +155,7 @@ class Chain:
     def _format_1(self, run: int) -> Stored:
         """Such a record holds all stages of a window, under a key of what all of them were given."""
         workload = self._workload
-        timelines = [self.opening(run, stage) for stage in range(workload.track.stages)]
+        timelines = [self.opening(run, stage) for stage in range(workload.geometry.stages)]
         keys: dict[WindowId, str] = {}
         for place, window in workload.windows_of(run):
             anchor = workload.anchor(place)

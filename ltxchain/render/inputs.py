@@ -124,7 +124,7 @@ class Inputs:
             sound = torch.from_numpy(np.pad(footage.sound, ((0, 0), (0, 2 * _SAMPLES_PER_LATENT))))
             count = max(1, sample_of(track.overlap, track.fps, AUDIO_LATENTS_PER_SECOND))
             latents = audio_codec.encode(encoders.audio_vae, sound)[:count].cpu()
-            record |= {f"audio.{stage}": latents for stage in range(track.stages)}
+            record |= {f"audio.{stage}": latents for stage in range(self._geometry.stages)}
         return {self._footage(path): record}
 
     def _encode_frames(self, frames: NDArray[np.uint8], encoders: Encoders) -> Record:

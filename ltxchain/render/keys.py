@@ -15,6 +15,7 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.precision import Precision
 from ltxchain.model import sparsity
+from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.recipe import DISTILLED, Recipe
 from ltxchain.render.sources import Sources
@@ -42,16 +43,15 @@ class Keys:
     geometry: Geometry
     precision: Precision  # the transformer's
     gemma_precision: Precision
-    int8_attention: bool = False
-    sparse_attention: bool = False  # in the stages after the first, so a draft is shared with exact attention
-    sources: Sources = field(default_factory=Sources, kw_only=True)
+    attention: str = "exact"  # Only stages after the first are sparse, so a draft is shared with exact attention.
+    sources: Sources = field(default_factory=Sources)
 
     def prompt(self, prompt: str) -> str:
         return content_hash("prompt", self._text_models, prompt)
 
     def image(self, content: Content) -> str:
         crf = self.checkpoint.family.image_crf
-        more = *self._other_canvas, *[crf] * (crf != _FORMAT_1_CRF), *content.corrections
+        more = *self._other_canvas, *([] if crf == _FORMAT_1_CRF else [crf]), *content.corrections
         return content_hash("image", self.video_codec, content.sha256, self._spelt_geometry, *more)
 
     def footage(self, content: Content, overlap: int, fps: Fraction) -> str:
@@ -83,17 +83,25 @@ class Keys:
             *("guides", *guides, "earlier", *(earlier or ()), "pull", *(pull or ())),
         )
 
+    def reference(self, size: tuple[int, int], margins: object, holding: tuple[int, int], frames: bytes) -> str:
+        """A window's slice of a reference. `frames` are their digests."""
+        return content_hash("reference", self.video_codec, size, margins, holding, frames.hex())
+
+    def piece(self, decoder: str, codec: str, framing: object, frames: object, fed: object, latents: Tensor) -> str:
+        """A piece of the output. `decoder` is its component, and positions count from the piece's own stream."""
+        return content_hash("piece", self._codec(decoder), codec, framing, frames, fed, latents)
+
+    def decoded_sound(self, start: int, latents: Tensor) -> str:
+        """The block that has this `start` among the latents that reach it."""
+        return content_hash("decoded sound", self._sound_decoder, start, DECODE_PIECE_LATENTS, latents)
+
     @cached_property
     def video_codec(self) -> str:
-        return content_hash(self._weights("vae"), self.precision.unquantised.name)
+        return self._codec("vae")
 
     @cached_property
     def audio_codec(self) -> str:
-        return content_hash(self._weights("audio_vae"), self.precision.unquantised.name)
-
-    @cached_property
-    def sound_decoder(self) -> str:
-        return content_hash(self.audio_codec, self._weights("vocoder"))
+        return self._codec("audio_vae")
 
     # Format 1 stored a whole soundtrack as one record, and all stages of a window as another. Those are only read.
 
@@ -102,8 +110,7 @@ class Keys:
 
     @property
     def could_be_format_1(self) -> bool:
-        is_exact = not (self.int8_attention or self.sparse_attention)
-        return is_exact and self.recipe == DISTILLED.for_track(self.geometry.stages)
+        return self.attention == "exact" and self.recipe == DISTILLED.for_track(self.geometry.stages)
 
     def format_1_window(
         self, window: Window, prompt: str, given: Sequence[object], pull: tuple[str, float] | None
@@ -125,12 +132,12 @@ class Keys:
         found = {}
         for number, stage in enumerate(self.recipe.stages):
             components = [self.checkpoint.transformer_with(stage.loras)]
-            components += [self.checkpoint[name] for name in ("upsampler", "vae") if number]
+            components += [self.checkpoint[name] for name in (stage.upsampler, "vae") if stage.upsampler and name]
             weights = [component.key(self.sources.name) for component in components]
-            sparse = ("sparse", sparsity.THRESHOLDS) if number and self.sparse_attention else ()
+            sparse = ("sparse", sparsity.THRESHOLDS) if number and self.attention == "sparse" else ()
             for frozen_audio in (False, True):
                 steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
-                arithmetic = self.precision.name, self.int8_attention
+                arithmetic = self.precision.name, self.attention == "int8"
                 found[number, frozen_audio] = content_hash(weights, *arithmetic, steps, *sparse)
         return found
 
@@ -139,6 +146,13 @@ class Keys:
         gemma = self._weights("gemma"), self.gemma_precision.name
         connectors = self._weights("connectors"), self.precision.unquantised.name
         return content_hash(gemma, connectors, *self.sources.text_salt(self.checkpoint))
+
+    @cached_property
+    def _sound_decoder(self) -> str:
+        return content_hash(self.audio_codec, self._weights("vocoder"))
+
+    def _codec(self, component: str) -> str:
+        return content_hash(self._weights(component), self.precision.unquantised.name)
 
     def _weights(self, component: str) -> str:
         return self.checkpoint[component].key(self.sources.name)
@@ -151,8 +165,13 @@ class Keys:
     @property
     def _other_canvas(self) -> tuple[tuple[int, int], ...]:
         """Only where a reference makes it larger than the size calls for."""
-        usual = Geometry(self.geometry.size, self.geometry.stages).canvas
+        usual = Geometry(self.geometry.size, self.geometry.shrinks).canvas
         return () if self.geometry.canvas == usual else (self.geometry.canvas,)
+
+
+def subject_of(checkpoint: Checkpoint, geometry: Geometry) -> str:
+    """What a work folder's choices are made for. It is known from the headers, before any download."""
+    return content_hash(*checkpoint.identity, geometry.canvas, geometry.stages)
 
 
 class _Spelt(str):

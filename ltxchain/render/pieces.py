@@ -9,8 +9,9 @@ from fractions import Fraction
 from typing import NamedTuple, Self
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.model import audio_codec, video_codec
+from ltxchain.model import audio_codec
 from ltxchain.model.audio_codec import DECODER_RATE
+from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run, sample_of
 
@@ -79,15 +80,14 @@ def sound_blocks(run: Run, frames: range, fps: Fraction) -> range:
 class Reach:
     """How far the decoders see."""
 
-    strides: tuple[int, ...]  # for each convolution of the video decoder, how many frames it makes of one
+    decoder: VideoDecoder
     sound_before: int  # audio latents read before a block
     sound_after: int
 
     @classmethod
-    def of(cls, vae: Network, audio_vae: Network, vocoder: Network) -> Self:
+    def of(cls, decoder: VideoDecoder, audio_vae: Network, vocoder: Network) -> Self:
         """The networks need no weights."""
-        strides = tuple(layer.growth[0] for layer in video_codec.decoder_convolutions(vae))
-        return cls(strides, *audio_codec.decode_reach(audio_vae, vocoder))
+        return cls(decoder, *audio_codec.decode_reach(audio_vae, vocoder))
 
     def latents_needed(self, run: Run, frames: range, fps: Fraction) -> Needed:
         """All that the picture and the generated sound of these frames depend on."""
@@ -96,13 +96,8 @@ class Reach:
         return Needed(self.video_latents(run, frames), audio)
 
     def video_latents(self, run: Run, frames: range) -> range:
-        first = on_timeline(run, frames)[0]
-        last = on_timeline(run, frames)[-1]
-        # Each convolution sees one frame either way. Upsampling drops what would come before frame 0.
-        for stride in reversed(self.strides):
-            first = (first + stride - 1) // stride - 1
-            last = (last + stride - 1) // stride + 1
-        return range(max(first, 0), min(last + 1, run.latents))
+        reached = self.decoder.reach(on_timeline(run, frames))
+        return range(max(reached.start, 0), min(reached.stop, run.latents))
 
     def audio_latents(self, run: Run, block: int) -> range:
         stop = block + audio_codec.DECODE_PIECE_LATENTS + self.sound_after
@@ -116,7 +111,7 @@ class Reach:
         """
         frames = range(pieces[0].frames.start, pieces[-1].frames.stop)
         needed = self.video_latents(run, frames)
-        step = video_codec.PIECE_LATENTS
+        step = self.decoder.group_latents
         fed = range(max(needed.start // step - 1, 0) * step, min(-(-needed.stop // step) * step, run.latents))
         return Stream(tuple(pieces), needed, fed, range(8 * fed.start, on_timeline(run, frames).stop))
 

@@ -32,7 +32,11 @@ def _refuse_guidance(track: Track, family: str) -> None:
     for place in places:
         problem = (
             f"{place.key} needs guidance, and this model is distilled: it takes a fixed few steps with none. Leave it "
-            "out, use " + setting("model", f"{family}-dev") + ", or give " + setting("recipe", "guided") + " if your file is a dev checkpoint."
+            "out, use "
+            + setting("model", f"{family}-dev")
+            + ", or give "
+            + setting("recipe", "guided")
+            + " if your file is a dev checkpoint."
         )
         message = f"shot {place.row}: " + problem if place.table else problem
         raise InputError(message, place.key, place=place, problem=problem)

@@ -23,7 +23,6 @@ from ltxchain.media.joining import Chapter, join_pieces, write_wav
 from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
-from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.render.figures import Figures, extended, measure
 from ltxchain.render.keys import Keys
 from ltxchain.render.media_files import MediaFiles
@@ -58,11 +57,10 @@ class Reel:
         self._store = store
         self._timeline = lru_cache(1)(timeline)
         self._reach = workload.reach
-        self._picture_decoder = keys.video_codec
-        self._sound_decoder = keys.sound_decoder
+        self._keys = keys
         self._files = files
         self._soundtrack = Soundtrack(self.track, self.runs, self._generated_sound)
-        self._keys: dict[Piece, str] = {}
+        self._piece_keys: dict[Piece, str] = {}
         self._whole: dict[str, bool] = {}  # by key, for pieces and for blocks of sound
 
     def frames_to_decode(self, pieces: Sequence[Piece]) -> int:
@@ -202,19 +200,18 @@ class Reel:
 
     def _key(self, piece: Piece) -> str:
         """Positions count from the piece's own stream, so the key does not follow its place in the film."""
-        if piece not in self._keys:
+        if piece not in self._piece_keys:
             run = self.runs[piece.run]
             stream = self._reach.stream(run, [piece])
-            self._keys[piece] = content_hash(
-                "piece",
-                self._picture_decoder,
+            self._piece_keys[piece] = self._keys.piece(
+                self._reach.decoder.component,
                 FORMATS[self._format.piece_suffix].picture.identity,
                 (self._crop[0].start, self._crop[1].start, *self.size, str(self.track.fps)),
                 (on_timeline(run, piece.frames).start - stream.decoded.start, len(piece.frames)),
                 (stream.needed.start - stream.fed.start, len(stream.fed), stream.fed.stop == run.latents),
                 self._timeline(piece.run).video.read(stream.needed.start, stream.needed.stop),
             )
-        return self._keys[piece]
+        return self._piece_keys[piece]
 
     def _missing_sound(self, pieces: Sequence[Piece], wanted: bool) -> dict[tuple[int, int], str]:
         """The keys, by run and block."""
@@ -226,7 +223,7 @@ class Reel:
     def _sound_key(self, number: int, block: int) -> str:
         heard = self._reach.audio_latents(self.runs[number], block)
         latents = self._timeline(number).audio.read(heard.start, heard.stop)
-        return content_hash("decoded sound", self._sound_decoder, block - heard.start, DECODE_PIECE_LATENTS, latents)
+        return self._keys.decoded_sound(block - heard.start, latents)
 
     def _generated_sound(self, number: int, block: int) -> Samples:
         return self._store.get(self._sound_key(number, block))["sound"].numpy()

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from ltxchain.base.remedies import setting
-from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.errors import InputError, Place
 from ltxchain.media.images import Pixels
 from ltxchain.media.quoting import quote
@@ -20,6 +19,7 @@ from ltxchain.media.reference import read_reference, reference_frames
 from ltxchain.model import video_codec
 from ltxchain.model.window import Guide
 from ltxchain.render.inputs import Encoders
+from ltxchain.render.keys import Keys
 from ltxchain.render.store import Record, Store
 from ltxchain.track.track import Track
 from ltxchain.track.windows import PIXELS_PER_LATENT, Geometry, Run, Window
@@ -38,6 +38,7 @@ def check_references(track: Track, has_ic_lora: bool) -> None:
         )
     for row, shot, path in shots:
         needed = shot.end - shot.start
+        problem: str
         if not has_ic_lora:
             problem = (
                 "a reference has no effect without an IC-LoRA that was trained for its kind of video; "
@@ -51,7 +52,9 @@ def check_references(track: Track, has_ic_lora: bool) -> None:
             )
         else:
             continue
-        raise InputError(f"Shot {row}: " + problem + ".", "reference", place=Place("shot", row, "reference"), problem=problem)
+        raise InputError(
+            f"Shot {row}: " + problem + ".", "reference", place=Place("shot", row, "reference"), problem=problem
+        )
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,12 @@ class _Slice:
 
 
 class References:
-    """For the first stage. `factor` is the IC-LoRA's, and `codec` identifies the video encoder and its dtype."""
+    """For the first stage. `factor` is the IC-LoRA's."""
 
-    def __init__(self, track: Track, geometry: Geometry, factor: int, codec: str, store: Store) -> None:
+    def __init__(self, track: Track, geometry: Geometry, factor: int, keys: Keys, store: Store) -> None:
         self._track = track
         self._factor = factor
-        self._codec = codec
+        self._keys = keys
         self._store = store
         self._digests: dict[tuple[Path, int], bytes] = {}
         # The picture sits where it will be cropped from, and its edges run on to the canvas's.
@@ -118,7 +121,7 @@ class References:
 
     def _key(self, part: _Slice) -> str:
         holding = part.held_before, len(part.wanted)
-        return content_hash("reference", self._codec, self._size, self._margins, holding, self._content(part).hex())
+        return self._keys.reference(self._size, self._margins, holding, self._content(part))
 
     def _content(self, part: _Slice) -> bytes:
         """The digests of the frames that the slice reads. One pass over the file serves all of a shot's slices."""

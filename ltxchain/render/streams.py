@@ -13,7 +13,8 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.errors import LtxchainError
 from ltxchain.media.images import Pixels
 from ltxchain.memory.device import Device
-from ltxchain.model import audio_codec, video_codec
+from ltxchain.model import audio_codec
+from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.render.pieces import Stream
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run
 
@@ -24,7 +25,8 @@ class Latents(Protocol):
 
 @dataclass(frozen=True)
 class Decoders:
-    vae: Network
+    video: VideoDecoder
+    video_network: Network
     audio_vae: Network
     vocoder: Network
     device: Device
@@ -39,9 +41,8 @@ def decode_frames(
 
     def rounded() -> Iterator[tuple[Tensor, Tensor]]:
         left = len(stream.decoded)
-        for pixels in video_codec.decode_stream(
-            decoders.vae, _groups(latents, run, stream), decoders.piece_bytes, decoders.kernels
-        ):
+        groups = _groups(latents, run, stream, decoders.video.group_latents)
+        for pixels in decoders.video.stream(decoders.video_network, groups, decoders.piece_bytes, decoders.kernels):
             kept = pixels[:left]
             yield to_uint8(kept[:, crop[0], crop[1]]), kept.sum().isfinite()
             left -= len(kept)
@@ -70,9 +71,8 @@ def to_uint8(pixels: Tensor) -> Tensor:
     return pixels.to(torch.float32, copy=True).add_(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)
 
 
-def _groups(latents: Latents, run: Run, stream: Stream) -> Iterator[Tensor]:
+def _groups(latents: Latents, run: Run, stream: Stream, step: int) -> Iterator[Tensor]:
     """Zeros stand in for the latents that cannot reach the pieces, since those may not be rendered yet."""
-    step = video_codec.PIECE_LATENTS
     needed = stream.needed
     like = latents.read(needed.start, needed.start + 1)
     for start in range(stream.fed.start, stream.fed.stop, step):

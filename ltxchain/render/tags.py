@@ -55,7 +55,9 @@ class Info:
     def script(self) -> str:
         """TOML that renders the same film, when its media lie beside it."""
         if self.track is None:
-            raise InputError(f"{_ELSEWHERE} Ask there, or have the file made with " + setting("tags", True) + ".", "path")
+            raise InputError(
+                f"{_ELSEWHERE} Ask there, or have the file made with " + setting("tags", True) + ".", "path"
+            )
         text = f"# Made by ltxchain {one_line(self.version)} with: {one_line(shlex.join(self._flags()))}\n"
         return text + script_text(self.track)
 
@@ -138,7 +140,9 @@ def info(path: str | os.PathLike[str]) -> Info:
         raise InputError(f"file {error}", "path") from None
     if text is None:
         raise InputError(
-            f"{quote(file)} has no tags from ltxchain. It was made with " + setting("tags", False) + ", by an early release, or by "
+            f"{quote(file)} has no tags from ltxchain. It was made with "
+            + setting("tags", False)
+            + ", by an early release, or by "
             "another program, or it has been converted since; use the file as ltxchain wrote it",
             "path",
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
+from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.render.pieces import Piece, Reach, plan_pieces
 from ltxchain.render.recipe_choice import recipe_for
 from ltxchain.track.track import Track
@@ -27,11 +28,14 @@ class Workload:
     ) -> None:
         self.track = track
         self.recipe = recipe_for(track, checkpoint)
-        self.geometry = Geometry(track.size or checkpoint.default_size, track.stages, checkpoint.reference_factor or 1)
+        self.geometry = Geometry(
+            track.size or checkpoint.default_size, self.recipe.shrinks, checkpoint.reference_factor or 1
+        )
         self.runs = plan_runs(track)
-        self.stages = range(1 if draft else track.stages)
+        self.stages = range(1 if draft else len(self.recipe.stages))
         self.pieces = plan_pieces(track, self.runs, shots)
-        self.reach = Reach.of(*(checkpoint[name].skeleton for name in ("vae", "audio_vae", "vocoder")))
+        self.decoder = VideoDecoder.of(checkpoint)
+        self.reach = Reach.of(self.decoder, checkpoint["audio_vae"].skeleton, checkpoint["vocoder"].skeleton)
         self._checkpoint = checkpoint
         self._transformer = checkpoint["transformer"].skeleton
         self.channels = self._transformer.config.in_channels, self._transformer.config.audio_in_channels
@@ -52,7 +56,7 @@ class Workload:
 
     @property
     def is_draft(self) -> bool:
-        return len(self.stages) < self.track.stages
+        return len(self.stages) < len(self.recipe.stages)
 
     @property
     def frames(self) -> int:
@@ -126,18 +130,10 @@ class Workload:
     def film_operations(self) -> int:
         """To denoise all of the track in every stage, whatever is wanted of it."""
         windows = (window for run in self.runs for window in run.windows)
-        return sum(self.operations(window, stage) for window in windows for stage in range(self.track.stages))
+        return sum(self.operations(window, stage) for window in windows for stage in range(self.geometry.stages))
 
-    @property
-    def film_decode_operations(self) -> int:
-        """To decode all that is delivered."""
-        return self.decode_operations(self.frames, self.stages[-1])
-
-    def decode_operations(self, frames: int, stage: int) -> int:
-        """For that many frames of streams that are under way."""
-        vae = self._checkpoint["vae"].skeleton
-        one, two = (costs.decode_arithmetic(vae, latents, self.geometry.grids[stage]) for latents in (1, 2))
-        return (two - one) * frames // 8
+    def decode_operations(self, frames: int) -> int:
+        return self.decoder.operations(frames, self.geometry.grids[self.stages[-1]])
 
 
 def _reached(span: Span, retake: bool) -> range:

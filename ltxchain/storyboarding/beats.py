@@ -46,7 +46,9 @@ def find_beats(path: Path) -> Beats | None:
         import librosa
     except ImportError:
         raise LtxchainError(
-            Message("finding the beats of music needs librosa; run ", Install("storyboard"), ", or give ", Setting("lyrics"))
+            Message(
+                "finding the beats of music needs librosa; run ", Install("storyboard"), ", or give ", Setting("lyrics")
+            )
         ) from None
     onsets, bass = _onsets(librosa, path)
     likeness = librosa.autocorrelate(onsets - onsets.mean(), max_size=_LONGEST_LAG)

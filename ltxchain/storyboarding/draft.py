@@ -77,13 +77,19 @@ def _by_listening(song: Path, frames: int, fps: Fraction, cuts: str) -> cutting.
         pauses = find_pauses(song)
         if cuts == "pauses" or is_speech(pauses):
             if not pauses.gaps:
-                warn(f"{quote(song)} has no pause to cut in, so it is one shot; if it is music, use " + setting("cuts", "beats"))
+                warn(
+                    f"{quote(song)} has no pause to cut in, so it is one shot; if it is music, use "
+                    + setting("cuts", "beats")
+                )
             return cutting.in_pauses(pauses.gaps, frames, fps)
     if beats := find_beats(song):
         return cutting.on_bars(beats, frames, fps)
     if cuts == "auto" and pauses.gaps:
         return cutting.in_pauses(pauses.gaps, frames, fps)
-    warn(f"{quote(song)} has no steady beat, so its shots are of even length; move the cuts, or give " + setting("lyrics"))
+    warn(
+        f"{quote(song)} has no steady beat, so its shots are of even length; move the cuts, or give "
+        + setting("lyrics")
+    )
     return cutting.evenly(frames, fps)
 
 

@@ -44,7 +44,9 @@ def _rows(text: str) -> tuple[str, list[list[str]]]:
         raise ValueError(f"{error} (line {reader.line_num}); check the quotes") from None
     for number, row in enumerate(rows, 1):
         if any(cell.strip() for cell in row[len(rows[0]) :]):
-            raise ValueError(f"row {number} has more cells than the header; put text that holds {separator!r} in quotes")
+            raise ValueError(
+                f"row {number} has more cells than the header; put text that holds {separator!r} in quotes"
+            )
     return separator, rows
 
 

@@ -76,7 +76,9 @@ def parse_script(text: str, path: Path) -> dict[str, Any]:
     try:
         fields = _PARSERS[path.suffix.lower()](text)
     except InputError as error:
-        raise InputError(f"{quote(path)}: " + str(error), "script", place=error.place, suggestion=error.suggestion) from None
+        raise InputError(
+            f"{quote(path)}: " + str(error), "script", place=error.place, suggestion=error.suggestion
+        ) from None
     except RecursionError:
         raise InputError(f"{quote(path)} is nested too deeply to be a script", "script") from None
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""A table as a spreadsheet leaves it, from a CSV file or from R, made into a script's rows. Mistakes are told by column."""
+"""A table as a spreadsheet leaves it, from a CSV file or from R, made into a script's rows."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -101,7 +101,9 @@ def _cell(cell: object) -> object:
 
 
 def _mistake(column: Column, problem: str, meant: str | None = None) -> InputError:
-    return InputError(f"column `{one_line(column.name)}` " + problem, place=Place(None, None, column.name), suggestion=meant)
+    return InputError(
+        f"column `{one_line(column.name)}` " + problem, place=Place(None, None, column.name), suggestion=meant
+    )
 
 
 def _misplaced(key: str, kind: str) -> str | None:

@@ -81,13 +81,17 @@ class Run:
 @dataclass(frozen=True)
 class Geometry:
     size: tuple[int, int]  # delivered: width, height
-    stages: int
+    shrinks: tuple[int, ...]  # for each stage, what the canvas's sides are divided by
     reference_factor: int = field(default=1, repr=False)  # how many times smaller a reference video is encoded
+
+    @property
+    def stages(self) -> int:
+        return len(self.shrinks)
 
     @property
     def canvas(self) -> tuple[int, int]:
         """What is generated: the next size up that is on the grid in every stage, and for the reference."""
-        grid = PIXELS_PER_LATENT * self.stages * self.reference_factor
+        grid = PIXELS_PER_LATENT * max(self.shrinks) * self.reference_factor
         return -(-self.size[0] // grid) * grid, -(-self.size[1] // grid) * grid
 
     @property
@@ -111,7 +115,7 @@ class Geometry:
     def grids(self) -> list[tuple[int, int]]:
         """Each stage's rows and columns of latents."""
         columns, rows = (side // PIXELS_PER_LATENT for side in self.canvas)
-        return [(rows // 2, columns // 2), (rows, columns)][-self.stages :]
+        return [(rows // shrink, columns // shrink) for shrink in self.shrinks]
 
 
 def latent_of(frame: int) -> int:
