@@ -6,7 +6,7 @@ The names in `__all__` are the public surface. Every submodule is private.
 from importlib import import_module, metadata
 from typing import TYPE_CHECKING
 
-from ltxchain.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
+from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
 
 if TYPE_CHECKING:
     from ltxchain.api import load, pin, plan, txt2vid

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
 from ltxchain.options import LoadArguments, Options, Weights
-from ltxchain.paths import absolute
 from ltxchain.render.film_record import finished_film, work_ledger
 from ltxchain.render.films import Film
 from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
@@ -16,11 +16,11 @@ from ltxchain.track import pinning
 from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
+    from ltxchain.base.display import OnPreview, Watcher
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.pipeline.driver import Outcome
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.progress import OnPreview, Watcher
     from ltxchain.render.result import Video
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
 from ltxchain.media.formats import check_format
-from ltxchain.media.quoting import quote
 from ltxchain.media.writer import check_output
-from ltxchain.paths import absolute
 from ltxchain.request import PATHS, Request, as_path
 from ltxchain.track.track import media_of
 

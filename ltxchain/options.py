@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import TRUE_OR_FALSE
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import parse_bytes
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 
 
 @dataclass(frozen=True)

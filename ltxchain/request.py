@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import TRUE_OR_FALSE, Message, Phrase
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
 from ltxchain.options import Options
 from ltxchain.track.arguments import OneShotKeys
 from ltxchain.track.names import select_shots

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from ltxchain.errors import LtxchainError, LtxchainWarning
+from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.memory import library
 from ltxchain.memory.device import Device
 from ltxchain.memory.kernel_set import Kernels

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.checkpoint.checksum import Checksum
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.tensor_file import CPU, TensorFile
-from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement import slabs

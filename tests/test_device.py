@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.errors import LtxchainWarning
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import (

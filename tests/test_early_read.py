@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 import ltxchain
+from ltxchain.base.errors import InputError, LtxchainWarning
+from ltxchain.base.progress import SILENT
 from ltxchain.checkpoint.tensor_file import Stored
-from ltxchain.errors import InputError, LtxchainWarning
 from ltxchain.memory import read_ahead
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import HostMemory
@@ -17,7 +18,6 @@ from ltxchain.model import text
 from ltxchain.placement.demand import PROMPT_ONLY
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
-from ltxchain.progress import SILENT
 from tests import second_device
 from tests.outputs import RED, same
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.errors import LtxchainWarning
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.memory import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs

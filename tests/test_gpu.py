@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import ltxchain
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.checkpoint.tensor_file import Stored
-from ltxchain.errors import LtxchainWarning
 from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device

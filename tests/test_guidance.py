@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from ltxchain import recipe
+from ltxchain.base.errors import InputError
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.demo import configs
-from ltxchain.errors import InputError
 from ltxchain.memory.device import Device
 from ltxchain.model import costs
 from ltxchain.model.denoiser import Denoiser

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.memory import library, products, quantised
 from ltxchain.memory.device import Device
 from ltxchain.memory.kernel_set import Kernels
@@ -27,7 +27,7 @@ from ltxchain.placement.weights import Weights
 from tests.checkpoints import checkpoint_of
 from tests.outputs import RED, frames_of
 
-pytestmark = pytest.mark.filterwarnings("error::ltxchain.errors.LtxchainWarning")
+pytestmark = pytest.mark.filterwarnings("error::ltxchain.base.errors.LtxchainWarning")
 
 
 @pytest.fixture(autouse=True)

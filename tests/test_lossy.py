@@ -11,7 +11,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import ltxchain
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.memory import library
 from ltxchain.memory.device import Device
 from ltxchain.memory.nvfp4 import Nvfp4Linear

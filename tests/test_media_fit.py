@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 import ltxchain
 from ltxchain import Track
-from ltxchain.errors import LtxchainWarning
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.stills import load_still, upright_size
 from tests.media_files import RED, flat, numbered, write_clip, write_image

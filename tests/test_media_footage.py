@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.media.corrections import corrections
 from ltxchain.media.footage import check_footage, read_footage
 from ltxchain.media.reference import read_reference, reference_frames

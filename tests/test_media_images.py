@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageCms, ImageFile, PngImagePlugin
 
-from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.media.corrections import corrections
 from ltxchain.media.images import check_image, fill, read_image
 from tests.media_files import (

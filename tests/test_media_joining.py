@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.formats import FORMATS, check_format
 from ltxchain.media.frames import read_frames
 from ltxchain.media.joining import Chapter, join_pieces

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.images import read_image
 from ltxchain.media.objects import image_file, is_object_file, sound_file
 from ltxchain.media.sound import read_sound

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.sheet import MARK_COLOURS, SheetShot, contact_sheet, save_sheet, takes_sheet
 from ltxchain.media.writer import VideoWriter
 from tests.media_files import RED, flat

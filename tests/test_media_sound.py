@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ltxchain.errors import InputError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.media.corrections import corrections
 from ltxchain.media.sound import SampleQueue, delivery_rate, read_sound, sound_seconds
 from tests.media_files import numbered, pitch, tone, write_clip, write_sound, write_tracks

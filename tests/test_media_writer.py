@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ltxchain.errors import InputError, LtxchainError
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.media.frames import read_frames
 from ltxchain.media.sound import read_sound
 from ltxchain.media.writer import VideoWriter, available_encoders, check_output

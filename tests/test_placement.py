@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.errors import LtxchainWarning, NotEnoughMemoryError
+from ltxchain.base.errors import LtxchainWarning, NotEnoughMemoryError
 from ltxchain.model import text
 from ltxchain.placement import machine
 from ltxchain.placement.demand import PROMPT_ONLY

@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
+from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.checkpoint import cache
-from ltxchain.errors import LtxchainError, LtxchainWarning
 from ltxchain.memory import products, quantised
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import INT8, PRECISIONS

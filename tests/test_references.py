@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import ltxchain
+from ltxchain.base.errors import InputError
 from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
-from ltxchain.errors import InputError
 from ltxchain.model import video_codec
 from ltxchain.render.references import References
 from ltxchain.track.windows import Geometry, plan_runs

@@ -110,7 +110,7 @@ def test_a_fault_at_any_point(demo, undisturbed, tmp_path_factory, fault):
 
 @pytest.mark.slow
 def test_a_pipe_closed_at_any_point(demo, undisturbed, tmp_path, monkeypatch):
-    monkeypatch.setattr("ltxchain.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("ltxchain.base.display._LOG_SECONDS", 0)
     for number, lines in enumerate(random.Random(0).sample(range(8), 2)):
         with subprocess.Popen(
             ["head", f"-n{lines}"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ltxchain.errors import InputError, Place
+from ltxchain.base.errors import InputError, Place
 from ltxchain.track.keys import LISTS, TABLES
 from ltxchain.track.parts import Scales
 from ltxchain.track.resolve import resolve

@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import save_file
 
 import ltxchain
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.checkpoint import digest
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import InputError, LtxchainWarning
 from ltxchain.memory.precision import INT8
 from ltxchain.placement.weights import Weights
 from ltxchain.render.sources import SOURCES

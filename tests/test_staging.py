@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from ltxchain.errors import LtxchainWarning
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.memory.device import CudaCopyLane, Device
 from ltxchain.memory.staging import HostMemory, Staged, StagingPair, find_slots
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order

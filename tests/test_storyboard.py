@@ -6,14 +6,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from ltxchain.errors import InputError, LtxchainError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning
 from ltxchain.storyboarding import storyboard
 from ltxchain.storyboarding.cuts import chunks, full_frames
 from ltxchain.track.track import Track
 from ltxchain.track.windows import plan_runs
 from tests.media_files import tone, write_sound
 
-pytestmark = pytest.mark.filterwarnings("error::ltxchain.errors.LtxchainWarning")
+pytestmark = pytest.mark.filterwarnings("error::ltxchain.base.errors.LtxchainWarning")
 RATE = 22_050
 
 

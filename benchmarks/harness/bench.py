@@ -12,7 +12,7 @@ from benchmarks.harness.page import NOT_MEASURED
 from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP, Clip, Shape
 from benchmarks.harness.timing import Timing, Variant, alternate
-from ltxchain.checkpoint.tensor_file import content_hash
+from ltxchain.base.hashing import content_hash
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 

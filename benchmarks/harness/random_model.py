@@ -15,10 +15,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor
 
 from benchmarks.harness.shapes import Shape
+from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.names import official_name
-from ltxchain.checkpoint.tensor_file import as_bytes
 
 _WORDS = ["<pad>", "<bos>", *(f"word{number}" for number in range(62))]
 PROMPT = " ".join(_WORDS[2 + number * number % 62] for number in range(149))  # with BOS, 150 tokens

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ltxchain.errors import LtxchainError
+from ltxchain.base.errors import LtxchainError
 
 if TYPE_CHECKING:
     from ltxchain.render.result import Video

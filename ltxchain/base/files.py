@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from ltxchain.errors import LtxchainError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import LtxchainError
+from ltxchain.base.quoting import quote
 
 Stamp = tuple[int, ...]  # differs whenever the file has been written or replaced
 

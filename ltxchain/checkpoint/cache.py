@@ -10,11 +10,12 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import remove_leftovers, replacing
+from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.checkpoint.checksum import Checksum
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes, encode_header, write_tensors
-from ltxchain.errors import LtxchainError, warn
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile, encode_header, write_tensors
 
 Pieces = Iterable[tuple[str, Tensor]]  # a tensor may come in several, in the order of its rows
 

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from torch import Tensor
 
-from ltxchain.checkpoint.tensor_file import as_bytes
+from ltxchain.base.hashing import as_bytes
 
 _PAGE_BYTES = 4096
 

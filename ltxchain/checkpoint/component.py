@@ -7,14 +7,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint.adapters import Adapter
 from ltxchain.checkpoint.forms import Form
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.names import official_name
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, content_hash
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile
 from ltxchain.checkpoint.unsupported import OTHER_FORMS
-from ltxchain.errors import InputError
 
 _VOCABULARY = "embed_tokens.weight"
 

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ltxchain.base.errors import InputError, warn
 from ltxchain.checkpoint.cache_folder import cache_folder
-from ltxchain.errors import InputError, warn
 
 _BLOCK_BYTES = 2**20
 _SPAN_BYTES = 16 * _BLOCK_BYTES  # that one thread reads in a row

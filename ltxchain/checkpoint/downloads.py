@@ -8,10 +8,10 @@ from typing import Protocol
 
 from huggingface_hub import constants
 
+from ltxchain.base.errors import LtxchainError
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import LtxchainError
 
 
 class _Task(Protocol):

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.hashing import as_bytes
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import published
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
@@ -16,9 +18,8 @@ from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.modules import Network, build_skeleton
 from ltxchain.checkpoint.names import PROJECTION, official_name
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, as_bytes
+from ltxchain.checkpoint.tensor_file import Stored, TensorFile
 from ltxchain.checkpoint.tokenizer import Tokenizer
-from ltxchain.errors import InputError
 
 # transformers has saved the language model under each of these.
 _PREFIX = re.compile(r"^(language_model\.model|model\.language_model|model)\.")

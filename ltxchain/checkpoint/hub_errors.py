@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 import huggingface_hub
 from huggingface_hub import constants, errors
 
-from ltxchain.errors import InputError, LtxchainError, warn
+from ltxchain.base.errors import InputError, LtxchainError, warn
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import expand_home
 from ltxchain.checkpoint import hub, unsupported
 from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3
 from ltxchain.checkpoint.hub import HubFile
-from ltxchain.errors import InputError
-from ltxchain.paths import expand_home
 
 Location = Path | HubFile
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ltxchain.base.errors import warn
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.adapters import Adapter, Difference, Kronecker, LowRank
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
-from ltxchain.errors import warn
 
 Roles = dict[str, Stored]  # the tensors that a file has for one module
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ltxchain.base.errors import InputError, warn
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations, neighbours, published
 from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
@@ -16,7 +17,6 @@ from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.names import PROJECTION, official_prefix
 from ltxchain.checkpoint.skeletons import skeleton_of
 from ltxchain.checkpoint.tensor_file import Stored, TensorFile
-from ltxchain.errors import InputError, warn
 
 T = TypeVar("T")
 

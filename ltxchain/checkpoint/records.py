@@ -5,7 +5,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ltxchain.checkpoint.tensor_file import TensorFile, content_hash, write_tensors
+from ltxchain.base.hashing import content_hash
+from ltxchain.checkpoint.tensor_file import TensorFile, write_tensors
 
 LATENTS = "latents"
 EMBEDDINGS = "embeddings"

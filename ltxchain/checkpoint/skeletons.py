@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.component import MisfitError
@@ -12,7 +13,6 @@ from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
 from ltxchain.checkpoint.modules import Network, build_skeleton
 from ltxchain.checkpoint.names import PROJECTION
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import InputError
 
 PROJECTION_WEIGHT = f"{PROJECTION}video_aggregate_embed.weight"
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from ltxchain.base.errors import InputError, warn
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PartFinder, official_tensors
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.errors import InputError, warn
 
 LoraChoice = str | tuple[str, float]  # a file, or a file and its strength
 

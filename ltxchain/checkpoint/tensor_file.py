@@ -21,12 +21,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import replacing
+from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint import comfy, gguf_file, unsupported
 from ltxchain.checkpoint.digest import Digest
 from ltxchain.checkpoint.forms import Form
 from ltxchain.checkpoint.hub import LARGEST_HEADER, HubFile
-from ltxchain.errors import InputError
 
 DTYPES = {
     "F64": torch.float64,
@@ -285,10 +286,6 @@ class Encoded(Stored):
         raise TypeError(f"{self.name} is quantised, so its true values are in no file.")
 
 
-def as_bytes(host: Tensor) -> memoryview:
-    return host.reshape(-1).view(torch.uint8).numpy().data
-
-
 def encode_header(layout: dict[str, Tensor], metadata: dict[str, str] | None = None) -> tuple[bytes, dict[str, int]]:
     """The start of a file of tensors like those in `layout`, and where in the file each belongs."""
     codes = {dtype: code for code, dtype in DTYPES.items()}
@@ -320,15 +317,3 @@ def write_tensors(
         for name, tensor in tensors:
             file.seek(positions[name])
             positions[name] += file.write(as_bytes(tensor.to(layout[name].dtype).contiguous()))
-
-
-def content_hash(*parts: object) -> str:
-    """Of host tensors by their content, and of anything else by its repr."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Tensor):
-            digest.update(f"{part.dtype}{tuple(part.shape)}".encode())
-            digest.update(as_bytes(part.contiguous()))
-        else:
-            digest.update(ascii(part).encode() + b"\0")
-    return digest.hexdigest()[:32]

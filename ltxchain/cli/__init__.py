@@ -1,8 +1,8 @@
 """The command line. It holds no defaults and no validation: both live below it, once."""
 
+from ltxchain.base.paths import working_folder
 from ltxchain.cli.commands import app
 from ltxchain.cli.terminal import plain_failures
-from ltxchain.paths import working_folder
 
 
 def main() -> None:

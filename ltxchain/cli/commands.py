@@ -7,6 +7,8 @@ import typer
 from typer import Argument, Option
 
 import ltxchain
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import one_line
 from ltxchain.cli import tables, terminal
 from ltxchain.cli.flags import (
     MODEL,
@@ -23,8 +25,6 @@ from ltxchain.cli.flags import (
     Work,
     taking,
 )
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import one_line
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 

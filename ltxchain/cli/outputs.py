@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import expand_home
+from ltxchain.base.quoting import quote
 from ltxchain.destinations import made_folder
-from ltxchain.errors import InputError
 from ltxchain.media.formats import FORMATS
-from ltxchain.media.quoting import quote
-from ltxchain.paths import expand_home
 
 
 def output_paths(scripts: Sequence[str], given: str, suffix: str, argument: str) -> list[Path]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ltxchain.api import render_once
+from ltxchain.base.errors import LtxchainError
+from ltxchain.base.quoting import one_line
 from ltxchain.cli import tables, terminal
 from ltxchain.destinations import ready_to_render
-from ltxchain.errors import LtxchainError
-from ltxchain.media.quoting import one_line
 from ltxchain.media.sheet import check_sheet_path
 from ltxchain.options import Options
 from ltxchain.request import Request

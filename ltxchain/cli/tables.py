@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ltxchain.media.quoting import one_line
+from ltxchain.base.quoting import one_line
 from ltxchain.memory.budget import format_bytes
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def video_summary(video: "Video") -> str:
-    from ltxchain.progress import clock
+    from ltxchain.base.display import clock
 
     seconds = Counter[str]()
     for phase in video.phases:
@@ -53,7 +53,7 @@ def _shots_table(plan: "Plan") -> str:
 
 
 def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
-    from ltxchain.progress import clock
+    from ltxchain.base.display import clock
 
     chunks = [f"{chunk['start']}-{chunk['end']}{' (retake)' * chunk['retake']}" for chunk in plan.chunks]
     listed = chunks if len(chunks) <= 6 else [*chunks[:4], "...", chunks[-1]]

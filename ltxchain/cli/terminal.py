@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from ltxchain.errors import InputError, LtxchainError, LtxchainWarning
-from ltxchain.media.quoting import printable
+from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning
+from ltxchain.base.quoting import printable
 
 
 def say(text: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ltxchain.media.quoting import quote
+from ltxchain.base.quoting import quote
 
 # Files name their primaries and transfer curve by the numbers of ITU-T H.273.
 _BT709, _BT2020, _DCI_P3, _DISPLAY_P3 = 1, 9, 11, 12

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import ExifTags
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.files import open_media
 from ltxchain.media.footage import last_frame
 from ltxchain.media.sound import sound_gain

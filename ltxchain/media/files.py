@@ -10,8 +10,8 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
-from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.media.quoting import one_line, quote
+from ltxchain.base.errors import InputError, LtxchainError, warn
+from ltxchain.base.quoting import one_line, quote
 
 # Formats that hold their own data. FFmpeg's others include playlists, which name further files and URLs.
 _FORMATS = (

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Message, Setting, joined
 from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Size, transparency_warnings
-from ltxchain.media.quoting import quote
 from ltxchain.media.stills import load_still, open_still, tagged_colours, upright_size
 from ltxchain.media.video import colours_of, first_frame, read_header, shown_size
 

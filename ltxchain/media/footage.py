@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ltxchain.errors import InputError, warn
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Pixels, Size, fill
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples, read_sound_at
 from ltxchain.media.stills import open_still
 from ltxchain.media.video import TimedFrame, colours_of, first_frame, frames_from, read_header, shown

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import av
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 
 KEYFRAME_INTERVAL = 120  # frames, where frames depend on each other
 

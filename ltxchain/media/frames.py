@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.encoders import RATE_TAG
 from ltxchain.media.files import open_media
 from ltxchain.media.formats import KEYFRAME_INTERVAL
 from ltxchain.media.images import Pixels
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import SampleQueue, Samples, read_sound
 from ltxchain.media.video import frames_from, shown, video_stream
 

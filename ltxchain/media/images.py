@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps
 
-from ltxchain.errors import InputError, warn
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.media.colour import Colours, hdr_warnings, in_standard_colours
 from ltxchain.media.files import reason
-from ltxchain.media.quoting import quote
 from ltxchain.media.stills import check_still, load_in_standard_colours, load_still, tagged_colours
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], or [n, H, W, 3] for frames

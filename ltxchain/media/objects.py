@@ -21,10 +21,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import replacing
-from ltxchain.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
-from ltxchain.media.quoting import quote
 from ltxchain.media.stills import orientation
 
 _PREFIX = "ltxchain-objects-"

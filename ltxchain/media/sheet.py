@@ -10,13 +10,13 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import replacing
-from ltxchain.errors import InputError
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import one_line, quote
 from ltxchain.media.files import reason
 from ltxchain.media.frames import numbered_frames
 from ltxchain.media.images import Size
-from ltxchain.media.quoting import one_line, quote
-from ltxchain.paths import absolute
 
 MARK_COLOURS = {"cut": "#ff5c7a", "join": "#ffb238", "keyframe": "#4fe3a3", "retake": "#6fb1ff"}
 

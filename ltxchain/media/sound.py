@@ -12,9 +12,9 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from ltxchain.errors import InputError, warn
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import decode, open_media
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound_stream import GAP_SECONDS, SoundFrame, format_of, sound_frames, sound_stream, stamped_seconds
 
 Samples = NDArray[np.float32]  # [2, n], with full scale at 1

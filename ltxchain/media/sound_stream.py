@@ -12,9 +12,9 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from ltxchain.errors import InputError, warn
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import decode, open_media
-from ltxchain.media.quoting import quote
 
 GAP_SECONDS = 0.02  # A smaller step in the timestamps is the container's rounding.
 

@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.colour import Colours, in_standard_colours
 from ltxchain.media.files import check_file, decode, open_media, reason
-from ltxchain.media.quoting import quote
 
 # Pillow knows more, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM", "PSD", "QOI", "TGA")

@@ -7,9 +7,9 @@ from typing import Any
 import av
 from PIL.GifImagePlugin import GifImageFile
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import open_media
-from ltxchain.media.quoting import quote
 
 TAG = "ltxchain"
 MOST_TAG_BYTES = 2**21

@@ -15,11 +15,11 @@ from av.stream import Disposition
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from PIL import Image, ImageSequence
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.colour import Colours, in_standard_colours
 from ltxchain.media.files import decode, open_media
 from ltxchain.media.images import Pixels, Size, as_shown, over_black
-from ltxchain.media.quoting import quote
 from ltxchain.media.stills import open_still, still_format, tagged_colours
 
 # The default conversion between YUV and RGB is a few levels off, and differs between processors.

@@ -15,15 +15,15 @@ from typing import Self
 import av
 import numpy as np
 
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.files import replacing
-from ltxchain.errors import InputError, LtxchainError
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import quote
 from ltxchain.media.encoders import PictureEncoder, SoundEncoder, open_output
 from ltxchain.media.files import explaining_failure, reason
 from ltxchain.media.formats import FORMATS, format_of
 from ltxchain.media.images import Pixels, Size
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
-from ltxchain.paths import absolute
 
 _BATCHES_WAITING = 2
 _SILENCE = np.zeros((2, 0), np.float32)

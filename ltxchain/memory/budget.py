@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 
 MIB, GIB = 2**20, 2**30
 _AMOUNT = re.compile(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([kmgt])(i?b?)\s*", re.IGNORECASE)

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 from torch import Tensor
 
-from ltxchain.errors import InputError, warn
+from ltxchain.base.errors import InputError, warn
 from ltxchain.memory.budget import MIB, on_windows
 from ltxchain.memory.builds import missing_code_message, no_gpu_message
 from ltxchain.memory.precision import Precision

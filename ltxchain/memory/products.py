@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ltxchain.base.errors import LtxchainError
 from ltxchain.base.remedies import DOCTOR
-from ltxchain.errors import LtxchainError
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.memory.precision import FP8, INT8, Precision

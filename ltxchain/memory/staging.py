@@ -12,8 +12,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from ltxchain.base.errors import NotEnoughMemoryError, warn
 from ltxchain.base.remedies import DOCTOR, setting
-from ltxchain.errors import NotEnoughMemoryError, warn
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.device import Device
 from ltxchain.memory.read_ahead import Read, reading_ahead

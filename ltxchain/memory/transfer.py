@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.base.remedies import setting
-from ltxchain.errors import LtxchainWarning
 from ltxchain.memory.budget import GIB, MIB, spare_ram
 from ltxchain.memory.device import Device
 from ltxchain.memory.products import fenced_seconds

@@ -7,8 +7,8 @@ from typing import ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import warn
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import warn
 from ltxchain.memory.device import is_out_of_memory
 from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.products import worst

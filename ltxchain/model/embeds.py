@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.hashing import content_hash
+from ltxchain.base.paths import expand_home
 from ltxchain.checkpoint.records import EMBEDDINGS, read_record, write_record
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import InputError
-from ltxchain.paths import expand_home
 
 
 class ConnectorEmbeds:

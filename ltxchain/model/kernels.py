@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.functional import scaled_dot_product_attention
 
-from ltxchain.errors import LtxchainError
+from ltxchain.base.errors import LtxchainError
 from ltxchain.memory import library, products
 from ltxchain.memory.device import Device
 from ltxchain.memory.kernel_set import EXACT_ATTENTION, Kernels

@@ -15,11 +15,11 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
+from ltxchain.base.errors import warn
 from ltxchain.base.files import FileHeldError, replacing
+from ltxchain.base.hashing import content_hash
 from ltxchain.base.remedies import Command, Message
 from ltxchain.checkpoint import cache
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import warn
 from ltxchain.memory.builds import driver_version
 from ltxchain.memory.device import Device
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ltxchain.errors import warn
+from ltxchain.base.errors import warn
 from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.model.measurements import checked_once, measured_once
 

@@ -5,8 +5,8 @@ Each of these changes the frames, if only by rounding, so a resumed render must 
 
 from dataclasses import dataclass
 
-from ltxchain.errors import warn
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import warn
+from ltxchain.base.quoting import quote
 from ltxchain.options import OPTIONS
 from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.placement.memory_plan import PieceSizes

@@ -13,8 +13,9 @@ from typing import Any, TypedDict
 
 import torch
 
+from ltxchain.base.display import Watcher, showing
+from ltxchain.base.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.base.remedies import joined, setting
-from ltxchain.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.media.writer import available_encoders
 from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, spare_ram
@@ -26,7 +27,6 @@ from ltxchain.model.codec_kernels import codec_race
 from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
 from ltxchain.model.race import Entry, Race
 from ltxchain.pipeline.timing import int8_speedup
-from ltxchain.progress import Watcher, showing
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
 _HEAD_WIDTH = 128

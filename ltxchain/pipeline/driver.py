@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from ltxchain.base.errors import InputError, LtxchainError, warn
 from ltxchain.base.events import Failed, Finished
+from ltxchain.base.progress import Progress
+from ltxchain.base.quoting import quote
 from ltxchain.destinations import refuse_clashes
-from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.media.quoting import quote
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.delivery import write_video
 from ltxchain.pipeline.fetching import download_for
@@ -19,7 +20,6 @@ from ltxchain.pipeline.phases import Rendered, denoise, encode_media, encode_pro
 from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.rendering import Rendering, accept
 from ltxchain.pipeline.work_folders import Start, begin_all, finish, follow
-from ltxchain.progress import Progress
 from ltxchain.render.result import Video
 from ltxchain.request import Request
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from ltxchain.base.progress import Progress
 from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.host import Loras
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.placement.parts import PARTS
-from ltxchain.progress import Progress
 
 
 def files_for(model: Model, plans: Sequence[MemoryPlan], loras: list[Loras]) -> list[TensorFile]:

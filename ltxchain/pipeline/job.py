@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ltxchain.base.errors import InputError, Place
 from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.destinations import Destination
-from ltxchain.errors import InputError, Place
 from ltxchain.media.needs import reading_bytes
 from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.embeds import ConnectorEmbeds

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from ltxchain.base.errors import InputError, NotEnoughMemoryError
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import InputError, NotEnoughMemoryError
-from ltxchain.media.quoting import quote
 from ltxchain.memory import products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.errors import InputError, LtxchainError
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device
 from ltxchain.options import Options

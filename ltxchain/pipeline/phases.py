@@ -6,9 +6,10 @@ from functools import partial
 
 from torch import Tensor
 
+from ltxchain.base.errors import LtxchainError
+from ltxchain.base.progress import Task
+from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import LtxchainError
-from ltxchain.media.quoting import quote
 from ltxchain.model import video_codec
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.window import Latents
@@ -16,7 +17,6 @@ from ltxchain.pipeline import prompts
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.previews import Previews
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.progress import Task
 from ltxchain.render.chain import Survey
 from ltxchain.render.inputs import Encode, Encoders
 from ltxchain.render.store import Record

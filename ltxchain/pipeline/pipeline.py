@@ -5,10 +5,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Self, Unpack
 
+from ltxchain.base.display import OnPreview, Watcher, showing
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.events import Event, Failed, Finished
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
-from ltxchain.errors import InputError, LtxchainError
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.options import Options
 from ltxchain.pipeline import driver, prompts
@@ -21,7 +22,6 @@ from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes, TakesRequest
 from ltxchain.placement.demand import PROMPT_ONLY
-from ltxchain.progress import OnPreview, Watcher, showing
 from ltxchain.render.result import Video
 from ltxchain.request import (
     PathLike,

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from ltxchain.base.errors import warn
 from ltxchain.base.events import Preview
-from ltxchain.errors import warn
-from ltxchain.media.quoting import quote
+from ltxchain.base.quoting import quote
 from ltxchain.pipeline.delivery import decode
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.ledger import Ledger

@@ -17,8 +17,8 @@ import psutil
 import torch
 from torch import distributed
 
-from ltxchain.errors import LtxchainError
-from ltxchain.progress import Progress, Task
+from ltxchain.base.errors import LtxchainError
+from ltxchain.base.progress import Progress, Task
 
 T = TypeVar("T")
 

@@ -6,15 +6,15 @@ from functools import partial
 
 from torch import Tensor
 
+from ltxchain.base.errors import InputError, LtxchainError
+from ltxchain.base.progress import Progress
+from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import InputError, LtxchainError
-from ltxchain.media.quoting import quote
 from ltxchain.model import text
 from ltxchain.model.embeds import ConnectorEmbeds, model_digest
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.host import Loras
 from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS
-from ltxchain.progress import Progress
 from ltxchain.render.sources import hash_whole
 
 _Group = dict[str, list[int]]  # prompts that pass through Gemma together, with their tokens

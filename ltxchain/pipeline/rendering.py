@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from ltxchain.base.errors import LtxchainError, NotEnoughMemoryError, collect_warnings, warn
+from ltxchain.base.progress import Progress
 from ltxchain.base.remedies import DOCTOR
-from ltxchain.errors import LtxchainError, NotEnoughMemoryError, collect_warnings, warn
 from ltxchain.memory.phases import Phases
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.choices import Choices, record_choices
@@ -13,7 +14,6 @@ from ltxchain.pipeline.job import Job, prepare, refuse_long_prompts
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.placement.shortfall import refusal
-from ltxchain.progress import Progress
 from ltxchain.request import Request
 
 

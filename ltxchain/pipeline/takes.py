@@ -5,13 +5,13 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import unused_name
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import quote
 from ltxchain.destinations import made_folder
-from ltxchain.errors import InputError
 from ltxchain.media.files import explaining_failure
-from ltxchain.media.quoting import quote
 from ltxchain.media.sheet import save_sheet, takes_sheet
-from ltxchain.paths import absolute
 from ltxchain.render.film_record import finished_film, work_ledger
 from ltxchain.render.films import Film
 from ltxchain.render.ledger import Ledger

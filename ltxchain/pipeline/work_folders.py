@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ltxchain.base.errors import InputError, LtxchainError, warn
 from ltxchain.base.events import Started
 from ltxchain.base.files import remove_leftovers
+from ltxchain.base.quoting import quote
 from ltxchain.destinations import made_folder
-from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.media.quoting import quote
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline import prompts
 from ltxchain.pipeline.choices import recorded_choices

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ltxchain.base.progress import Progress
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.device import Device
 from ltxchain.memory.precision import Precision
@@ -12,7 +13,6 @@ from ltxchain.placement.early_read import EarlyRead
 from ltxchain.placement.memory_plan import MemoryPlan, Precisions
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Unit, Weights
-from ltxchain.progress import Progress
 
 UnitKey = tuple[str, int]  # a part, and the number of a unit: 0 is what lies outside its blocks
 Loras = tuple[str, ...]  # the roles of those that a stage adds to the transformer, such as "distilled"

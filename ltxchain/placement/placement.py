@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import torch
 
+from ltxchain.base.errors import NotEnoughMemoryError, warn
+from ltxchain.base.progress import SILENT, Progress
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import NotEnoughMemoryError, warn
 from ltxchain.memory.budget import on_windows
 from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phases import Phases
@@ -21,7 +22,6 @@ from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PieceSizes
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import give_way, refusal
-from ltxchain.progress import SILENT, Progress
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ltxchain.errors import NotEnoughMemoryError
+from ltxchain.base.errors import NotEnoughMemoryError
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.streaming import SLOTS
 from ltxchain.placement.demand import Demand

@@ -11,12 +11,13 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor, nn
 
+from ltxchain.base.errors import LtxchainError
+from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.forms import Form, Nvfp4, Scaled
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import CPU, Stored, content_hash
-from ltxchain.errors import LtxchainError
+from ltxchain.checkpoint.tensor_file import CPU, Stored
 from ltxchain.memory.nvfp4 import Nvfp4Linear
 from ltxchain.memory.precision import Precision
 from ltxchain.memory.quantised import Int8Linear, QuantisedLinear

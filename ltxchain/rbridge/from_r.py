@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.rbridge.containers import Named, NotFinite, Unnamed, Vector
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.pictures import write_picture

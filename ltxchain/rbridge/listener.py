@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from ltxchain.base import events
+from ltxchain.base.display import line_for
 from ltxchain.base.events import Event, Notice, Preview, Step
-from ltxchain.progress import line_for
 from ltxchain.rbridge import embedded, to_r
 from ltxchain.rbridge.channel import Channel
 from ltxchain.rbridge.wording import in_r

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ltxchain
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.options import Options
 
 

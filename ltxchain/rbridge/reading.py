@@ -8,10 +8,10 @@ import numpy as np
 import psutil
 
 import ltxchain
-from ltxchain.errors import InputError, NotEnoughMemoryError
+from ltxchain.base.errors import InputError, NotEnoughMemoryError
+from ltxchain.base.quoting import quote
 from ltxchain.media import frames as media_frames
 from ltxchain.media.files import check_file
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import delivery_rate, read_sound, sound_seconds
 from ltxchain.memory.budget import format_bytes
 from ltxchain.rbridge import to_r

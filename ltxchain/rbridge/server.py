@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from ltxchain.errors import LtxchainWarning
+from ltxchain.base.errors import LtxchainWarning
 from ltxchain.rbridge import to_r
 from ltxchain.rbridge.channel import Channel
 from ltxchain.rbridge.embedded import RObject, r

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.objects import sound_file
 from ltxchain.media.sound import Samples
 from ltxchain.rbridge.embedded import RObject, r, rinterface

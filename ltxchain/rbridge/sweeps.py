@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.errors import InputError, Place
 from ltxchain.destinations import made_folder
-from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
 from ltxchain.rbridge.reading import path_of, several
 from ltxchain.rbridge.tracks import TrackReader

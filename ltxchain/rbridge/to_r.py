@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError, LtxchainError
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.wording import in_r
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ltxchain.base.errors import InputError, Place
 from ltxchain.base.remedies import for_tables
-from ltxchain.errors import InputError, Place
 from ltxchain.options import Options
 from ltxchain.rbridge.wording import cell_lines
 from ltxchain.track.fields import Fields, overridden, spelling

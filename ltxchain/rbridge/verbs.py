@@ -8,8 +8,8 @@ from PIL import Image
 
 import ltxchain
 from ltxchain.api import seeds_to_pin
+from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.destinations import located
-from ltxchain.errors import InputError, LtxchainError
 from ltxchain.media.objects import image_file
 from ltxchain.media.writer import check_output
 from ltxchain.options import Options

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from ltxchain.base.quoting import printable, quote
 from ltxchain.base.remedies import Command, Install, Message, Phrase, Remedy, Setting, for_tables
-from ltxchain.media.quoting import printable, quote
 
 _MOST_SHOWN = 6  # elements of a vector
 _FUNCTIONS = {"doctor": "doctor", "plan": "plan_track"}

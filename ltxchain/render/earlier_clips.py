@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 from ltxchain.media.tagging import read_tag
 from ltxchain.render.films import digest
 from ltxchain.render.ledger import Ledger

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from ltxchain.errors import warn
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import warn
+from ltxchain.base.quoting import quote
 from ltxchain.render.films import Film, KnownFilm, digest
 from ltxchain.render.ledger import Ledger
 from ltxchain.track.pinning import FilmRecord, is_film_record

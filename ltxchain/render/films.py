@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ltxchain.media.quoting import quote
+from ltxchain.base.quoting import quote
 from ltxchain.track.track import Track
 
 

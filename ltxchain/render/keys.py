@@ -11,8 +11,8 @@ from functools import cached_property
 
 from torch import Tensor
 
+from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.tensor_file import content_hash
 from ltxchain.memory.precision import Precision
 from ltxchain.model import sparsity
 from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS

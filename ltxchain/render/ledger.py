@@ -14,9 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import Stamp, replacing, sha256_of, stamp_of
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.quoting import quote
 from ltxchain.render.films import Film, KnownFilm, as_known, recognise
 
 LEDGER = ".ltxchain-files"

@@ -6,10 +6,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import Stamp, sha256_of, stamp_of
-from ltxchain.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.corrections import corrections
-from ltxchain.media.quoting import quote
 from ltxchain.render.keys import Content
 
 Kind = Literal["image", "footage", "sound"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.render.films import Film
 from ltxchain.render.ledger import Ledger
 from ltxchain.render.pieces import Piece

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ltxchain.base.errors import warn
 from ltxchain.base.files import FileHeldError, replacing
-from ltxchain.errors import warn
 from ltxchain.media.files import explaining_failure
 from ltxchain.render.ledger import Ledger, Role
 

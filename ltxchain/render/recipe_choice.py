@@ -1,8 +1,8 @@
 """The recipe that a model and a track call for, and the keys of a track that the model cannot honour."""
 
+from ltxchain.base.errors import InputError, Place
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.errors import InputError, Place
 from ltxchain.recipe import Recipe, guided, with_references
 from ltxchain.render.references import check_references
 from ltxchain.track.track import Track

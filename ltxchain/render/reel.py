@@ -13,14 +13,14 @@ from pathlib import Path
 
 import torch
 
+from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import sha256_of
-from ltxchain.checkpoint.tensor_file import content_hash
-from ltxchain.errors import LtxchainError, warn
+from ltxchain.base.hashing import content_hash
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import explaining_failure
 from ltxchain.media.formats import FORMATS
 from ltxchain.media.images import Pixels
 from ltxchain.media.joining import Chapter, join_pieces, write_wav
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
 from ltxchain.render.figures import Figures, extended, measure

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import InputError, Place
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
-from ltxchain.errors import InputError, Place
 from ltxchain.media.images import Pixels
-from ltxchain.media.quoting import quote
 from ltxchain.media.reference import read_reference, reference_frames
 from ltxchain.model import video_codec
 from ltxchain.model.window import Guide

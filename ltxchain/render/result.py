@@ -12,11 +12,11 @@ from typing import Any, TypedDict
 import numpy as np
 from PIL.Image import Image
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.formats import format_of
 from ltxchain.media.frames import SoundCursor, numbered_frames
 from ltxchain.media.images import Pixels
-from ltxchain.media.quoting import quote
 from ltxchain.media.sheet import SheetShot, check_sheet_path, contact_sheet, save_sheet
 from ltxchain.media.sound import Samples
 from ltxchain.memory.phases import PhaseRow

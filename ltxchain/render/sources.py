@@ -14,13 +14,14 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import replacing
+from ltxchain.base.hashing import content_hash
+from ltxchain.base.progress import SILENT, Progress
+from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.digest import NOTICEABLE_BYTES
-from ltxchain.checkpoint.tensor_file import TensorFile, content_hash
-from ltxchain.errors import LtxchainError, warn
-from ltxchain.media.quoting import quote
-from ltxchain.progress import SILENT, Progress
+from ltxchain.checkpoint.tensor_file import TensorFile
 
 SOURCES = "ltxchain.sources.json"
 

@@ -12,10 +12,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from torch import Tensor
 
+from ltxchain.base.errors import InputError, LtxchainError, warn
 from ltxchain.base.files import remove_leftovers, replacing
+from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.records import EMBEDDINGS, LATENTS, read_record, write_record
-from ltxchain.errors import InputError, LtxchainError, warn
-from ltxchain.media.quoting import quote
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
 from ltxchain.render.film_record import FORMAT_2_FILMS, work_ledger
 from ltxchain.render.films import Film

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.base.errors import LtxchainError
 from ltxchain.checkpoint.modules import Network
-from ltxchain.errors import LtxchainError
 from ltxchain.media.images import Pixels
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ltxchain.errors import LtxchainError, warn
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import LtxchainError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.media.tagging import MOST_TAG_BYTES
 from ltxchain.render import private_scripts
 from ltxchain.render.excerpts import excerpt

@@ -10,11 +10,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import one_line, quote
 from ltxchain.base.remedies import setting
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import one_line, quote
 from ltxchain.media.tagging import read_tag
-from ltxchain.paths import absolute
 from ltxchain.render import private_scripts
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, plain, with_paths

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ltxchain.base.errors import LtxchainError
 from ltxchain.base.remedies import Install, Message, Setting
-from ltxchain.errors import LtxchainError
 from ltxchain.media.sound import read_sound
 
 Curve = NDArray[np.float32]  # a value for each step

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.errors import InputError, warn
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
 from ltxchain.storyboarding.beats import BEATS_PER_BAR, Beats
 from ltxchain.storyboarding.lyrics import Line
 from ltxchain.storyboarding.pauses import Stretch

@@ -7,12 +7,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.paths import absolute
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
-from ltxchain.errors import InputError, warn
 from ltxchain.media.files import reason
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
-from ltxchain.paths import absolute
 from ltxchain.storyboarding import cuts as cutting
 from ltxchain.storyboarding.beats import find_beats
 from ltxchain.storyboarding.lyrics import read_lyrics

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import check_file, reason
-from ltxchain.media.quoting import quote
 
 _MOST_BYTES = 2**20
 _CLOCK = r"(?:(\d{1,2}):(?=\d+:\d+\.))?(\d{1,3}):(\d{1,2})(?:[.:,](\d{1,6}))?"  # Hours need a fraction after them.

@@ -6,8 +6,8 @@ from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
+from ltxchain.base.quoting import quote
 from ltxchain.media.fit import footage_misfits, image_misfits
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import sound_seconds
 from ltxchain.track.names import describe_shot
 from ltxchain.track.parts import Retake

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from itertools import zip_longest
 
-from ltxchain.errors import warn
+from ltxchain.base.errors import warn
 from ltxchain.track.fields import Fields, spelling
 from ltxchain.track.sheets import Column, Frame, Notice, Sheet, read_sheet
 

@@ -5,11 +5,11 @@ import re
 from fractions import Fraction
 from pathlib import Path
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media import objects
 from ltxchain.media.footage import check_footage
 from ltxchain.media.images import check_image
-from ltxchain.media.quoting import quote
 from ltxchain.media.sound import check_sound, sound_seconds
 from ltxchain.track import values
 from ltxchain.track.keys import FileKind

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.track import values
 
 if TYPE_CHECKING:

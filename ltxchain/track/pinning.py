@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, TypeGuard
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.track.editing import with_seeds
 from ltxchain.track.matching import Traits, match
 from ltxchain.track.names import folded

@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.files import replacing
-from ltxchain.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
 from ltxchain.media.objects import is_object_file
-from ltxchain.media.quoting import quote
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, with_paths
 from ltxchain.track.keys import LISTS

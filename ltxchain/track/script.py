@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import check_file, reason
-from ltxchain.media.quoting import quote
 from ltxchain.track import csv_scripts
 
 MOST_BYTES = 2**20

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from ltxchain.base.errors import InputError, Place
+from ltxchain.base.quoting import one_line
 from ltxchain.base.remedies import Message, Phrase, joined
-from ltxchain.errors import InputError, Place
-from ltxchain.media.quoting import one_line
 from ltxchain.options import Options
 from ltxchain.track.fields import spelling
 from ltxchain.track.files import Files

@@ -8,8 +8,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.track.files import Files
 from ltxchain.track.keys import DEFAULT_SECONDS, TABLES
 from ltxchain.track.names import folded

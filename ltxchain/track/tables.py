@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from ltxchain.base.errors import InputError, Place
+from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Message, Phrase, joined
-from ltxchain.errors import InputError, Place
-from ltxchain.media.quoting import quote
 from ltxchain.track.fields import as_table, spelling
 from ltxchain.track.files import Files
 from ltxchain.track.keys import LISTS, TABLES, Key

@@ -5,9 +5,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, Unpack
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
 from ltxchain.track import values
 from ltxchain.track.arguments import File, TrackKeys
 from ltxchain.track.fields import Fields, as_table, in_seconds, overridden, plain

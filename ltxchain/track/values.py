@@ -11,9 +11,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
-from ltxchain.errors import InputError
-from ltxchain.media.quoting import quote
-from ltxchain.paths import expand_home, working_folder
+from ltxchain.base.errors import InputError
+from ltxchain.base.paths import expand_home, working_folder
+from ltxchain.base.quoting import quote
 from ltxchain.track.parts import Join
 
 MOST_PIXELS = 4096  # a side

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ltxchain.errors import InputError
+from ltxchain.base.errors import InputError
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:

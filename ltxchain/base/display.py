@@ -1,4 +1,4 @@
-"""Tells the user how far a render has come: as bars, as lines in a log, or through their own function."""
+"""Shows a render's events: as bars, as lines in a log, or through the user's own function."""
 
 import sys
 import time
@@ -9,10 +9,11 @@ from typing import TextIO, cast
 from rich import progress as bars
 from rich.console import Console
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.events import Event, Listener, Notice, Preview, Started, Step
-from ltxchain.errors import InputError, warn
-from ltxchain.media.quoting import one_line, printable
-from ltxchain.streams import ForgivingStream
+from ltxchain.base.forgiving_stream import ForgivingStream
+from ltxchain.base.progress import Progress, only_warn
+from ltxchain.base.quoting import one_line, printable
 
 # Called with what is going on, how much of it is done and how much there is. A notice has a total of 0.
 Report = Callable[[str, float, float], None]
@@ -20,58 +21,6 @@ OnPreview = Callable[[Preview], object]
 Watcher = bool | Report | Listener  # what `progress` may be
 
 _LOG_SECONDS = 15
-
-
-class Task:
-    def __init__(self, progress: "Progress", label: str, total: float) -> None:
-        self._progress = progress
-        self._label = label
-        self._detail = ""
-        self.done = 0.0
-        self.total = total
-        self.failed = False  # if so, it is not reported as done
-
-    def describe(self, detail: str) -> None:
-        """For the steps that follow."""
-        self._detail = one_line(detail)
-
-    def advance(self, amount: float) -> None:
-        self.done += amount
-        if self.done < self.total:
-            self._progress.tell(Step(self._label, self._detail, self.done, self.total))
-
-
-class Progress:
-    """Sends events to its listeners."""
-
-    def __init__(self, *listeners: Callable[[Event], None]) -> None:
-        self._listeners = listeners
-
-    def tell(self, event: Event) -> None:
-        for listener in self._listeners:
-            listener(event)
-
-    def announce(self, notice: str) -> None:
-        self.tell(Notice(notice, must_be_seen=True))
-
-    def say(self, notice: str) -> None:
-        self.tell(Notice(notice))
-
-    @contextmanager
-    def task(self, label: str, total: float) -> Iterator[Task]:
-        task = Task(self, label, max(total, 1))
-        task.advance(0)
-        yield task
-        if not task.failed:
-            self.tell(Step(label, "", task.total, task.total))
-
-
-def _only_warn(event: Event) -> None:
-    if isinstance(event, Notice) and event.must_be_seen:
-        warn(event.text)
-
-
-SILENT = Progress(_only_warn)
 
 
 def line_for(event: Event) -> str | None:
@@ -113,7 +62,7 @@ def _listener(progress: Watcher, stack: ExitStack) -> Callable[[Event], None]:
     if callable(progress):
         return _Function(progress).hear
     if not progress:
-        return _only_warn
+        return only_warn
     stream = cast("TextIO", ForgivingStream(sys.stderr))
     console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
     if console.is_terminal or console.is_jupyter:
