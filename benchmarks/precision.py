@@ -9,10 +9,10 @@ from benchmarks.demo import PROMPT
 from benchmarks.harness import ours
 from benchmarks.harness.bench import Bench, Figures
 from benchmarks.harness.timing import WrongOutputError, check_video
+from ltxchain.kernels.precision import PRECISIONS
+from ltxchain.kernels.quantised import QuantisedLinear
 from ltxchain.media.frames import read_frames
 from ltxchain.media.images import Pixels
-from ltxchain.memory.precision import PRECISIONS
-from ltxchain.memory.quantised import QuantisedLinear
 from ltxchain.options import Options
 
 _PRECISIONS = "int8", "fp8", "nf4", "fp32"  # fp32 shows what rounding alone does

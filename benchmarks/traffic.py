@@ -21,8 +21,8 @@ from benchmarks.harness.shapes import FPS, REAL, SHALLOW, TINY, TINY_CLIP, Clip
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.kernel_set import PLAIN, Kernels
-from ltxchain.memory.precision import BF16, FP8, INT8, NF4
+from ltxchain.kernels.kernel_set import PLAIN, Kernels
+from ltxchain.kernels.precision import BF16, FP8, INT8, NF4
 from ltxchain.memory.staging import StagingPair, find_slots
 from ltxchain.model import transformer
 from ltxchain.options import Options
@@ -108,7 +108,7 @@ def as_on_a_card() -> Iterator[None]:
     with (
         torch.no_grad(),
         patch.object(torch.Tensor, "is_cuda", True),
-        patch("ltxchain.memory.quantised._multiplies_fp8", return_value=True),
+        patch("ltxchain.kernels.quantised._multiplies_fp8", return_value=True),
         patch("torch.nn.functional.rms_norm", lambda x, *_: x.clone()),
         patch("torch.nn.functional.scaled_dot_product_attention", _fused_attention),
     ):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks.harness.counting import triton_stubbed
-from ltxchain.memory import library
+from ltxchain.kernels import library
 
 
 @contextmanager

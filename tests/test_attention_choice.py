@@ -3,20 +3,20 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.base.errors import LtxchainError, LtxchainWarning
-from ltxchain.memory import library
+from ltxchain.kernels import library
+from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import Kernels
-from ltxchain.model import kernels
+from ltxchain.model import races
 
 
 def test_a_card_too_old_for_bf16_is_told_so(monkeypatch):
     def no_kernel(*_):
         raise RuntimeError("No available kernel. Aborting execution.")
 
-    monkeypatch.setattr(kernels, "scaled_dot_product_attention", no_kernel)
+    monkeypatch.setattr(races, "scaled_dot_product_attention", no_kernel)
     monkeypatch.setattr(Device, "lacks_bf16", True)
     with pytest.raises(LtxchainError, match=r"compute capability 8\.0"):
-        kernels.attention_kernels(Device("cpu"), 2, 16, torch.bfloat16)
+        races.attention_kernels(Device("cpu"), 2, 16, torch.bfloat16)
 
 
 def drops_the_last_tile_of_keys(q, k, v):
@@ -36,10 +36,10 @@ def scales_for_one_width(q, k, v):
 
 @pytest.mark.parametrize("kernel", [drops_the_last_tile_of_keys, leaves_the_last_tile_of_queries, scales_for_one_width])
 def test_a_kernel_that_is_wrong_only_for_ragged_or_narrow_calls_is_found(monkeypatch, kernel):
-    assert kernels.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16) == ["default"]
-    monkeypatch.setattr(kernels, "scaled_dot_product_attention", kernel)
+    assert races.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16) == ["default"]
+    monkeypatch.setattr(races, "scaled_dot_product_attention", kernel)
     with pytest.warns(LtxchainWarning, match="wrong results"), pytest.raises(LtxchainError, match="No attention"):
-        kernels.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16)
+        races.attention_kernels(Device("cpu"), 3, 16, torch.bfloat16)
 
 
 def test_int8_attention_takes_only_the_long_calls_and_every_head(monkeypatch):

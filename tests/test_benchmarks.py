@@ -15,9 +15,9 @@ from benchmarks.harness.page import NOT_MEASURED, write_page
 from benchmarks.harness.peer import Peer
 from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import REAL, TINY, TINY_CLIP
+from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.memory.precision import PRECISIONS
 from ltxchain.placement.machine import CARD_ROOM
 from tests.checkpoints import checkpoint_of
 

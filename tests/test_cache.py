@@ -16,7 +16,7 @@ from ltxchain.checkpoint.checksum import Checksum
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.tensor_file import CPU, TensorFile
-from ltxchain.memory.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
+from ltxchain.kernels.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement import slabs
 from ltxchain.placement.conversion import convert
@@ -170,7 +170,7 @@ import re, sys, torch
 from pathlib import Path
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.tensor_file import CPU, TensorFile
-from ltxchain.memory.quantised import Nf4Linear
+from ltxchain.kernels.quantised import Nf4Linear
 from ltxchain.placement.conversion import convert
 
 def peak():

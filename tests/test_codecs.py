@@ -8,8 +8,9 @@ import torch
 from benchmarks.harness.shapes import TINY
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
+from ltxchain.kernels import codec_kernels
 from ltxchain.memory.device import Device
-from ltxchain.model import audio_codec, codec_kernels, video_codec
+from ltxchain.model import audio_codec, video_codec
 from ltxchain.render.streams import to_uint8
 from tests.checkpoints import REAL
 

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.memory import quantised
-from ltxchain.memory.kernel_set import PLAIN
-from ltxchain.memory.precision import BF16, FP8, INT8
+from ltxchain.kernels import quantised
+from ltxchain.kernels.kernel_set import PLAIN
+from ltxchain.kernels.precision import BF16, FP8, INT8
+from ltxchain.kernels.quantised import QuantisedInput
 from ltxchain.memory.products import random_layer
-from ltxchain.memory.quantised import QuantisedInput
 from ltxchain.model.compiled import CompiledBlock
 from tests.outputs import RED, frames_of
 from tests.test_conformance import CASES, check_chain, check_velocity

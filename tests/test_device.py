@@ -9,6 +9,7 @@ import torch
 
 import ltxchain
 from ltxchain.base.errors import LtxchainWarning
+from ltxchain.kernels.precision import BF16, FP32
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import (
@@ -17,7 +18,6 @@ from ltxchain.memory.device import (
     is_drivers_refusal,
     is_out_of_memory,
 )
-from ltxchain.memory.precision import BF16, FP32
 from ltxchain.memory.staging import HostMemory, Staged, StagingPair
 from ltxchain.model import audio_codec
 

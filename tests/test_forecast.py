@@ -11,7 +11,7 @@ import torch
 
 import ltxchain
 from ltxchain.base.errors import LtxchainWarning
-from ltxchain.memory import quantised
+from ltxchain.kernels import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs
 from ltxchain.placement.demand import Demand

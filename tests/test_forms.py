@@ -15,7 +15,7 @@ import ltxchain
 from ltxchain.checkpoint import gguf_file
 from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.memory.precision import INT8
+from ltxchain.kernels.precision import INT8
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights

@@ -11,10 +11,10 @@ import torch
 import ltxchain
 from ltxchain.base.errors import LtxchainWarning
 from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model import lossy
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
 from tests import recipes, weightless

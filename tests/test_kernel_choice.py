@@ -13,11 +13,12 @@ import torch
 
 import ltxchain
 from ltxchain.base.errors import InputError, LtxchainWarning
-from ltxchain.memory import library, products, quantised
+from ltxchain.kernels import library, quantised
+from ltxchain.kernels.kernel_set import Kernels
+from ltxchain.kernels.precision import BF16, INT8
+from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import Kernels
-from ltxchain.memory.precision import BF16, INT8
-from ltxchain.model import kernels, measurements, transformer
+from ltxchain.model import measurements, races, transformer
 from ltxchain.model.measurements import measured_once
 from ltxchain.model.race import Entry, Race
 from ltxchain.options import Options
@@ -218,12 +219,12 @@ def test_another_card_or_version_is_checked_again(checks_run, monkeypatch, chang
 
 @pytest.mark.slow
 def test_a_second_start_on_a_card_checks_and_times_nothing(weights, kitchen, checks_run, monkeypatch):
-    monkeypatch.setattr(kernels, "EXACT_ATTENTION", {"flash": kernels.EXACT_ATTENTION["flash"]})  # which a CPU has too
-    monkeypatch.setattr(kernels, "has_triton", lambda _: False)
+    monkeypatch.setattr(races, "EXACT_ATTENTION", {"flash": races.EXACT_ATTENTION["flash"]})  # which a CPU has too
+    monkeypatch.setattr(races, "has_triton", lambda _: False)
     monkeypatch.setattr(library, "backend", lambda *_: "cuda")
     monkeypatch.setattr(products, "random_tokens", lambda _, dtype, *shape: torch.randn(shape).to(dtype))
     monkeypatch.setattr(products, "kernel_seconds", lambda *_: 1.0)
-    monkeypatch.setattr(kernels.fused_checks, "branch_seconds", lambda used, *_: 1.0 if used.layers == "plain" else 2.0)
+    monkeypatch.setattr(races.fused_checks, "branch_seconds", lambda used, *_: 1.0 if used.layers == "plain" else 2.0)
     first = KernelChooser(Card(), Options()).choose(weights["int8"])
     for name in "relative_error", "kernel_seconds":
         monkeypatch.setattr(products, name, None)
@@ -236,7 +237,7 @@ def test_a_second_start_on_a_card_checks_and_times_nothing(weights, kitchen, che
 def test_a_card_races_the_library_only_on_its_cuda_code(kitchen, monkeypatch):
     monkeypatch.setattr(library, "backend", lambda *_: "triton")
     monkeypatch.setattr(library, "int8_linear", None)
-    entry = kernels.layer_race(Card(), INT8, [(64, 64)], 2, 64, compiled=False).check("library")
+    entry = races.layer_race(Card(), INT8, [(64, 64)], 2, 64, compiled=False).check("library")
     assert entry.problem.startswith("needs comfy-kitchen's CUDA code")
 
 
@@ -249,7 +250,7 @@ def test_compiling_is_chosen_by_what_it_saves(weights, monkeypatch, layers, norm
     work = chunks * (8 * 112e12 + 3 * 553e12)
     assert not chooser.choose(weights["bf16"], operations=1e30).compile  # with no Triton, never
     measured_once(Device("cpu"), "memory", ["rate"], lambda: {"rate": 400e9})
-    monkeypatch.setattr(kernels, "has_triton", lambda _: True)
+    monkeypatch.setattr(races, "has_triton", lambda _: True)
     monkeypatch.setattr(KernelChooser, "_winner", lambda _, race, *__: norms if race.kind == "norm" else layers)
     choice = chooser.choose(weights["int8"], operations=work)
     assert choice.compile == compiles

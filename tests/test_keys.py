@@ -7,7 +7,7 @@ import torch
 
 from ltxchain import Track, recipe
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.memory.precision import BF16, FP32, INT8
+from ltxchain.kernels.precision import BF16, FP32, INT8
 from ltxchain.model.window import Guide, Latents, WindowInputs
 from ltxchain.options import Options
 from ltxchain.placement.weights import Weights

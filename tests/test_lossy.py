@@ -12,11 +12,11 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import ltxchain
 from ltxchain.base.errors import InputError
-from ltxchain.memory import library
+from ltxchain.kernels import library
+from ltxchain.kernels.nvfp4 import Nvfp4Linear
+from ltxchain.kernels.precision import NVFP4
+from ltxchain.kernels.quantised import Int8Linear
 from ltxchain.memory.device import Device
-from ltxchain.memory.nvfp4 import Nvfp4Linear
-from ltxchain.memory.precision import NVFP4
-from ltxchain.memory.quantised import Int8Linear
 from ltxchain.model import lossy
 from ltxchain.pipeline import forecast
 from ltxchain.placement.weights import Weights
@@ -241,7 +241,7 @@ def test_any_file_renders_in_nvfp4_under_keys_of_its_own(tmp_path):
 @pytest.mark.slow
 def test_sparse_attention_redoes_only_stage_2_and_spares_the_first_block(tmp_path, monkeypatch, whole_recipe):
     monkeypatch.setattr(
-        "ltxchain.memory.kernel_set.LOSSY_FROM_TOKENS", 65
+        "ltxchain.kernels.kernel_set.LOSSY_FROM_TOKENS", 65
     )  # so that a small picture will do, in both stages
     track = ltxchain.Track(shots=[{"prompt": RED, "frames": 33}], size="256x256")
     options, work = {"model": "demo", "device": "cpu", "precision": "fp32"}, tmp_path / "work"

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 import ltxchain
 from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.cli.tables import plan_summary
+from ltxchain.kernels.precision import INT8, NF4
 from ltxchain.memory import budget
 from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
 from ltxchain.memory.device import Device
-from ltxchain.memory.precision import INT8, NF4
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.options import Options
 from ltxchain.pipeline.choices import subject_of

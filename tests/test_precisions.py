@@ -8,10 +8,11 @@ from safetensors.torch import load_file, save_file
 import ltxchain
 from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.checkpoint import cache
-from ltxchain.memory import products, quantised
+from ltxchain.kernels import quantised
+from ltxchain.kernels.precision import INT8, PRECISIONS
+from ltxchain.kernels.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
+from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.memory.precision import INT8, PRECISIONS
-from ltxchain.memory.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
 from ltxchain.placement.weights import Weights
 from tests.checkpoints import edited_demo
 from tests.outputs import RED, colours, frames_of, reused, same

@@ -13,7 +13,7 @@ import ltxchain
 from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.checkpoint import digest
 from ltxchain.checkpoint.tensor_file import TensorFile
-from ltxchain.memory.precision import INT8
+from ltxchain.kernels.precision import INT8
 from ltxchain.placement.weights import Weights
 from ltxchain.render.sources import SOURCES
 from tests.checkpoints import DEMO, checkpoint_of

@@ -12,13 +12,14 @@ import torch
 
 from ltxchain import cli
 from ltxchain.demo import configs
+from ltxchain.kernels import codec_kernels
+from ltxchain.kernels.kernel_set import PLAIN, Kernels
+from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.media.frames import read_frames
 from ltxchain.media.sound import delivery_rate, read_sound
 from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import PLAIN, Kernels
-from ltxchain.memory.precision import BF16, FP8, INT8
-from ltxchain.model import codec_kernels, fused_checks, kernels, video_codec
+from ltxchain.model import fused_checks, races, video_codec
 from ltxchain.model.attention import Rotation
 from ltxchain.model.block import Conditioning, run_block
 from tests import recipes, triton_stand_ins
@@ -50,7 +51,7 @@ TRITON = Kernels(layers="triton")
 
 
 def layer_errors_there(device, precision, shape):
-    with patch("ltxchain.memory.quantised._multiplies_fp8", return_value=True):
+    with patch("ltxchain.kernels.quantised._multiplies_fp8", return_value=True):
         plain = products.product_error(precision, *shape, Device(device))
     return products.product_error(precision, *shape, Device(device), kernels=TRITON), plain
 
@@ -76,7 +77,7 @@ def test_fused_ends_lose_little_more_than_the_layer_alone(run, precision, shape,
 
 
 def tiled_errors_there(device, precision):
-    with patch("ltxchain.memory.triton_layers._has_large_tiles", return_value=True):
+    with patch("ltxchain.kernels.triton_layers._has_large_tiles", return_value=True):
         return fused_errors_there(device, precision, (256, 400), 4)
 
 
@@ -87,7 +88,7 @@ def test_so_do_the_tiles_of_a_card_with_more_shared_memory(interpreted, precisio
 
 
 def error_without_there(work):
-    from ltxchain.memory import triton_layers
+    from ltxchain.kernels import triton_layers
 
     quantise, table_rows = triton_layers.quantise, triton_layers._table_rows
 
@@ -120,7 +121,7 @@ def test_a_token_of_zeros_gives_the_bias_and_the_input_is_left_alone(run, precis
 
 
 def norm_errors_there(device, heads, head_width):
-    race = kernels.norm_race(Device(device), BF16, heads, head_width, with_library=False)
+    race = races.norm_race(Device(device), BF16, heads, head_width, with_library=False)
     return race.error("triton"), race.error("plain")
 
 

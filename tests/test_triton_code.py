@@ -8,7 +8,7 @@ import torch
 from benchmarks import traffic
 from benchmarks.harness.random_model import write_model
 from benchmarks.harness.shapes import SHALLOW, Clip
-from ltxchain.memory.precision import BF16, FP8, INT8
+from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.model.video_codec import decode_stream
 from ltxchain.placement.memory_plan import CODEC_BYTES
 from ltxchain.placement.weights import Weights
@@ -62,7 +62,7 @@ def test_the_tuned_step_keeps_to_its_counts(checkpoint):
     ("tiling", "fault"), [((128, 128, 64, 2, 2), "spills"), ((64, 64, 256, 5, 4), "bytes of shared memory")]
 )
 def test_a_bad_tiling_is_found(tiling, fault, monkeypatch):
-    from ltxchain.memory import triton_layers
+    from ltxchain.kernels import triton_layers
 
     monkeypatch.setattr(triton_layers, "_tiling", lambda *_: triton_layers.Tiling(*tiling))
     values = torch.empty(2048, 2048, dtype=torch.int8, device="meta")

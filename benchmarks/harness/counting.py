@@ -72,7 +72,7 @@ def triton_stubbed(launched: Callable[[str, dict[str, Any]], None] = lambda *_: 
 
     with (
         patch("triton.runtime.jit.JITFunction.run", run),
-        patch("ltxchain.memory.triton_layers._has_large_tiles", return_value=False),
+        patch("ltxchain.kernels.triton_layers._has_large_tiles", return_value=False),
     ):
         yield
 

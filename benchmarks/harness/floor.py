@@ -3,7 +3,7 @@
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.shapes import Clip
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.precision import PRECISIONS
+from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.memory.products import bare_rate
 from ltxchain.model import costs
 

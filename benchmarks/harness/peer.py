@@ -31,10 +31,10 @@ from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
 from ltxchain.memory.phases import Phases
-from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.audio_codec import DECODER_RATE
 from ltxchain.options import Options
 from ltxchain.placement.machine import CONTEXT_BYTES

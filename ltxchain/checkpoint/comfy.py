@@ -12,8 +12,8 @@ import torch
 
 from ltxchain.checkpoint.forms import MXFP8_GROUP, Form, Mxfp8, Nvfp4, Scaled
 from ltxchain.checkpoint.unsupported import OTHER_FORMS
-from ltxchain.memory.nvfp4 import GROUP as NVFP4_GROUP
-from ltxchain.memory.nvfp4 import tiled_shape
+from ltxchain.kernels.nvfp4 import GROUP as NVFP4_GROUP
+from ltxchain.kernels.nvfp4 import tiled_shape
 
 if TYPE_CHECKING:
     from ltxchain.checkpoint.tensor_file import Stored, TensorFile

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ltxchain.memory.nvfp4 import GROUP as NVFP4_GROUP
-from ltxchain.memory.nvfp4 import MAGNITUDES, TILE_COLUMNS, TILE_ROWS, tiled_shape
-from ltxchain.memory.quantised import hadamard, rotate
+from ltxchain.kernels.nvfp4 import GROUP as NVFP4_GROUP
+from ltxchain.kernels.nvfp4 import MAGNITUDES, TILE_COLUMNS, TILE_ROWS, tiled_shape
+from ltxchain.kernels.quantised import hadamard, rotate
 
 if TYPE_CHECKING:
     from ltxchain.checkpoint.tensor_file import Stored

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from ltxchain.base.errors import InputError, warn
+from ltxchain.kernels.precision import Precision
 from ltxchain.memory.budget import MIB, on_windows
 from ltxchain.memory.builds import missing_code_message, no_gpu_message
-from ltxchain.memory.precision import Precision
 
 DRIVER_BYTES = 256 * MIB  # of a card's free memory, left for the kernels and workspaces that the driver loads later
 _ALLOCATOR_VARIABLES = {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}

@@ -14,10 +14,10 @@ from torch.nn import functional
 
 from ltxchain.base.errors import LtxchainError
 from ltxchain.base.remedies import DOCTOR
+from ltxchain.kernels.kernel_set import PLAIN, Kernels
+from ltxchain.kernels.precision import FP8, INT8, Precision
+from ltxchain.kernels.quantised import Fp8Linear, QuantisedLinear
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.kernel_set import PLAIN, Kernels
-from ltxchain.memory.precision import FP8, INT8, Precision
-from ltxchain.memory.quantised import Fp8Linear, QuantisedLinear
 
 PLAIN_TOLERANCE = 0.01
 _CHECKED_COLUMNS = 256

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.kernel_set import PLAIN, Input, Kernels
+from ltxchain.kernels.kernel_set import PLAIN, Input, Kernels
 
 EPS = 1e-6
 _FUSED_NORM_WIDTH = 1024  # CUDA's fused norm gives each row a block of threads, which narrow rows leave idle
@@ -96,7 +96,7 @@ def rotated_norm(kernels: Kernels, x: Tensor, weight: Tensor, at: Rotation | Non
     if at is None:
         return rms_norm(x, weight)
     if kernels.norms == "triton" and x.dim() == 4:  # the connectors' tokens have no frames
-        from ltxchain.model import triton_norms
+        from ltxchain.kernels import triton_norms
 
         return triton_norms.rotated_norm(x, weight, at.cos, at.sin, EPS)
     x = rms_norm(x, weight)

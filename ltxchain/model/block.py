@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory import library
-from ltxchain.memory.kernel_set import Input, Kernels
+from ltxchain.kernels import library
+from ltxchain.kernels.kernel_set import Input, Kernels
 from ltxchain.model.attention import EPS, Rotation, feed_forward, gated_heads, joined_heads, project, rms_norm
 
 
@@ -78,7 +78,7 @@ def modulated_norm(kernels: Kernels, x: Tensor, shift: Tensor, scale: Tensor) ->
     if kernels.norms == "library":
         return library.modulated_norm(x, shift, scale, EPS)
     if kernels.norms == "triton":
-        from ltxchain.model import triton_norms
+        from ltxchain.kernels import triton_norms
 
         return triton_norms.modulated_norm(x, shift, scale, EPS)
     return modulate(rms_norm(x), shift, scale)
@@ -87,7 +87,7 @@ def modulated_norm(kernels: Kernels, x: Tensor, shift: Tensor, scale: Tensor) ->
 def gated_sum(kernels: Kernels, x: Tensor, change: Tensor, gate: Tensor) -> Tensor:
     """`change` may be overwritten."""
     if kernels.norms == "triton":
-        from ltxchain.model import triton_norms
+        from ltxchain.kernels import triton_norms
 
         return triton_norms.gated_sum(x, change, gate)
     return torch.addcmul(x, change, gate)

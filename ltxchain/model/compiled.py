@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ltxchain.base.errors import warn
 from ltxchain.checkpoint.modules import Network
+from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.memory.device import is_out_of_memory
-from ltxchain.memory.kernel_set import Kernels
 from ltxchain.memory.products import worst
 from ltxchain.model.block import Conditioning, run_block
 

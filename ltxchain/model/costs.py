@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.precision import BF16, FP8, INT8, Precision
+from ltxchain.kernels.precision import BF16, FP8, INT8, Precision
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.recipe import Stage
 

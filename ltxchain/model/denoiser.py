@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ltxchain import recipe
 from ltxchain.checkpoint.modules import Network
+from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import PLAIN, Kernels
 from ltxchain.model import embeds, sampler, sparsity, transformer
 from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.tokens import StageNoise, Tokens

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ltxchain.kernels.kernel_set import Kernels
+from ltxchain.kernels.precision import Precision
 from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import Kernels
-from ltxchain.memory.precision import Precision
 from ltxchain.model.attention import EPS
 from ltxchain.model.block import Modulated, branch_input, branch_sum
 

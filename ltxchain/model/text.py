@@ -13,7 +13,7 @@ from torch import Tensor
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import Stored
-from ltxchain.memory.kernel_set import PLAIN
+from ltxchain.kernels.kernel_set import PLAIN
 from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
 
 

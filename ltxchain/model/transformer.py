@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.kernel_set import PLAIN, Kernels
+from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.model.attention import Rotation, rotation
 from ltxchain.model.block import BlockFunction, Conditioning, modulate, run_block, table_rows
 from ltxchain.model.window import Latents, Span

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.modules import Network
-from ltxchain.model import codec_kernels
-from ltxchain.model.codec_kernels import CodecKernels, places
+from ltxchain.kernels import codec_kernels
+from ltxchain.kernels.codec_kernels import CodecKernels, places
 
 PIECE_LATENTS = 4  # fed to the decoder at a time
 _PLAIN = codec_kernels.named("plain")

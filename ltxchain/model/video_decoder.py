@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
-from ltxchain.memory.precision import Precision
+from ltxchain.kernels.precision import Precision
 from ltxchain.model import costs, video_codec
 
 

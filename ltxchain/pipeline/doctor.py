@@ -16,14 +16,14 @@ import torch
 from ltxchain.base.display import Watcher, showing
 from ltxchain.base.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.base.remedies import joined, setting
+from ltxchain.kernels.precision import BF16, FP8, FP32, INT8, NF4, Precision
 from ltxchain.media.writer import available_encoders
 from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, spare_ram
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.precision import BF16, FP8, FP32, INT8, NF4, Precision
-from ltxchain.model import kernels, lossy
-from ltxchain.model.codec_kernels import codec_race
+from ltxchain.model import lossy, races
+from ltxchain.model.codec_race import codec_race
 from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
 from ltxchain.model.race import Entry, Race
 from ltxchain.pipeline.timing import int8_speedup
@@ -212,9 +212,9 @@ def _heads(device: Device) -> int:
 def _product(precision: Precision, device: Device, rates: Rates, winners: dict[str, str]) -> list[Check]:
     """The precision's error and rate, on the kernel that a render would take; then the race, if there was one."""
     name = precision.name
-    tokens = kernels.timed_tokens(device)
+    tokens = races.timed_tokens(device)
     width = _heads(device) * _HEAD_WIDTH
-    race = kernels.layer_race(device, precision, [(width, width)], _heads(device), width, compiled=True)
+    race = races.layer_race(device, precision, [(width, width)], _heads(device), width, compiled=True)
     entries = {entry.name: entry for entry in _run(race)}
     # A short render is not compiled, so its rate is the one to plan with.
     ranked = race.ranked([entry for entry in entries.values() if entry.name != "compiled"])
@@ -241,8 +241,8 @@ def _run(race: Race) -> list[Entry]:
 def _other_races(device: Device, rates: Rates, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
     sizes = _heads(device), _HEAD_WIDTH
     for kind, race in (
-        ("attention", kernels.attention_race(device, *sizes, BF16.dtype)),
-        ("norm", kernels.norm_race(device, INT8, *sizes, with_library)),
+        ("attention", races.attention_race(device, *sizes, BF16.dtype)),
+        ("norm", races.norm_race(device, INT8, *sizes, with_library)),
         ("decoder", codec_race(device, BF16.dtype, _DECODER_WIDTHS)),
     ):
         entries = _run(race)

@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import downloads, locations
+from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
-from ltxchain.memory.precision import BF16
 from ltxchain.model.measurements import load_rates
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model

@@ -10,8 +10,8 @@ from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.destinations import Destination
+from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.needs import reading_bytes
-from ltxchain.memory.precision import PRECISIONS
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.choices import Choices, recorded_choices
 from ltxchain.pipeline.fetching import files_for

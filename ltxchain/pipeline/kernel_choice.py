@@ -12,14 +12,14 @@ from ltxchain.base.errors import InputError, NotEnoughMemoryError
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.modules import Network
+from ltxchain.kernels.kernel_set import Kernels
+from ltxchain.kernels.precision import NVFP4, Precision
 from ltxchain.memory import products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.memory.kernel_set import Kernels
-from ltxchain.memory.precision import NVFP4, Precision
-from ltxchain.model import kernels, lossy, video_codec
+from ltxchain.model import lossy, races, video_codec
 from ltxchain.model.block import BlockFunction, run_block
-from ltxchain.model.codec_kernels import codec_race
+from ltxchain.model.codec_race import codec_race
 from ltxchain.model.compiled import CompiledBlock
 from ltxchain.model.measurements import checked_once, measured_once
 from ltxchain.model.race import Entry, Race
@@ -95,20 +95,20 @@ class KernelChooser:
             if compile is None and forced:
                 compile = forced == "compiled"
             elif compile is None and recorded:
-                compile = recorded.compile and kernels.has_triton(device)
-            race = kernels.layer_race(device, raced, weights.product_shapes, heads, heads * head_width, bool(compile))
+                compile = recorded.compile and races.has_triton(device)
+            race = races.layer_race(device, raced, weights.product_shapes, heads, heads * head_width, bool(compile))
             layers = self._winner(race, forced, recorded_layers)
             if layers == "plain":
                 self.check(weights)
             is_wanted = race.case("library") in self._entries or (forced or recorded_norms) == "library"
             with_library = is_wanted and "library" in race.candidates and self._passes(race, "library")
-            race = kernels.norm_race(device, precision, heads, head_width, with_library)
+            race = races.norm_race(device, precision, heads, head_width, with_library)
             norms = self._winner(race, forced, recorded_norms)
             if compile is None:
                 compile = self._compiling_saves(precision, layers, norms, operations) > _COMPILE_SECONDS
 
             if precision.dtype not in self._attention:
-                self._attention[precision.dtype] = kernels.attention_kernels(device, heads, head_width, precision.dtype)
+                self._attention[precision.dtype] = races.attention_kernels(device, heads, head_width, precision.dtype)
             attention = tuple(self._attention[precision.dtype])
             if recorded and recorded.attention and set(recorded.attention) <= set(attention):
                 attention = recorded.attention
@@ -197,7 +197,7 @@ class KernelChooser:
         saved = 0 if layers == "triton" else _SAVED_ON_NORMS.get(norms, 0)  # Our layers take in the norms.
         if layers == "plain":
             saved += _SAVED_ON_PLAIN_LAYERS.get(precision.name, 0)
-        if not (saved and kernels.has_triton(self._device)):
+        if not (saved and races.has_triton(self._device)):
             return 0
 
         def measure() -> dict[str, float]:

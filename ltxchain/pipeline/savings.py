@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ltxchain.base.remedies import DOCTOR, setting
-from ltxchain.memory.precision import BF16, FP32, NVFP4
+from ltxchain.kernels.precision import BF16, FP32, NVFP4
 from ltxchain.model import lossy
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, Step, Timing, int8_speedup

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
-from ltxchain.memory.kernel_set import LOSSY_FROM_TOKENS
-from ltxchain.memory.precision import BF16, INT8
+from ltxchain.kernels.kernel_set import LOSSY_FROM_TOKENS
+from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
 from ltxchain.model.measurements import Rates

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.component import Component
-from ltxchain.memory.nvfp4 import Nvfp4Linear
-from ltxchain.memory.quantised import QuantisedLinear
+from ltxchain.kernels.nvfp4 import Nvfp4Linear
+from ltxchain.kernels.quantised import QuantisedLinear
 from ltxchain.placement.slabs import Work, in_threads, slabs
 
 # What a stored tensor is to become: a dtype, or the weight and the scales of a layer.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ltxchain.base.progress import Progress
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.kernels.precision import Precision
 from ltxchain.memory.device import Device
-from ltxchain.memory.precision import Precision
 from ltxchain.memory.staging import HostMemory, Staged, Tier
 from ltxchain.placement.early_read import EarlyRead
 from ltxchain.placement.memory_plan import MemoryPlan, Precisions

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.kernels.precision import BF16, Precision
 from ltxchain.memory.budget import MIB
-from ltxchain.memory.precision import BF16, Precision
 from ltxchain.memory.staging import Tier
 
 GEMMA_TOKENS = 2 * TEXT_POSITIONS  # whose hidden states are on the device at once

@@ -10,10 +10,10 @@ import torch
 from ltxchain.base.errors import NotEnoughMemoryError, warn
 from ltxchain.base.progress import SILENT, Progress
 from ltxchain.checkpoint.modules import Network
+from ltxchain.kernels.precision import Precision
 from ltxchain.memory.budget import on_windows
 from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phases import Phases
-from ltxchain.memory.precision import Precision
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from ltxchain.placement.demand import Demand

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from ltxchain.kernels.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISIONS, Precision
 from ltxchain.memory.budget import MIB, format_bytes
-from ltxchain.memory.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISIONS, Precision
 from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.options import Options
 from ltxchain.placement.demand import Demand

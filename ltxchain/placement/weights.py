@@ -18,9 +18,9 @@ from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.forms import Form, Nvfp4, Scaled
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.tensor_file import CPU, Stored
-from ltxchain.memory.nvfp4 import Nvfp4Linear
-from ltxchain.memory.precision import Precision
-from ltxchain.memory.quantised import Int8Linear, QuantisedLinear
+from ltxchain.kernels.nvfp4 import Nvfp4Linear
+from ltxchain.kernels.precision import Precision
+from ltxchain.kernels.quantised import Int8Linear, QuantisedLinear
 from ltxchain.memory.read_ahead import READ_BYTES, Read
 from ltxchain.memory.staging import HostMemory, Slot, Staged, StagingPair, Tier, find_slots, pinned_size
 from ltxchain.memory.streaming import aligned_size

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.memory.precision import Precision
+from ltxchain.kernels.precision import Precision
 from ltxchain.model import sparsity
 from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.model.window import Latents, WindowInputs

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ltxchain.memory import library
-from ltxchain.memory.quantised import QuantisedLinear
+from ltxchain.kernels import library
+from ltxchain.kernels.quantised import QuantisedLinear
 
 GROUP = 16  # inputs that share a scale
 MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6

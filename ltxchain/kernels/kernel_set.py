@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ltxchain.memory import library
-from ltxchain.memory.quantised import EightBitProduct, Int8Linear, QuantisedInput, QuantisedLinear
+from ltxchain.kernels import library
+from ltxchain.kernels.quantised import EightBitProduct, Int8Linear, QuantisedInput, QuantisedLinear
 
 Input = Tensor | QuantisedInput
 

@@ -11,11 +11,12 @@ from torch.nn import functional
 from torch.nn.functional import scaled_dot_product_attention
 
 from ltxchain.base.errors import LtxchainError
-from ltxchain.memory import library, products
+from ltxchain.kernels import library
+from ltxchain.kernels.kernel_set import EXACT_ATTENTION, Kernels
+from ltxchain.kernels.precision import FP8, FP32, INT8, Precision
+from ltxchain.kernels.quantised import Fp8Linear
+from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.memory.kernel_set import EXACT_ATTENTION, Kernels
-from ltxchain.memory.precision import FP8, FP32, INT8, Precision
-from ltxchain.memory.quantised import Fp8Linear
 from ltxchain.model import fused_checks
 from ltxchain.model.attention import EPS, Rotation, rotated_norm
 from ltxchain.model.block import gated_sum, modulated_norm

@@ -79,7 +79,7 @@ class EightBitProduct(QuantisedLinear):
 
     def fused_input(self, x: Tensor, **work: Any) -> QuantisedInput:
         """`prepare` in Triton, after the `work` that `triton_layers.quantise` takes."""
-        from ltxchain.memory import triton_layers
+        from ltxchain.kernels import triton_layers
 
         return QuantisedInput(*triton_layers.quantise(x, self.group, **work))
 
@@ -87,7 +87,7 @@ class EightBitProduct(QuantisedLinear):
         self, x: Tensor | QuantisedInput, residual: Tensor | None = None, gate: Tensor | None = None
     ) -> Tensor:
         """`forward` in Triton; or `residual` plus its result times `gate`."""
-        from ltxchain.memory import triton_layers
+        from ltxchain.kernels import triton_layers
 
         values, scales = x if isinstance(x, QuantisedInput) else self.fused_input(x)
         weights = self.weight, self.weight_scale, self.bias

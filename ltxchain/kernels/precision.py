@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from ltxchain.memory.nvfp4 import Nvfp4Linear
-from ltxchain.memory.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
+from ltxchain.kernels.nvfp4 import Nvfp4Linear
+from ltxchain.kernels.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Precisions, quantised layers, comfy-kitchen's calls, and our Triton kernels."""
