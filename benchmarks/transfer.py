@@ -14,7 +14,7 @@ from benchmarks.harness.shapes import SHALLOW, Clip
 from benchmarks.harness.timing import Sample, ratio, timed
 from ltxchain import Pipeline
 from ltxchain.memory.budget import GIB, MIB
-from ltxchain.memory.transfer import link_ceiling
+from ltxchain.tuning.transfer import link_ceiling
 
 # All blocks are alike, and eight of them can be resident on a 12 GiB card.
 _SHAPE = replace(SHALLOW, name="real widths, 8 blocks", layers=8)

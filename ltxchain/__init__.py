@@ -11,13 +11,13 @@ from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning, Not
 if TYPE_CHECKING:
     from ltxchain.api import load, pin, plan, txt2vid
     from ltxchain.model.embeds import ConnectorEmbeds
-    from ltxchain.pipeline.doctor import doctor
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
     from ltxchain.render.result import Video
     from ltxchain.render.tags import info
     from ltxchain.storyboarding import storyboard
     from ltxchain.track.track import Track
+    from ltxchain.tuning.doctor import doctor
 
 __version__ = metadata.version("ltxchain")
 __all__ = [
@@ -46,7 +46,7 @@ _HOMES = {
     "Plan": "pipeline.forecast",
     "Track": "track.track",
     "Video": "render.result",
-    "doctor": "pipeline.doctor",
+    "doctor": "tuning.doctor",
     "load": "api",
     "pin": "api",
     "plan": "api",

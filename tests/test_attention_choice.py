@@ -6,7 +6,7 @@ from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.kernels import library
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.memory.device import Device
-from ltxchain.model import races
+from ltxchain.tuning import races
 
 
 def test_a_card_too_old_for_bf16_is_told_so(monkeypatch):

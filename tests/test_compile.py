@@ -10,8 +10,8 @@ from ltxchain.kernels import quantised
 from ltxchain.kernels.kernel_set import PLAIN
 from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.kernels.quantised import QuantisedInput
-from ltxchain.memory.products import random_layer
-from ltxchain.model.compiled import CompiledBlock
+from ltxchain.tuning.compiled import CompiledBlock
+from ltxchain.tuning.products import random_layer
 from tests.outputs import RED, frames_of
 from tests.test_conformance import CASES, check_chain, check_velocity
 

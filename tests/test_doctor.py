@@ -12,12 +12,12 @@ import pytest
 import torch
 
 import ltxchain
-from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, MIB
 from ltxchain.memory.device import Device
-from ltxchain.memory.transfer import Pinning, Upload
-from ltxchain.model.measurements import load_rates, save_rates
-from ltxchain.pipeline import doctor as checks
+from ltxchain.tuning import doctor as checks
+from ltxchain.tuning import transfer
+from ltxchain.tuning.measurements import load_rates, save_rates
+from ltxchain.tuning.transfer import Pinning, Upload
 from tests import second_device
 
 PINNED, PAGEABLE = Upload(25e9, True, 0.02), Upload(9e9, False, 0.98)

@@ -12,11 +12,10 @@ import ltxchain
 from ltxchain.base.errors import LtxchainWarning
 from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.kernels.precision import PRECISIONS
-from ltxchain.memory import products
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
-from ltxchain.model import lossy
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
+from ltxchain.tuning import lossy_races, products
 from tests import recipes, weightless
 from tests.outputs import RED, frames_of, same, sound_of
 
@@ -71,9 +70,9 @@ def test_each_kernel_is_right_at_the_real_shapes(precision):
 def test_each_lossy_kernel_is_right_at_the_real_shapes(name):
     card = Device("cuda")
     if name != "nvfp4":
-        race = lossy.ATTENTION_RACES[name](card, 32, 128, torch.bfloat16)
-    elif lossy.has_nvfp4(card):
-        race = lossy.nvfp4_race(card, [(4096, 4096), (4096, 16384), (16384, 4096)], 4096)
+        race = lossy_races.ATTENTION_RACES[name](card, 32, 128, torch.bfloat16)
+    elif lossy_races.has_nvfp4(card):
+        race = lossy_races.nvfp4_race(card, [(4096, 4096), (4096, 16384), (16384, 4096)], 4096)
     else:
         pytest.skip("needs a Blackwell card")
     assert race.check(name, afresh=True).problem is None

@@ -16,15 +16,15 @@ from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.kernels import library, quantised
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.kernels.precision import BF16, INT8
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.model import measurements, races, transformer
-from ltxchain.model.measurements import measured_once
-from ltxchain.model.race import Entry, Race
+from ltxchain.model import transformer
 from ltxchain.options import Options
-from ltxchain.pipeline.kernel_choice import KernelChoice, KernelChooser
 from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.placement.weights import Weights
+from ltxchain.tuning import measurements, products, races
+from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
+from ltxchain.tuning.measurements import measured_once
+from ltxchain.tuning.race import Entry, Race
 from tests.checkpoints import checkpoint_of
 from tests.outputs import RED, frames_of
 

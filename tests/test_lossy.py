@@ -17,9 +17,9 @@ from ltxchain.kernels.nvfp4 import Nvfp4Linear
 from ltxchain.kernels.precision import NVFP4
 from ltxchain.kernels.quantised import Int8Linear
 from ltxchain.memory.device import Device
-from ltxchain.model import lossy
 from ltxchain.pipeline import forecast
 from ltxchain.placement.weights import Weights
+from ltxchain.tuning import lossy_races
 from tests.checkpoints import checkpoint_of, edited_demo
 from tests.outputs import RED, frames_of, reused
 from tests.quantised_files import PREFIX, encode, quantise
@@ -110,7 +110,7 @@ def test_the_product_for_a_card_meets_the_librarys_own_rules(monkeypatch):
     ids=["no bias", "halves swapped", "tiles out of order", "a twentieth too large"],
 )
 def test_the_nvfp4_check_finds_faults_smaller_than_the_formats_own_loss(monkeypatch, break_it):
-    race, real = lossy.nvfp4_race(CPU, [(256, 512)], 256), library.nvfp4_product
+    race, real = lossy_races.nvfp4_race(CPU, [(256, 512)], 256), library.nvfp4_product
     assert race.check("nvfp4").error < 0.005
     monkeypatch.setattr(library, "nvfp4_product", lambda *arguments: real(*break_it(*arguments)))
     assert race.check("nvfp4").is_wrong
@@ -140,7 +140,7 @@ def test_the_sparse_check_allows_rounding_and_finds_wrong_routing(monkeypatch, h
         return real(*inputs, **{name: change.get(name, value) for name, value in settings.items()})
 
     monkeypatch.setattr(kitchen.backends.eager, "sol_attn", kernel)
-    entry = lossy.sparse_attention_race(CPU, 2, head_width, torch.bfloat16).check("sparse")
+    entry = lossy_races.sparse_attention_race(CPU, 2, head_width, torch.bfloat16).check("sparse")
     assert entry.error < 0.03 if is_right else entry.is_wrong
 
 
@@ -173,9 +173,12 @@ def test_plan_and_render_both_refuse_a_lossy_kernel_that_does_not_work(tmp_path,
 @pytest.mark.parametrize(
     ("race", "words"),
     [
-        (lambda card: lossy.nvfp4_race(card, [(64, 64)], 64), "needs an RTX 50.*which RTX 4090 is not"),
-        (lambda card: lossy.sparse_attention_race(card, 2, 128, torch.float32), "does not take fp32"),
-        (lambda card: lossy.sparse_attention_race(card, 2, 128, torch.bfloat16), "needs comfy-kitchen's CUDA code"),
+        (lambda card: lossy_races.nvfp4_race(card, [(64, 64)], 64), "needs an RTX 50.*which RTX 4090 is not"),
+        (lambda card: lossy_races.sparse_attention_race(card, 2, 128, torch.float32), "does not take fp32"),
+        (
+            lambda card: lossy_races.sparse_attention_race(card, 2, 128, torch.bfloat16),
+            "needs comfy-kitchen's CUDA code",
+        ),
     ],
 )
 def test_a_card_is_refused_where_the_library_would_fall_back(monkeypatch, race, words):

@@ -11,9 +11,9 @@ from ltxchain.checkpoint import cache
 from ltxchain.kernels import quantised
 from ltxchain.kernels.precision import INT8, PRECISIONS
 from ltxchain.kernels.quantised import Fp8Linear, Int8Linear, Int8WeightLinear, Nf4Linear, QuantisedLinear
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
 from ltxchain.placement.weights import Weights
+from ltxchain.tuning import products
 from tests.checkpoints import edited_demo
 from tests.outputs import RED, colours, frames_of, reused, same
 

@@ -17,11 +17,11 @@ from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.media.frames import read_frames
 from ltxchain.media.sound import delivery_rate, read_sound
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.model import fused_checks, races, video_codec
+from ltxchain.model import video_codec
 from ltxchain.model.attention import Rotation
 from ltxchain.model.block import Conditioning, run_block
+from ltxchain.tuning import fused_checks, products, races
 from tests import recipes, triton_stand_ins
 from tests.outputs import RED
 
@@ -226,7 +226,7 @@ def generate_there(path, name, seed):
         monkeypatch.setenv("LTXCHAIN_KERNELS", name)
         for module in kernels, codec_kernels:
             monkeypatch.setattr(module, "has_triton", lambda _: True)
-        monkeypatch.setattr("ltxchain.pipeline.kernel_choice.run_block", noting_block)
+        monkeypatch.setattr("ltxchain.tuning.kernel_choice.run_block", noting_block)
         monkeypatch.setattr(video_codec, "decode_stream", noting_decode)
         monkeypatch.setattr(sys, "argv", ["ltxchain", "generate", RED, *flags.split(), f"--seed={seed}", f"-o{path}"])
         cli.main()

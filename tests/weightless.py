@@ -18,10 +18,10 @@ from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
-from ltxchain.pipeline.kernel_choice import KernelChoice, KernelChooser
 from ltxchain.placement.machine import CARD_ROOM
 from ltxchain.placement.memory_plan import DENOISE_PHASES
 from ltxchain.placement.placement import Placement
+from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
 from tests import recipes, second_device
 from tests.checkpoints import write_real_headers, write_sparse
 from tests.hollow_kernels import hollow_kernels

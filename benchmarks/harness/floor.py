@@ -4,8 +4,8 @@ from benchmarks.harness.bench import Bench
 from benchmarks.harness.shapes import Clip
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import PRECISIONS
-from ltxchain.memory.products import bare_rate
 from ltxchain.model import costs
+from ltxchain.tuning.products import bare_rate
 
 
 def floor(bench: Bench, transformer: Network, clip: Clip, precision: str) -> dict[str, float]:

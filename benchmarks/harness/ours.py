@@ -25,7 +25,6 @@ from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import WindowInputs
-from ltxchain.pipeline.kernel_choice import KernelChoice
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
 from ltxchain.recipe import Guidance, Recipe
@@ -33,6 +32,7 @@ from ltxchain.render import workload
 from ltxchain.render.recipe_choice import recipe_for
 from ltxchain.render.streams import to_uint8
 from ltxchain.track.windows import Geometry, latent_of
+from ltxchain.tuning.kernel_choice import KernelChoice
 
 SIGMA = 0.725  # of the step that is measured
 _UNGUIDED = Guidance()

@@ -34,7 +34,7 @@ from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device
-from ltxchain.memory.phases import Phases
+from ltxchain.memory.phase_timer import Phases
 from ltxchain.model.audio_codec import DECODER_RATE
 from ltxchain.options import Options
 from ltxchain.placement.machine import CONTEXT_BYTES

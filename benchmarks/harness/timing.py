@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ltxchain.media.frames import numbered_frames
 from ltxchain.memory.device import Device
-from ltxchain.memory.phases import PhaseRow
+from ltxchain.memory.phase_timer import PhaseRow
 
 
 class WrongOutputError(Exception):

@@ -8,7 +8,6 @@ from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
-from ltxchain.model.measurements import load_rates
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.price import PlannedShot, price_of
@@ -18,6 +17,7 @@ from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
 from ltxchain.render.chain import Survey
+from ltxchain.tuning.measurements import load_rates
 
 
 class PlannedChunk(TypedDict):

@@ -9,12 +9,12 @@ from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device
 from ltxchain.options import Options
-from ltxchain.pipeline.kernel_choice import KernelChooser
 from ltxchain.pipeline.processes import Processes
 from ltxchain.placement.host import Host
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.placement import Placement
 from ltxchain.placement.planner import Planner
+from ltxchain.tuning.kernel_choice import KernelChooser
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ltxchain.base.errors import LtxchainError, NotEnoughMemoryError, collect_warnings, warn
 from ltxchain.base.progress import Progress
 from ltxchain.base.remedies import DOCTOR
-from ltxchain.memory.phases import Phases
+from ltxchain.memory.phase_timer import Phases
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.pipeline.choices import Choices, record_choices
 from ltxchain.pipeline.job import Job, prepare, refuse_long_prompts

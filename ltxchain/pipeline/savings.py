@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.kernels.precision import BF16, FP32, NVFP4
-from ltxchain.model import lossy
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, Step, Timing, int8_speedup
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
+from ltxchain.tuning import lossy_races
 
 _WORTH_SAYING = 1.3  # times as fast
 
@@ -27,7 +27,7 @@ def savings(model: Model, demand: Demand, plan: MemoryPlan, timing: Timing) -> l
         elif then is not None and now - then >= 1:
             sentences.append(option + f" is lossy, and would save about {now - then:,.0f} s of {now:,.0f}{more}.")
 
-    if plan.precision is not NVFP4 and (lossy.has_nvfp4(model.device) or not model.device.is_cuda):
+    if plan.precision is not NVFP4 and (lossy_races.has_nvfp4(model.device) or not model.device.is_cuda):
         in_nvfp4 = planner.with_options(precision=NVFP4.name).plan(demand)
         before, after = (each.reported_phases["denoise"].streamed for each in (plan, in_nvfp4))
         streaming = f", and stream {after} blocks in place of {before}" if after < before else ""

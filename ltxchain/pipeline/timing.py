@@ -11,10 +11,10 @@ from ltxchain.kernels.kernel_set import LOSSY_FROM_TOKENS
 from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
-from ltxchain.model.measurements import Rates
 from ltxchain.pipeline.price import Price
 from ltxchain.placement.host import Host
 from ltxchain.placement.memory_plan import MemoryPlan
+from ltxchain.tuning.measurements import Rates
 
 SPARSE_PAYS_FROM_TOKENS = 12_000  # by comfy-kitchen's own account
 

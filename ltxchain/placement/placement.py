@@ -13,7 +13,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import Precision
 from ltxchain.memory.budget import on_windows
 from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
-from ltxchain.memory.phases import Phases
+from ltxchain.memory.phase_timer import Phases
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from ltxchain.placement.demand import Demand

@@ -19,7 +19,7 @@ from ltxchain.media.frames import SoundCursor, numbered_frames
 from ltxchain.media.images import Pixels
 from ltxchain.media.sheet import SheetShot, check_sheet_path, contact_sheet, save_sheet
 from ltxchain.media.sound import Samples
-from ltxchain.memory.phases import PhaseRow
+from ltxchain.memory.phase_timer import PhaseRow
 from ltxchain.render.health import ChunkRow
 from ltxchain.track.windows import sample_of
 

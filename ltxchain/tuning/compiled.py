@@ -11,8 +11,8 @@ from ltxchain.base.errors import warn
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.memory.device import is_out_of_memory
-from ltxchain.memory.products import worst
 from ltxchain.model.block import Conditioning, run_block
+from ltxchain.tuning.products import worst
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from ltxchain.kernels.codec_kernels import EPS, named
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.model.race import Race
-from ltxchain.model.races import has_triton
+from ltxchain.tuning import products
+from ltxchain.tuning.race import Race
+from ltxchain.tuning.races import has_triton
 
 _TOLERANCE = 0.02  # bf16 alone loses about 0.4%
 _CHECKED_FRAMES = 3, 5, 7  # so many pixels that no tile divides them

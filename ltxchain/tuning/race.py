@@ -7,7 +7,7 @@ from functools import partial
 
 from ltxchain.base.errors import warn
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.model.measurements import checked_once, measured_once
+from ltxchain.tuning.measurements import checked_once, measured_once
 
 
 class UnavailableError(Exception):

@@ -14,17 +14,17 @@ from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.kernels.precision import NVFP4, Precision
-from ltxchain.memory import products
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.model import lossy, races, video_codec
+from ltxchain.model import video_codec
 from ltxchain.model.block import BlockFunction, run_block
-from ltxchain.model.codec_race import codec_race
-from ltxchain.model.compiled import CompiledBlock
-from ltxchain.model.measurements import checked_once, measured_once
-from ltxchain.model.race import Entry, Race
 from ltxchain.options import Options
 from ltxchain.placement.weights import Weights
+from ltxchain.tuning import lossy_races, products, races
+from ltxchain.tuning.codec_race import codec_race
+from ltxchain.tuning.compiled import CompiledBlock
+from ltxchain.tuning.measurements import checked_once, measured_once
+from ltxchain.tuning.race import Entry, Race
 
 _FORCING_VARIABLE = "LTXCHAIN_KERNELS"
 _NAMES = "library", "triton", "compiled", "plain"
@@ -128,11 +128,11 @@ class KernelChooser:
         config, precision = weights.component.skeleton.config, weights.precision
         heads, head_width = config.num_attention_heads, config.attention_head_dim
         if precision is NVFP4:
-            race = lossy.nvfp4_race(self._device, sorted(weights.product_shapes), heads * head_width)
+            race = lossy_races.nvfp4_race(self._device, sorted(weights.product_shapes), heads * head_width)
             self._require(
                 race, "precision", "Use " + setting("precision", "int8") + ", which also reads an NVFP4 file."
             )
-        if attention_race := lossy.ATTENTION_RACES.get(self._options.attention):
+        if attention_race := lossy_races.ATTENTION_RACES.get(self._options.attention):
             race = attention_race(self._device, heads, head_width, precision.dtype)
             self._require(race, "attention", "Use " + setting("attention", "exact") + ".")
 

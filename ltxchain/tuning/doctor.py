@@ -18,15 +18,14 @@ from ltxchain.base.errors import LtxchainError, NotEnoughMemoryError
 from ltxchain.base.remedies import joined, setting
 from ltxchain.kernels.precision import BF16, FP8, FP32, INT8, NF4, Precision
 from ltxchain.media.writer import available_encoders
-from ltxchain.memory import transfer
 from ltxchain.memory.budget import GIB, spare_ram
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.model import lossy, races
-from ltxchain.model.codec_race import codec_race
-from ltxchain.model.measurements import Rates, forget_checks, installed, load_rates, save_rates
-from ltxchain.model.race import Entry, Race
 from ltxchain.pipeline.timing import int8_speedup
+from ltxchain.tuning import lossy_races, races, transfer
+from ltxchain.tuning.codec_race import codec_race
+from ltxchain.tuning.measurements import Rates, forget_checks, installed, load_rates, save_rates
+from ltxchain.tuning.race import Entry, Race
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
 _HEAD_WIDTH = 128
@@ -257,13 +256,13 @@ def _lossy(device: Device, rates: Rates) -> Iterator[Check]:
     """No render needs these, so one that does not work fails no check."""
     heads = _heads(device)
     width = heads * _HEAD_WIDTH
-    for name, attention_race in lossy.ATTENTION_RACES.items():
+    for name, attention_race in lossy_races.ATTENTION_RACES.items():
         race = attention_race(device, heads, _HEAD_WIDTH, BF16.dtype)
         (entry,) = _run(race)
         if entry.seconds:
             rates[f"{name}_attention"] = race.operations / entry.seconds
         yield _entry_row(f"attention_{name}", entry, "with " + setting("attention", str(name)))
-    race = lossy.nvfp4_race(device, [(width, width)], width)
+    race = lossy_races.nvfp4_race(device, [(width, width)], width)
     (entry,) = _run(race)
     if entry.seconds:
         rates[entry.name] = race.operations / entry.seconds

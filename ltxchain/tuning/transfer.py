@@ -11,8 +11,8 @@ from ltxchain.base.errors import LtxchainWarning
 from ltxchain.base.remedies import setting
 from ltxchain.memory.budget import GIB, MIB, spare_ram
 from ltxchain.memory.device import Device
-from ltxchain.memory.products import fenced_seconds
 from ltxchain.memory.staging import HostMemory, Staged, StagingPair
+from ltxchain.tuning.products import fenced_seconds
 
 _TENSOR_BYTES = 32 * MIB  # one of the transformer's attention matrices
 _TENSORS = 8

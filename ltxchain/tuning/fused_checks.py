@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.kernels.precision import Precision
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
 from ltxchain.model.attention import EPS
 from ltxchain.model.block import Modulated, branch_input, branch_sum
+from ltxchain.tuning import products
 
 _FRAMES = 3  # each with tables of its own
 _FEW_TOKENS, _MANY_TOKENS = 14, 98  # a frame. No tile divides either, and a kernel is tiled in another way for many.

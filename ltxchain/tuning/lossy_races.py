@@ -8,11 +8,11 @@ from torch import Tensor
 
 from ltxchain.kernels import library, nvfp4
 from ltxchain.kernels.precision import NVFP4
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
 from ltxchain.model import sparsity
-from ltxchain.model.race import Race, UnavailableError
-from ltxchain.model.races import attention_race, load_library, timed_tokens
+from ltxchain.tuning import products
+from ltxchain.tuning.race import Race, UnavailableError
+from ltxchain.tuning.races import attention_race, load_library, timed_tokens
 
 _ATTENTION_TOLERANCE = 0.05  # both kernels multiply in 8 bits on a card
 _NVFP4_TOLERANCE = 0.02  # on values that the format holds exactly

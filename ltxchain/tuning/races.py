@@ -15,13 +15,12 @@ from ltxchain.kernels import library
 from ltxchain.kernels.kernel_set import EXACT_ATTENTION, Kernels
 from ltxchain.kernels.precision import FP8, FP32, INT8, Precision
 from ltxchain.kernels.quantised import Fp8Linear
-from ltxchain.memory import products
 from ltxchain.memory.device import Device
-from ltxchain.model import fused_checks
 from ltxchain.model.attention import EPS, Rotation, rotated_norm
 from ltxchain.model.block import gated_sum, modulated_norm
-from ltxchain.model.compiled import compile_repeatably
-from ltxchain.model.race import Race, UnavailableError
+from ltxchain.tuning import fused_checks, products
+from ltxchain.tuning.compiled import compile_repeatably
+from ltxchain.tuning.race import Race, UnavailableError
 
 _ATTENTION_TOLERANCE = 0.03  # bf16 alone loses about 0.3%
 _NORM_TOLERANCE = 0.02
