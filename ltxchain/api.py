@@ -9,11 +9,11 @@ from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, Weights
-from ltxchain.render.film_record import finished_film, work_ledger
-from ltxchain.render.films import Film
 from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
 from ltxchain.track import pinning
 from ltxchain.track.track import Track
+from ltxchain.work.film_record import finished_film, work_ledger
+from ltxchain.work.films import Film
 
 if TYPE_CHECKING:
     from ltxchain.base.display import OnPreview, Watcher

@@ -12,9 +12,9 @@ import pytest
 
 import ltxchain
 from ltxchain import InputError, LtxchainWarning, Track
-from ltxchain.render.films import Film
-from ltxchain.render.ledger import LEDGER, Ledger
 from ltxchain.render.timeline import Timeline
+from ltxchain.work.films import Film
+from ltxchain.work.ledger import LEDGER, Ledger
 from tests.checkpoints import DATA
 from tests.outputs import BLUE, GREEN, RED, reused
 

@@ -11,8 +11,8 @@ from ltxchain.kernels.precision import BF16, FP32, INT8
 from ltxchain.model.window import Guide, Latents, WindowInputs
 from ltxchain.options import Options
 from ltxchain.placement.weights import Weights
-from ltxchain.render.keys import Content, Keys, subject_of
 from ltxchain.track.windows import Geometry, plan_runs
+from ltxchain.work.keys import Content, Keys, subject_of
 
 GEOMETRY = Geometry((70, 50), (2, 1))
 MEDIA = Content("a" * 64, ("x",))

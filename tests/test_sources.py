@@ -15,7 +15,7 @@ from ltxchain.checkpoint import digest
 from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.kernels.precision import INT8
 from ltxchain.placement.weights import Weights
-from ltxchain.render.sources import SOURCES
+from ltxchain.work.sources import SOURCES
 from tests.checkpoints import DEMO, checkpoint_of
 from tests.outputs import RED, reused, same
 

@@ -9,8 +9,8 @@ from ltxchain.base.errors import warn
 from ltxchain.base.quoting import quote
 from ltxchain.options import OPTIONS
 from ltxchain.placement.memory_plan import PieceSizes
-from ltxchain.render.store import Store
 from ltxchain.tuning.kernel_choice import KernelChoice
+from ltxchain.work.store import Store
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from importlib import metadata
 from ltxchain.options import OPTIONS
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.health import Chunk, Health
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.pieces import Piece
 from ltxchain.render.publishing import publish
 from ltxchain.render.reel import Reel
@@ -18,6 +17,7 @@ from ltxchain.render.tagging import Tagger
 from ltxchain.render.tags import Info, LoraRow, base_name, with_base_names
 from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.track import media_of
+from ltxchain.work.ledger import Ledger
 
 
 def write_video(film: Rendering, rendered: set[tuple[WindowId, int]]) -> Video:

@@ -21,13 +21,7 @@ from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.render import previews
 from ltxchain.render.chain import Chain, Survey
 from ltxchain.render.clips import ClipFolder
-from ltxchain.render.film_record import finished_film
-from ltxchain.render.films import Film
-from ltxchain.render.keys import Keys, subject_of
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.reel import Reel
-from ltxchain.render.sources import Sources
-from ltxchain.render.store import Store
 from ltxchain.render.timeline import Timeline
 from ltxchain.render.workload import Workload
 from ltxchain.request import Request
@@ -35,6 +29,12 @@ from ltxchain.track.advice import advice
 from ltxchain.track.names import describe_shot
 from ltxchain.track.pinning import FilmRecord
 from ltxchain.track.track import Track, with_shot_seed
+from ltxchain.work.film_record import finished_film
+from ltxchain.work.films import Film
+from ltxchain.work.keys import Keys, subject_of
+from ltxchain.work.ledger import Ledger
+from ltxchain.work.sources import Sources
+from ltxchain.work.store import Store
 
 
 @dataclass(frozen=True, eq=False)

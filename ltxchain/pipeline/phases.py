@@ -19,11 +19,11 @@ from ltxchain.pipeline.previews import Previews
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.chain import Survey
 from ltxchain.render.inputs import Encode, Encoders
-from ltxchain.render.store import Record
 from ltxchain.render.window_task import WindowTask
 from ltxchain.render.workload import WindowId
 from ltxchain.track.names import describe_shot
 from ltxchain.track.windows import latent_of
+from ltxchain.work.store import Record
 
 Rendered = set[tuple[WindowId, int]]  # windows, each with a stage
 

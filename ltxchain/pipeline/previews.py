@@ -7,11 +7,11 @@ from ltxchain.base.events import Preview
 from ltxchain.base.quoting import quote
 from ltxchain.pipeline.delivery import decode
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.previews import preview_paths, ready_after
 from ltxchain.render.publishing import publish
 from ltxchain.render.timeline import Timeline
 from ltxchain.render.workload import WindowId
+from ltxchain.work.ledger import Ledger
 
 
 class Previews:

@@ -15,7 +15,7 @@ from ltxchain.model.embeds import ConnectorEmbeds, model_digest
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.host import Loras
 from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS
-from ltxchain.render.sources import hash_whole
+from ltxchain.work.sources import hash_whole
 
 _Group = dict[str, list[int]]  # prompts that pass through Gemma together, with their tokens
 

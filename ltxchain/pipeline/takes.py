@@ -12,14 +12,14 @@ from ltxchain.base.quoting import quote
 from ltxchain.destinations import made_folder
 from ltxchain.media.files import explaining_failure
 from ltxchain.media.sheet import save_sheet, takes_sheet
-from ltxchain.render.film_record import finished_film, work_ledger
-from ltxchain.render.films import Film
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.result import Video
 from ltxchain.request import Request, as_path
 from ltxchain.track.names import file_stems, select_shots
 from ltxchain.track.pinning import seeds_in_use
 from ltxchain.track.track import Track
+from ltxchain.work.film_record import finished_film, work_ledger
+from ltxchain.work.films import Film
+from ltxchain.work.ledger import Ledger
 
 _MOST_TAKES = 100
 

@@ -18,10 +18,10 @@ from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.chain import Survey
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.result import Video
 from ltxchain.track.pinning import film_record
 from ltxchain.track.track import media_of
+from ltxchain.work.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ import torch
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.window import Guide, Latents, WindowInputs
 from ltxchain.render.inputs import Encode, Inputs
-from ltxchain.render.keys import Keys
 from ltxchain.render.prompt_store import PromptStore
 from ltxchain.render.references import References
-from ltxchain.render.store import Store
 from ltxchain.render.timeline import Timeline
 from ltxchain.render.window_task import WindowTask
 from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.windows import Window
+from ltxchain.work.keys import Keys
+from ltxchain.work.store import Store
 
 Stored = Mapping[tuple[WindowId, int], str]  # the key of each stage of each window that the work folder holds
 

@@ -9,8 +9,6 @@ from typing import Any
 
 from ltxchain.media.files import explaining_failure
 from ltxchain.render import earlier_clips
-from ltxchain.render.films import Film, digest
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.otio import SOUND, TIMELINE, timeline_text
 from ltxchain.render.pieces import Piece
 from ltxchain.render.publishing import publish
@@ -18,6 +16,8 @@ from ltxchain.render.reel import Reel
 from ltxchain.track.names import folded, numbered_stems
 from ltxchain.track.pinning import film_record, is_film_record, match_records
 from ltxchain.track.track import Track
+from ltxchain.work.films import Film, digest
+from ltxchain.work.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 from ltxchain.base.errors import InputError
 from ltxchain.media.tagging import read_tag
-from ltxchain.render.films import digest
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.otio import SOUND, TIMELINE
 from ltxchain.track.track import Track
+from ltxchain.work.films import digest
+from ltxchain.work.ledger import Ledger
 
 # The timeline was written just after the sound, and both after the clips. A file with a later time has been edited.
 _SLACK_SECONDS = 2

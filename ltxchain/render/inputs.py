@@ -18,11 +18,11 @@ from ltxchain.media.images import fill, read_image
 from ltxchain.media.sound import SampleQueue, read_sound
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.audio_codec import ENCODE_PIECE_LATENTS, ENCODER_RATE
-from ltxchain.render.keys import Content, Keys
 from ltxchain.render.media_files import MediaFiles
-from ltxchain.render.store import Record, Store
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Run, Sound, Window, sample_of
+from ltxchain.work.keys import Content, Keys
+from ltxchain.work.store import Record, Store
 
 _SAMPLES_PER_LATENT = ENCODER_RATE // AUDIO_LATENTS_PER_SECOND
 

@@ -10,7 +10,7 @@ from ltxchain.base.errors import InputError
 from ltxchain.base.files import Stamp, sha256_of, stamp_of
 from ltxchain.base.quoting import quote
 from ltxchain.media.corrections import corrections
-from ltxchain.render.keys import Content
+from ltxchain.work.keys import Content
 
 Kind = Literal["image", "footage", "sound"]
 

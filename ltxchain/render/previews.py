@@ -8,11 +8,11 @@ import numpy as np
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.render.films import Film
-from ltxchain.render.ledger import Ledger
 from ltxchain.render.pieces import Piece
 from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.names import numbered_stems
+from ltxchain.work.films import Film
+from ltxchain.work.ledger import Ledger
 
 
 def preview_paths(workload: Workload, folder: Path) -> dict[Piece, Path]:

@@ -3,8 +3,8 @@
 from ltxchain.checkpoint.records import EMBEDDINGS
 from ltxchain.model import embeds
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.render.keys import Keys
-from ltxchain.render.store import Store
+from ltxchain.work.keys import Keys
+from ltxchain.work.store import Store
 
 
 class PromptStore:

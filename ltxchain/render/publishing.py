@@ -6,7 +6,7 @@ from pathlib import Path
 from ltxchain.base.errors import warn
 from ltxchain.base.files import FileHeldError, replacing
 from ltxchain.media.files import explaining_failure
-from ltxchain.render.ledger import Ledger, Role
+from ltxchain.work.ledger import Ledger, Role
 
 
 def publish(path: Path, write: Callable[[Path], object], work: Path, entry: tuple[Ledger, Role] | None = None) -> Path:

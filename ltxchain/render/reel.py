@@ -24,14 +24,14 @@ from ltxchain.media.joining import Chapter, join_pieces, write_wav
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
 from ltxchain.render.figures import Figures, extended, measure
-from ltxchain.render.keys import Keys
 from ltxchain.render.media_files import MediaFiles
 from ltxchain.render.pieces import Piece, Stream, on_timeline
 from ltxchain.render.soundtrack import Soundtrack
-from ltxchain.render.store import Store
 from ltxchain.render.streams import Decoders, decode_frames, decode_sound
 from ltxchain.render.timeline import Timeline
 from ltxchain.render.workload import Workload
+from ltxchain.work.keys import Keys
+from ltxchain.work.store import Store
 
 
 class Reel:

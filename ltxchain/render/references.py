@@ -19,10 +19,10 @@ from ltxchain.media.reference import read_reference, reference_frames
 from ltxchain.model import video_codec
 from ltxchain.model.window import Guide
 from ltxchain.render.inputs import Encoders
-from ltxchain.render.keys import Keys
-from ltxchain.render.store import Record, Store
 from ltxchain.track.track import Track
 from ltxchain.track.windows import PIXELS_PER_LATENT, Geometry, Run, Window
+from ltxchain.work.keys import Keys
+from ltxchain.work.store import Record, Store
 
 _DIGEST_BYTES = 16
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ltxchain.render.store import Store
 from ltxchain.track.windows import Run, Span, Window
+from ltxchain.work.store import Store
 
 _EMPTY = -1  # no window has reached it
 _UNKNOWN = -2  # its window is not rendered

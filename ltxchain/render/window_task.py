@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ltxchain.model.window import Latents, WindowInputs
-from ltxchain.render.store import Record
 from ltxchain.track.windows import Window
+from ltxchain.work.store import Record
 
 _MODALITIES = "video", "audio", "reference"
 

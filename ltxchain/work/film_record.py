@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ltxchain.base.errors import warn
 from ltxchain.base.quoting import quote
-from ltxchain.render.films import Film, KnownFilm, digest
-from ltxchain.render.ledger import Ledger
 from ltxchain.track.pinning import FilmRecord, is_film_record
+from ltxchain.work.films import Film, KnownFilm, digest
+from ltxchain.work.ledger import Ledger
 
 FORMAT_2_FILMS = "ltxchain.films.json"
 

@@ -17,10 +17,10 @@ from ltxchain.base.files import remove_leftovers, replacing
 from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.records import EMBEDDINGS, LATENTS, read_record, write_record
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
-from ltxchain.render.film_record import FORMAT_2_FILMS, work_ledger
-from ltxchain.render.films import Film
-from ltxchain.render.ledger import LEDGER, Ledger
-from ltxchain.render.sources import SOURCES
+from ltxchain.work.film_record import FORMAT_2_FILMS, work_ledger
+from ltxchain.work.films import Film
+from ltxchain.work.ledger import LEDGER, Ledger
+from ltxchain.work.sources import SOURCES
 
 Record = dict[str, Tensor]
 

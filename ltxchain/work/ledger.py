@@ -17,7 +17,7 @@ from typing import Any, Literal, NamedTuple
 from ltxchain.base.errors import InputError
 from ltxchain.base.files import Stamp, replacing, sha256_of, stamp_of
 from ltxchain.base.quoting import quote
-from ltxchain.render.films import Film, KnownFilm, as_known, recognise
+from ltxchain.work.films import Film, KnownFilm, as_known, recognise
 
 LEDGER = ".ltxchain-files"
 Role = Literal["work", "clip", "preview", "take"]

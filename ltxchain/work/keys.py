@@ -18,8 +18,8 @@ from ltxchain.model import sparsity
 from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.recipe import DISTILLED, Recipe
-from ltxchain.render.sources import Sources
 from ltxchain.track.windows import Geometry, Window
+from ltxchain.work.sources import Sources
 
 _FORMAT_1_CRF = 33
 _FORMAT_1_SIGMAS = (

@@ -1,0 +1,1 @@
+"""The work folder: every stored key, the store, which film is which, and whose files are whose."""
