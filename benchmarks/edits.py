@@ -16,9 +16,9 @@ from benchmarks.harness import ours
 from benchmarks.harness.bench import Bench, Figures
 from benchmarks.harness.shapes import REAL, TINY
 from ltxchain import Pipeline, Track
+from ltxchain.chain.workload import Workload
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.options import Options
-from ltxchain.render.workload import Workload
 
 _STAND_IN = replace(TINY, name="tiny, with the real decoder's depth", codec_layers=REAL.codec_layers)
 _SECONDS = 4, 6, 8, 5, 7  # of the shots, over and over

@@ -5,8 +5,8 @@ import torch
 from hypothesis import settings
 
 import ltxchain
+from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.memory.device import Device
-from ltxchain.render.recipe_choice import recipe_for
 from tests import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
@@ -59,7 +59,7 @@ def two_steps():
 @pytest.fixture
 def whole_recipe(monkeypatch):
     """For a test in such a module that needs the real steps."""
-    monkeypatch.setattr("ltxchain.render.workload.recipe_for", recipe_for)
+    monkeypatch.setattr("ltxchain.chain.workload.recipe_for", recipe_for)
 
 
 @pytest.fixture(scope="session")

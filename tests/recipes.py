@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ltxchain.render import workload
-from ltxchain.render.recipe_choice import recipe_for
+from ltxchain.chain import workload
+from ltxchain.chain.recipe_choice import recipe_for
 
 TWO_STEPS = (1.0, 0.0), (0.9, 0.0)  # one in each stage
 

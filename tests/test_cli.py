@@ -191,7 +191,7 @@ def test_every_script_is_checked_before_any_is_rendered(run, tmp_path):
 def test_a_script_that_fails_does_not_stop_the_others(run, tmp_path, monkeypatch):
     scripts = [write_script(tmp_path / f"{n}.json", prompt, seed=n) for n, prompt in enumerate([RED, RED, BLUE])]
     monkeypatch.setattr(
-        "ltxchain.render.window_task.WindowTask.noise",
+        "ltxchain.chain.window_task.WindowTask.noise",
         lambda task, _, shape, step: torch.full(shape, torch.nan if task.window.seed == 1 else 0.5),
     )
     status, out, err = run("render", *scripts, "-o", "films", "--model", "demo", "--json")

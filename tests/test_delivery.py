@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from ltxchain import InputError, LtxchainError, LtxchainWarning, Track
+from ltxchain.chain import pieces
 from ltxchain.media.frames import read_frames
 from ltxchain.media.joining import write_wav
 from ltxchain.media.sound import read_sound
 from ltxchain.placement.placement import Placement
-from ltxchain.render import pieces
 from ltxchain.render.tags import info
 from tests.media_files import tone
 from tests.outputs import BLUE, GREEN, RED, SMALL, same

@@ -12,7 +12,7 @@ import pytest
 
 import ltxchain
 from ltxchain import InputError, LtxchainWarning, Track
-from ltxchain.render.timeline import Timeline
+from ltxchain.chain.timeline import Timeline
 from ltxchain.work.films import Film
 from ltxchain.work.ledger import LEDGER, Ledger
 from tests.checkpoints import DATA

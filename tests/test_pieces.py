@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from ltxchain import Track
+from ltxchain.chain.pieces import PIECE_FRAMES, Piece, Reach, plan_pieces
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
 from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.render import streams
-from ltxchain.render.pieces import PIECE_FRAMES, Piece, Reach, plan_pieces
 from ltxchain.track.windows import plan_runs
 from tests.checkpoints import REAL
 

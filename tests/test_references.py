@@ -8,10 +8,10 @@ import torch
 
 import ltxchain
 from ltxchain.base.errors import InputError
+from ltxchain.chain.references import References
 from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.model import video_codec
-from ltxchain.render.references import References
 from ltxchain.track.windows import Geometry, plan_runs
 from tests import recipes
 from tests.checkpoints import checkpoint_of

@@ -18,10 +18,10 @@ from PIL import Image
 
 import ltxchain
 from ltxchain import Track, cli
+from ltxchain.chain import inputs
 from ltxchain.demo import scenes
 from ltxchain.media.sound import read_sound
 from ltxchain.model import text
-from ltxchain.render import inputs
 from tests.media_files import tone, write_image, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, loaded_units, reused, same
 
@@ -160,7 +160,7 @@ def test_a_corrected_reader_makes_new_latents_only_for_the_files_that_it_correct
         return reused(demo.txt2vid(RED, tmp_path / f"{name}.mkv", audio=song, keep_work=True, **TINY))
 
     with monkeypatch.context() as patch, pytest.warns(ltxchain.LtxchainWarning):  # as it was read before
-        patch.setattr("ltxchain.render.media_files.corrections", lambda *_: ())
+        patch.setattr("ltxchain.chain.media_files.corrections", lambda *_: ())
         patch.setattr(inputs, "read_sound", lambda *given: (piece.clip(-0.5, 0.5) for piece in read_sound(*given)))
         render("hot", 8), render("plain", 0.5)
     with pytest.warns(ltxchain.LtxchainWarning):

@@ -17,6 +17,8 @@ from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import FPS, Clip
 from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain import Pipeline, Track
+from ltxchain.chain import workload
+from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
 from ltxchain.memory.staging import Staged
@@ -28,8 +30,6 @@ from ltxchain.model.window import WindowInputs
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
 from ltxchain.recipe import Guidance, Recipe
-from ltxchain.render import workload
-from ltxchain.render.recipe_choice import recipe_for
 from ltxchain.render.streams import to_uint8
 from ltxchain.track.windows import Geometry, latent_of
 from ltxchain.tuning.kernel_choice import KernelChoice

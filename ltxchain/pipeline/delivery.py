@@ -5,17 +5,17 @@ from contextlib import closing
 from functools import partial
 from importlib import metadata
 
+from ltxchain.chain.pieces import Piece
+from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.options import OPTIONS
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.health import Chunk, Health
-from ltxchain.render.pieces import Piece
 from ltxchain.render.publishing import publish
 from ltxchain.render.reel import Reel
 from ltxchain.render.result import RetakeRow, ShotRow, Video
 from ltxchain.render.streams import Decoders
 from ltxchain.render.tagging import Tagger
 from ltxchain.render.tags import Info, LoraRow, base_name, with_base_names
-from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.track import media_of
 from ltxchain.work.ledger import Ledger
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from ltxchain.base.remedies import setting
+from ltxchain.chain.chain import Survey
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
@@ -16,7 +17,6 @@ from ltxchain.pipeline.timing import Timing, new_steps
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
-from ltxchain.render.chain import Survey
 from ltxchain.tuning.measurements import load_rates
 
 

@@ -6,6 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ltxchain.base.errors import InputError, Place
+from ltxchain.chain.chain import Chain, Survey
+from ltxchain.chain.timeline import Timeline
+from ltxchain.chain.workload import Workload
 from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.tensor_file import TensorFile
@@ -19,11 +22,8 @@ from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.render import previews
-from ltxchain.render.chain import Chain, Survey
 from ltxchain.render.clips import ClipFolder
 from ltxchain.render.reel import Reel
-from ltxchain.render.timeline import Timeline
-from ltxchain.render.workload import Workload
 from ltxchain.request import Request
 from ltxchain.track.advice import advice
 from ltxchain.track.names import describe_shot

@@ -9,6 +9,10 @@ from torch import Tensor
 from ltxchain.base.errors import LtxchainError
 from ltxchain.base.progress import Task
 from ltxchain.base.quoting import quote
+from ltxchain.chain.chain import Survey
+from ltxchain.chain.inputs import Encode, Encoders
+from ltxchain.chain.window_task import WindowTask
+from ltxchain.chain.workload import WindowId
 from ltxchain.checkpoint.modules import Network
 from ltxchain.model import video_codec
 from ltxchain.model.denoiser import Denoiser
@@ -17,10 +21,6 @@ from ltxchain.pipeline import prompts
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.previews import Previews
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.chain import Survey
-from ltxchain.render.inputs import Encode, Encoders
-from ltxchain.render.window_task import WindowTask
-from ltxchain.render.workload import WindowId
 from ltxchain.track.names import describe_shot
 from ltxchain.track.windows import latent_of
 from ltxchain.work.store import Record

@@ -5,12 +5,12 @@ from functools import partial
 from ltxchain.base.errors import warn
 from ltxchain.base.events import Preview
 from ltxchain.base.quoting import quote
+from ltxchain.chain.timeline import Timeline
+from ltxchain.chain.workload import WindowId
 from ltxchain.pipeline.delivery import decode
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.render.previews import preview_paths, ready_after
 from ltxchain.render.publishing import publish
-from ltxchain.render.timeline import Timeline
-from ltxchain.render.workload import WindowId
 from ltxchain.work.ledger import Ledger
 
 

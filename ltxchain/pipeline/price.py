@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TypedDict
 
 from ltxchain.base.remedies import Command, Message
+from ltxchain.chain.chain import Obstacle, Survey
+from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.pipeline.job import Job
-from ltxchain.render.chain import Obstacle, Survey
-from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.names import describe_shot
 from ltxchain.track.pinning import match_shots, moved_shots
 

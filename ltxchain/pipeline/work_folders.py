@@ -9,6 +9,7 @@ from ltxchain.base.errors import InputError, LtxchainError, warn
 from ltxchain.base.events import Started
 from ltxchain.base.files import remove_leftovers
 from ltxchain.base.quoting import quote
+from ltxchain.chain.chain import Survey
 from ltxchain.destinations import made_folder
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline import prompts
@@ -17,7 +18,6 @@ from ltxchain.pipeline.forecast import placement_summary
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.chain import Survey
 from ltxchain.render.result import Video
 from ltxchain.track.pinning import film_record
 from ltxchain.track.track import media_of

@@ -7,10 +7,10 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
+from ltxchain.chain.pieces import Piece
 from ltxchain.media.files import explaining_failure
 from ltxchain.render import earlier_clips
 from ltxchain.render.otio import SOUND, TIMELINE, timeline_text
-from ltxchain.render.pieces import Piece
 from ltxchain.render.publishing import publish
 from ltxchain.render.reel import Reel
 from ltxchain.track.names import folded, numbered_stems

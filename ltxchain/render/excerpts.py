@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ltxchain.render.pieces import Piece
-from ltxchain.render.workload import Workload
+from ltxchain.chain.pieces import Piece
+from ltxchain.chain.workload import Workload
 from ltxchain.track.fields import Fields, as_table, plain
 from ltxchain.track.keys import TABLES
 from ltxchain.track.values import LATENT_FRAMES

@@ -8,8 +8,8 @@ import numpy as np
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.render.pieces import Piece
-from ltxchain.render.workload import WindowId, Workload
+from ltxchain.chain.pieces import Piece
+from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.track.names import numbered_stems
 from ltxchain.work.films import Film
 from ltxchain.work.ledger import Ledger

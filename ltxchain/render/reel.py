@@ -17,6 +17,10 @@ from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import sha256_of
 from ltxchain.base.hashing import content_hash
 from ltxchain.base.quoting import quote
+from ltxchain.chain.media_files import MediaFiles
+from ltxchain.chain.pieces import Piece, Stream, on_timeline
+from ltxchain.chain.timeline import Timeline
+from ltxchain.chain.workload import Workload
 from ltxchain.media.files import explaining_failure
 from ltxchain.media.formats import FORMATS
 from ltxchain.media.images import Pixels
@@ -24,12 +28,8 @@ from ltxchain.media.joining import Chapter, join_pieces, write_wav
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
 from ltxchain.render.figures import Figures, extended, measure
-from ltxchain.render.media_files import MediaFiles
-from ltxchain.render.pieces import Piece, Stream, on_timeline
 from ltxchain.render.soundtrack import Soundtrack
 from ltxchain.render.streams import Decoders, decode_frames, decode_sound
-from ltxchain.render.timeline import Timeline
-from ltxchain.render.workload import Workload
 from ltxchain.work.keys import Keys
 from ltxchain.work.store import Store
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ltxchain.chain.pieces import Piece, samples_on_timeline, sound_blocks
 from ltxchain.media.frames import SoundCursor
 from ltxchain.media.sound import Samples, delivery_rate
 from ltxchain.model.audio_codec import DECODER_RATE
-from ltxchain.render.pieces import Piece, samples_on_timeline, sound_blocks
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run, sample_of
 

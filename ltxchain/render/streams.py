@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ltxchain.base.errors import LtxchainError
+from ltxchain.chain.pieces import Stream
 from ltxchain.checkpoint.modules import Network
 from ltxchain.media.images import Pixels
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec
 from ltxchain.model.video_decoder import VideoDecoder
-from ltxchain.render.pieces import Stream
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run
 
 

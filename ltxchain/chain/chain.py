@@ -10,14 +10,14 @@ from enum import StrEnum
 
 import torch
 
+from ltxchain.chain.inputs import Encode, Inputs
+from ltxchain.chain.prompt_store import PromptStore
+from ltxchain.chain.references import References
+from ltxchain.chain.timeline import Timeline
+from ltxchain.chain.window_task import WindowTask
+from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.window import Guide, Latents, WindowInputs
-from ltxchain.render.inputs import Encode, Inputs
-from ltxchain.render.prompt_store import PromptStore
-from ltxchain.render.references import References
-from ltxchain.render.timeline import Timeline
-from ltxchain.render.window_task import WindowTask
-from ltxchain.render.workload import WindowId, Workload
 from ltxchain.track.windows import Window
 from ltxchain.work.keys import Keys
 from ltxchain.work.store import Store

@@ -2,9 +2,9 @@
 
 from ltxchain.base.errors import InputError, Place
 from ltxchain.base.remedies import setting
+from ltxchain.chain.references import check_references
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.recipe import Recipe, guided, with_references
-from ltxchain.render.references import check_references
 from ltxchain.track.track import Track
 
 _GUIDED_KEYS = "steps", "guidance", "negative_prompt"

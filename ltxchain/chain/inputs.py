@@ -12,13 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ltxchain.chain.media_files import MediaFiles
 from ltxchain.checkpoint.modules import Network
 from ltxchain.media.footage import read_footage
 from ltxchain.media.images import fill, read_image
 from ltxchain.media.sound import SampleQueue, read_sound
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.audio_codec import ENCODE_PIECE_LATENTS, ENCODER_RATE
-from ltxchain.render.media_files import MediaFiles
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Run, Sound, Window, sample_of
 from ltxchain.work.keys import Content, Keys

@@ -14,11 +14,11 @@ from torch import Tensor
 from ltxchain.base.errors import InputError, Place
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
+from ltxchain.chain.inputs import Encoders
 from ltxchain.media.images import Pixels
 from ltxchain.media.reference import read_reference, reference_frames
 from ltxchain.model import video_codec
 from ltxchain.model.window import Guide
-from ltxchain.render.inputs import Encoders
 from ltxchain.track.track import Track
 from ltxchain.track.windows import PIXELS_PER_LATENT, Geometry, Run, Window
 from ltxchain.work.keys import Keys

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from ltxchain.chain.pieces import Piece, Reach, plan_pieces
+from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
 from ltxchain.model.video_decoder import VideoDecoder
-from ltxchain.render.pieces import Piece, Reach, plan_pieces
-from ltxchain.render.recipe_choice import recipe_for
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Span, Window, plan_runs
 
