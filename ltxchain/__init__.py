@@ -11,10 +11,10 @@ from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning, Not
 if TYPE_CHECKING:
     from ltxchain.api import load, pin, plan, txt2vid
     from ltxchain.model.embeds import ConnectorEmbeds
+    from ltxchain.output.result import Video
+    from ltxchain.output.tags import info
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.render.result import Video
-    from ltxchain.render.tags import info
     from ltxchain.storyboarding import storyboard
     from ltxchain.track.track import Track
     from ltxchain.tuning.doctor import doctor
@@ -45,12 +45,12 @@ _HOMES = {
     "Pipeline": "pipeline.pipeline",
     "Plan": "pipeline.forecast",
     "Track": "track.track",
-    "Video": "render.result",
+    "Video": "output.result",
     "doctor": "tuning.doctor",
     "load": "api",
     "pin": "api",
     "plan": "api",
-    "info": "render.tags",
+    "info": "output.tags",
     "storyboard": "storyboarding",
     "txt2vid": "api",
 }

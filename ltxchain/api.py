@@ -18,10 +18,10 @@ from ltxchain.work.films import Film
 if TYPE_CHECKING:
     from ltxchain.base.display import OnPreview, Watcher
     from ltxchain.model.embeds import ConnectorEmbeds
+    from ltxchain.output.result import Video
     from ltxchain.pipeline.driver import Outcome
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.render.result import Video
 
 
 class _LoadAndShot(ShotArguments, LoadArguments, total=False):

@@ -11,7 +11,7 @@ from ltxchain.checkpoint.modules import build
 from ltxchain.kernels import codec_kernels
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec, video_codec
-from ltxchain.render.streams import to_uint8
+from ltxchain.output.decoding import to_uint8
 from tests.checkpoints import REAL
 
 

@@ -17,8 +17,8 @@ from ltxchain.chain import pieces
 from ltxchain.media.frames import read_frames
 from ltxchain.media.joining import write_wav
 from ltxchain.media.sound import read_sound
+from ltxchain.output.tags import info
 from ltxchain.placement.placement import Placement
-from ltxchain.render.tags import info
 from tests.media_files import tone
 from tests.outputs import BLUE, GREEN, RED, SMALL, same
 

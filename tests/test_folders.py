@@ -112,7 +112,7 @@ def test_stale_previews_and_what_a_kill_left_are_removed(render, monkeypatch):
     render(script("a.toml", ONE, TWO), preview="dailies")
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
         killed.setattr(Path, "unlink", lambda *_, **__: None)
-        killed.setattr("ltxchain.render.reel.write_wav", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        killed.setattr("ltxchain.output.reel.write_wav", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         render(clips="edit")
     assert list(Path("edit").glob("*.partial"))
     Path("dailies/.ltxchain-0123456789abcdef.partial").write_text("another render's")

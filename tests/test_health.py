@@ -7,8 +7,8 @@ import ltxchain
 from ltxchain import LtxchainError, LtxchainWarning, Track
 from ltxchain.demo import scenes
 from ltxchain.model.denoiser import Denoiser
-from ltxchain.render.figures import measure
-from ltxchain.render.health import Chunk, Health
+from ltxchain.output.figures import measure
+from ltxchain.output.health import Chunk, Health
 from ltxchain.track.windows import plan_runs
 from tests.checkpoints import edited_demo
 from tests.outputs import RED, SMALL, reused

@@ -15,7 +15,7 @@ from ltxchain.checkpoint.modules import build
 from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
 from ltxchain.model.video_decoder import VideoDecoder
-from ltxchain.render import streams
+from ltxchain.output import decoding
 from ltxchain.track.windows import plan_runs
 from tests.checkpoints import REAL
 
@@ -64,18 +64,18 @@ def test_the_reach_is_exactly_what_the_real_decoder_sees(narrow, reach):
 @pytest.mark.slow
 @pytest.mark.parametrize("piece_bytes", [2**30, 40_000])
 def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monkeypatch, piece_bytes):
-    monkeypatch.setattr(streams, "to_uint8", lambda pixels: pixels)  # Rounding would hide a small difference.
+    monkeypatch.setattr(decoding, "to_uint8", lambda pixels: pixels)  # Rounding would hide a small difference.
     _, (run,) = film({"frames": 340})
     latents = torch.randn(run.latents, 1, 1, 8, generator=torch.Generator().manual_seed(0))
     whole = torch.cat(list(video_codec.decode_stream(narrow[0], latents.split(4), piece_bytes))).numpy()
-    decoders = streams.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), piece_bytes)
+    decoders = decoding.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), piece_bytes)
 
     for frames in (range(171, 190), range(200, 201), range(300, 340)):
         stream = reach.stream(run, [Piece(0, 0, frames)])
         known = torch.full_like(latents, torch.nan)
         known[stream.needed.start : stream.needed.stop] = latents[stream.needed.start : stream.needed.stop]
         lane = SimpleNamespace(read=lambda start, stop, known=known: known[start:stop])
-        batches = list(streams.decode_frames(decoders, lane, run, stream, (slice(None), slice(None)), FPS))
+        batches = list(decoding.decode_frames(decoders, lane, run, stream, (slice(None), slice(None)), FPS))
         decoded = np.concatenate([pixels for _, pixels in batches])
         assert batches[0][0] > 0 and len(decoded) == len(stream.decoded)
         assert np.array_equal(decoded[-len(frames) :], whole[frames.start : frames.stop])

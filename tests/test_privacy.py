@@ -8,7 +8,7 @@ import pytest
 
 from ltxchain import InputError, LtxchainWarning, Track, info
 from ltxchain.demo import scenes
-from ltxchain.render import private_scripts
+from ltxchain.output import private_scripts
 from tests.media_files import tone, write_image, write_sound
 from tests.outputs import GREEN, RED
 
@@ -56,7 +56,7 @@ def test_a_script_is_saved_as_utf8_and_replaces_nothing(demo):
 
 def test_a_script_that_cannot_be_kept_or_embedded_costs_only_a_warning(demo, monkeypatch):
     Path("home").write_text("in the way")
-    monkeypatch.setattr("ltxchain.render.tagging.MOST_TAG_BYTES", 100)
+    monkeypatch.setattr("ltxchain.output.tagging.MOST_TAG_BYTES", 100)
     with pytest.warns(LtxchainWarning):
         video = demo.render(TRACK, "a.mp4", tags=True, progress=False)
     assert [word for word in ("too long for tags", "cannot be kept") if word not in " ".join(video.warnings)] == []

@@ -12,7 +12,7 @@ from PIL import Image
 from ltxchain import InputError, Track
 from ltxchain.media.joining import join_pieces
 from ltxchain.media.writer import VideoWriter
-from ltxchain.render.tags import Info, embedded_tag, info, with_base_names
+from ltxchain.output.tags import Info, embedded_tag, info, with_base_names
 from tests.media_files import numbered
 
 CODES = "\x1b[2J \x9b2J \u202e"
@@ -100,5 +100,5 @@ def test_wrong_tags_are_refused(tmp_path, text, cause):
 
 
 def test_reading_tags_needs_no_torch(tmp_path):
-    code = "import sys; from ltxchain.render.tags import info; info(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    code = "import sys; from ltxchain.output.tags import info; info(sys.argv[1]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, tagged(tmp_path, edited())], check=True)

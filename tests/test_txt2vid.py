@@ -173,7 +173,7 @@ def test_an_existing_file_survives_a_failure_and_is_replaced_on_success(demo, tm
     output = tmp_path / "a.mp4"
     output.write_bytes(b"precious")
     with monkeypatch.context() as patch:
-        patch.setattr("ltxchain.render.reel.join_pieces", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        patch.setattr("ltxchain.output.reel.join_pieces", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
         with pytest.raises(ltxchain.LtxchainError, match="No space left"):
             demo.txt2vid(RED, output, frames=25, **SMALL)
     assert output.read_bytes() == b"precious"

@@ -51,9 +51,9 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
         patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
         patch.setattr(KernelChooser, "check", lambda *_: None)
         patch.setattr(KernelChooser, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
-        patch.setattr("ltxchain.render.reel.Reel._store_piece", _dropping_the_frames)
-        patch.setattr("ltxchain.render.reel.Reel.figures", lambda *_: None)
-        patch.setattr("ltxchain.render.reel.Reel.write", lambda *_, **__: None)
+        patch.setattr("ltxchain.output.reel.Reel._store_piece", _dropping_the_frames)
+        patch.setattr("ltxchain.output.reel.Reel.figures", lambda *_: None)
+        patch.setattr("ltxchain.output.reel.Reel.write", lambda *_, **__: None)
         patch.setattr("ltxchain.pipeline.delivery.Health", lambda _: mock.Mock(report=lambda _: []))
         # A second step holds all that any later one does.
         recipes.shorten(patch, ((1.0, 0.0), (0.9, 0.5, 0.0)))

@@ -11,8 +11,8 @@ from benchmarks.harness.counting import Traffic
 from benchmarks.harness.shapes import Clip
 from ltxchain.checkpoint.modules import Network
 from ltxchain.model import video_codec
+from ltxchain.output.decoding import to_uint8
 from ltxchain.placement.memory_plan import CODEC_BYTES
-from ltxchain.render.streams import to_uint8
 from ltxchain.track.windows import latent_of
 
 

@@ -27,10 +27,10 @@ from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import WindowInputs
+from ltxchain.output.decoding import to_uint8
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
 from ltxchain.recipe import Guidance, Recipe
-from ltxchain.render.streams import to_uint8
 from ltxchain.track.windows import Geometry, latent_of
 from ltxchain.tuning.kernel_choice import KernelChoice
 

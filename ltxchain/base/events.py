@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ltxchain.base.errors import LtxchainError
 
 if TYPE_CHECKING:
-    from ltxchain.render.result import Video
+    from ltxchain.output.result import Video
 
 
 @dataclass(frozen=True)

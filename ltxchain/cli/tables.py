@@ -8,9 +8,9 @@ from ltxchain.base.quoting import one_line
 from ltxchain.memory.budget import format_bytes
 
 if TYPE_CHECKING:
+    from ltxchain.output.result import Video
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.takes import Takes
-    from ltxchain.render.result import Video
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -8,14 +8,14 @@ from importlib import metadata
 from ltxchain.chain.pieces import Piece
 from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.options import OPTIONS
+from ltxchain.output.decoding import Decoders
+from ltxchain.output.health import Chunk, Health
+from ltxchain.output.publishing import publish
+from ltxchain.output.reel import Reel
+from ltxchain.output.result import RetakeRow, ShotRow, Video
+from ltxchain.output.tagging import Tagger
+from ltxchain.output.tags import Info, LoraRow, base_name, with_base_names
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.health import Chunk, Health
-from ltxchain.render.publishing import publish
-from ltxchain.render.reel import Reel
-from ltxchain.render.result import RetakeRow, ShotRow, Video
-from ltxchain.render.streams import Decoders
-from ltxchain.render.tagging import Tagger
-from ltxchain.render.tags import Info, LoraRow, base_name, with_base_names
 from ltxchain.track.track import media_of
 from ltxchain.work.ledger import Ledger
 

@@ -13,6 +13,7 @@ from ltxchain.base.progress import Progress
 from ltxchain.base.quoting import quote
 from ltxchain.destinations import refuse_clashes
 from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.output.result import Video
 from ltxchain.pipeline.delivery import write_video
 from ltxchain.pipeline.fetching import download_for
 from ltxchain.pipeline.model import Model
@@ -20,7 +21,6 @@ from ltxchain.pipeline.phases import Rendered, denoise, encode_media, encode_pro
 from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.rendering import Rendering, accept
 from ltxchain.pipeline.work_folders import Start, begin_all, finish, follow
-from ltxchain.render.result import Video
 from ltxchain.request import Request
 
 Outcome = Video | LtxchainError

@@ -16,14 +16,14 @@ from ltxchain.destinations import Destination
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.needs import reading_bytes
 from ltxchain.model.embeds import ConnectorEmbeds
+from ltxchain.output import previews
+from ltxchain.output.clips import ClipFolder
+from ltxchain.output.reel import Reel
 from ltxchain.pipeline.choices import Choices, recorded_choices
 from ltxchain.pipeline.fetching import files_for
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
-from ltxchain.render import previews
-from ltxchain.render.clips import ClipFolder
-from ltxchain.render.reel import Reel
 from ltxchain.request import Request
 from ltxchain.track.advice import advice
 from ltxchain.track.names import describe_shot

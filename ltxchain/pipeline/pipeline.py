@@ -12,6 +12,7 @@ from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.options import Options
+from ltxchain.output.result import Video
 from ltxchain.pipeline import driver, prompts
 from ltxchain.pipeline.driver import Outcome
 from ltxchain.pipeline.fetching import download_for
@@ -22,7 +23,6 @@ from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes, TakesRequest
 from ltxchain.placement.demand import PROMPT_ONLY
-from ltxchain.render.result import Video
 from ltxchain.request import (
     PathLike,
     PlanArguments,

@@ -7,10 +7,10 @@ from ltxchain.base.events import Preview
 from ltxchain.base.quoting import quote
 from ltxchain.chain.timeline import Timeline
 from ltxchain.chain.workload import WindowId
+from ltxchain.output.previews import preview_paths, ready_after
+from ltxchain.output.publishing import publish
 from ltxchain.pipeline.delivery import decode
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.previews import preview_paths, ready_after
-from ltxchain.render.publishing import publish
 from ltxchain.work.ledger import Ledger
 
 

@@ -12,7 +12,7 @@ from ltxchain.base.quoting import quote
 from ltxchain.destinations import made_folder
 from ltxchain.media.files import explaining_failure
 from ltxchain.media.sheet import save_sheet, takes_sheet
-from ltxchain.render.result import Video
+from ltxchain.output.result import Video
 from ltxchain.request import Request, as_path
 from ltxchain.track.names import file_stems, select_shots
 from ltxchain.track.pinning import seeds_in_use

@@ -12,13 +12,13 @@ from ltxchain.base.quoting import quote
 from ltxchain.chain.chain import Survey
 from ltxchain.destinations import made_folder
 from ltxchain.memory.budget import format_bytes
+from ltxchain.output.result import Video
 from ltxchain.pipeline import prompts
 from ltxchain.pipeline.choices import recorded_choices
 from ltxchain.pipeline.forecast import placement_summary
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.rendering import Rendering
-from ltxchain.render.result import Video
 from ltxchain.track.pinning import film_record
 from ltxchain.track.track import media_of
 from ltxchain.work.ledger import Ledger

@@ -15,7 +15,7 @@ from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import one_line, quote
 from ltxchain.base.remedies import setting
 from ltxchain.media.tagging import read_tag
-from ltxchain.render import private_scripts
+from ltxchain.output import private_scripts
 from ltxchain.track import values
 from ltxchain.track.fields import Fields, plain, with_paths
 from ltxchain.track.names import folded

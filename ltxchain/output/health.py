@@ -9,7 +9,7 @@ from typing import NamedTuple, SupportsFloat, TypedDict
 import numpy as np
 
 from ltxchain.base.errors import warn
-from ltxchain.render.figures import Figures, change_between
+from ltxchain.output.figures import Figures, change_between
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Window
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from ltxchain.chain.pieces import Piece
 from ltxchain.media.files import explaining_failure
-from ltxchain.render import earlier_clips
-from ltxchain.render.otio import SOUND, TIMELINE, timeline_text
-from ltxchain.render.publishing import publish
-from ltxchain.render.reel import Reel
+from ltxchain.output import earlier_clips
+from ltxchain.output.otio import SOUND, TIMELINE, timeline_text
+from ltxchain.output.publishing import publish
+from ltxchain.output.reel import Reel
 from ltxchain.track.names import folded, numbered_stems
 from ltxchain.track.pinning import film_record, is_film_record, match_records
 from ltxchain.track.track import Track

@@ -6,7 +6,7 @@ from typing import Any
 
 from ltxchain.base.errors import InputError
 from ltxchain.media.tagging import read_tag
-from ltxchain.render.otio import SOUND, TIMELINE
+from ltxchain.output.otio import SOUND, TIMELINE
 from ltxchain.track.track import Track
 from ltxchain.work.films import digest
 from ltxchain.work.ledger import Ledger

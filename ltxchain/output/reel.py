@@ -27,9 +27,9 @@ from ltxchain.media.images import Pixels
 from ltxchain.media.joining import Chapter, join_pieces, write_wav
 from ltxchain.media.sound import Samples
 from ltxchain.media.writer import VideoWriter
-from ltxchain.render.figures import Figures, extended, measure
-from ltxchain.render.soundtrack import Soundtrack
-from ltxchain.render.streams import Decoders, decode_frames, decode_sound
+from ltxchain.output.decoding import Decoders, decode_frames, decode_sound
+from ltxchain.output.figures import Figures, extended, measure
+from ltxchain.output.soundtrack import Soundtrack
 from ltxchain.work.keys import Keys
 from ltxchain.work.store import Store
 

@@ -20,7 +20,7 @@ from ltxchain.media.images import Pixels
 from ltxchain.media.sheet import SheetShot, check_sheet_path, contact_sheet, save_sheet
 from ltxchain.media.sound import Samples
 from ltxchain.memory.phase_timer import PhaseRow
-from ltxchain.render.health import ChunkRow
+from ltxchain.output.health import ChunkRow
 from ltxchain.track.windows import sample_of
 
 _LARGEST_EMBEDDED = 50_000_000  # bytes; a notebook that holds more is hard to save or open

@@ -9,9 +9,9 @@ from ltxchain.base.quoting import quote
 from ltxchain.chain.pieces import Piece
 from ltxchain.chain.workload import Workload
 from ltxchain.media.tagging import MOST_TAG_BYTES
-from ltxchain.render import private_scripts
-from ltxchain.render.excerpts import excerpt
-from ltxchain.render.tags import Info, embedded_tag, private_tag, with_base_names
+from ltxchain.output import private_scripts
+from ltxchain.output.excerpts import excerpt
+from ltxchain.output.tags import Info, embedded_tag, private_tag, with_base_names
 
 # A clip's script has every shot that it continues from, so the total can grow with the square of their number.
 _MOST_BYTES_IN_ALL = 2**26

@@ -1,0 +1,1 @@
+"""From latents to files: pieces, sound, previews, clips, tags and the result."""
