@@ -10,7 +10,7 @@ from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import TRUE_OR_FALSE, Message, Phrase
 from ltxchain.options import Options
-from ltxchain.track.arguments import OneShotKeys
+from ltxchain.script.arguments import OneShotKeys
 from ltxchain.track.names import select_shots
 from ltxchain.track.track import Track, as_given, from_given, one_shot
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from ltxchain.base.errors import InputError, Place
-from ltxchain.track.keys import LISTS, TABLES
-from ltxchain.track.parts import Scales
-from ltxchain.track.resolve import resolve
+from ltxchain.script.parts import Scales
+from ltxchain.script.resolve import resolve
+from ltxchain.script.schema import LISTS, TABLES
 from ltxchain.track.track import Keyframe, Retake, Shot, Track, one_shot
 from tests.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
 
@@ -355,7 +355,9 @@ def test_the_signature_and_the_manual_have_every_declared_key():
 
 
 def test_the_keys_load_no_media_library():
-    code = "import sys, ltxchain.track.keys, ltxchain.track.arguments; print({'av', 'PIL', 'numpy'} & {*sys.modules})"
+    code = (
+        "import sys, ltxchain.script.schema, ltxchain.script.arguments; print({'av', 'PIL', 'numpy'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).strip() == b"set()"
 
 

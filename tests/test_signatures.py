@@ -10,7 +10,7 @@ import pytest
 import ltxchain
 from ltxchain.cli import flags
 from ltxchain.options import Options
-from ltxchain.track.keys import ONE_SHOT
+from ltxchain.script.schema import ONE_SHOT
 
 SHOT = {*ONE_SHOT, "keyframes", "retakes", "scales"}
 

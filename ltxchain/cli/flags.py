@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ltxchain import options
-from ltxchain.track.keys import ONE_SHOT
+from ltxchain.script.schema import ONE_SHOT
 
 Command = Callable[..., None]
 

@@ -13,7 +13,8 @@ from ltxchain.output import earlier_clips
 from ltxchain.output.otio import SOUND, TIMELINE, timeline_text
 from ltxchain.output.publishing import publish
 from ltxchain.output.reel import Reel
-from ltxchain.track.names import folded, numbered_stems
+from ltxchain.script.names import folded
+from ltxchain.track.names import numbered_stems
 from ltxchain.track.pinning import film_record, is_film_record, match_records
 from ltxchain.track.track import Track
 from ltxchain.work.films import Film, digest

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ltxchain.chain.pieces import Piece
 from ltxchain.chain.workload import Workload
-from ltxchain.track.fields import Fields, as_table, plain
-from ltxchain.track.keys import TABLES
-from ltxchain.track.values import LATENT_FRAMES
+from ltxchain.script.fields import Fields, as_table, plain
+from ltxchain.script.schema import TABLES
+from ltxchain.script.values import LATENT_FRAMES
 from ltxchain.track.windows import keyframes_in, run_up_frames
 
 _LEFT_OUT = "(left out)"

@@ -16,11 +16,11 @@ from ltxchain.base.quoting import one_line, quote
 from ltxchain.base.remedies import setting
 from ltxchain.media.tagging import read_tag
 from ltxchain.output import private_scripts
-from ltxchain.track import values
-from ltxchain.track.fields import Fields, plain, with_paths
-from ltxchain.track.names import folded
-from ltxchain.track.resolve import resolve
-from ltxchain.track.saving import script_text, write_script
+from ltxchain.script import values
+from ltxchain.script.fields import Fields, plain, with_paths
+from ltxchain.script.names import folded
+from ltxchain.script.resolve import resolve
+from ltxchain.script.writing import script_text, write_script
 from ltxchain.track.track import script_path
 
 _EMBEDDED = 1  # the format of a tag that holds the script

@@ -33,7 +33,7 @@ from ltxchain.request import (
     plan_request,
     shot_request,
 )
-from ltxchain.track.arguments import Size
+from ltxchain.script.arguments import Size
 from ltxchain.track.track import Track, one_shot
 
 

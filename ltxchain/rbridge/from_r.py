@@ -11,8 +11,8 @@ from ltxchain.rbridge.containers import Named, NotFinite, Unnamed, Vector
 from ltxchain.rbridge.embedded import RObject, native, r, rinterface
 from ltxchain.rbridge.pictures import write_picture
 from ltxchain.rbridge.sounds import write_sound
-from ltxchain.track.fields import spelling
-from ltxchain.track.sheets import Column, Frame
+from ltxchain.script.fields import spelling
+from ltxchain.script.sheets import Column, Frame
 
 _VECTORS = ("logical", "integer", "double", "character")
 _NAMED_NUMBERS = ("lora", "distilled_lora", "ic_lora", "scales")

@@ -19,7 +19,7 @@ from ltxchain.rbridge.embedded import RObject
 from ltxchain.rbridge.pictures import pixel_array
 from ltxchain.rbridge.results import rebuilt
 from ltxchain.rbridge.sounds import time_series
-from ltxchain.track import values
+from ltxchain.script import values
 from ltxchain.track.track import Track
 
 _BYTES_A_LEVEL = 16  # at the peak, while R turns raw bytes into integers and then doubles

@@ -9,7 +9,7 @@ import ltxchain
 from ltxchain.rbridge import to_r
 from ltxchain.rbridge.embedded import RObject
 from ltxchain.rbridge.wording import in_r
-from ltxchain.track.sheets import Frame
+from ltxchain.script.sheets import Frame
 
 
 def video_record(video: "ltxchain.Video", **more: object) -> RObject:

@@ -11,8 +11,8 @@ from ltxchain.options import Options
 from ltxchain.rbridge.reading import path_of, several
 from ltxchain.rbridge.tracks import TrackReader
 from ltxchain.rbridge.wording import cell_lines
-from ltxchain.track.fields import Fields, overridden
-from ltxchain.track.sheets import Frame, Notice, read_sheet, together
+from ltxchain.script.fields import Fields, overridden
+from ltxchain.script.sheets import Frame, Notice, read_sheet, together
 from ltxchain.track.track import Track, one_shot
 
 _STEM_CHARACTERS = 40

@@ -8,10 +8,10 @@ from ltxchain.base.errors import InputError, Place
 from ltxchain.base.remedies import for_tables
 from ltxchain.options import Options
 from ltxchain.rbridge.wording import cell_lines
-from ltxchain.track.fields import Fields, overridden, spelling
-from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES, Key
-from ltxchain.track.sheets import Frame, Notice, Sheet, meant_key, read_sheet, together
-from ltxchain.track.tables import KEYS
+from ltxchain.script.fields import Fields, overridden, spelling
+from ltxchain.script.schema import LISTS, ONE_SHOT, TABLES, Key
+from ltxchain.script.sheets import Frame, Notice, Sheet, meant_key, read_sheet, together
+from ltxchain.script.tables import KEYS
 from ltxchain.track.track import Track, one_shot
 
 _NESTED = ("keyframes", "retakes", "scales", "keyframe", "retake")

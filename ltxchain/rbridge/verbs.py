@@ -23,9 +23,9 @@ from ltxchain.rbridge.sweeps import Entry, entries_of, outputs_of
 from ltxchain.rbridge.tracks import TrackReader, seeds_by_row, split, unknown_argument
 from ltxchain.rbridge.wording import in_r
 from ltxchain.request import Request, shot_request
-from ltxchain.track.fields import Fields, with_paths
+from ltxchain.script.fields import Fields, with_paths
+from ltxchain.script.sheets import Frame
 from ltxchain.track.pinning import write_seeds
-from ltxchain.track.sheets import Frame
 from ltxchain.track.track import Track
 
 Handle = dict[str, Any]  # an R pipeline: its id, and the options and folder that it was loaded with

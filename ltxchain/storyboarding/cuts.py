@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ltxchain.base.errors import InputError, warn
 from ltxchain.base.quoting import quote
+from ltxchain.script.schema import TABLES
+from ltxchain.script.values import nearest_frame, shown_time
 from ltxchain.storyboarding.beats import BEATS_PER_BAR, Beats
 from ltxchain.storyboarding.lyrics import Line
 from ltxchain.storyboarding.pauses import Stretch
-from ltxchain.track.keys import TABLES
-from ltxchain.track.values import nearest_frame, shown_time
 from ltxchain.track.windows import latent_of
 
 _WINDOW = int(str(TABLES["track"]["window"].default))

@@ -13,14 +13,14 @@ from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
 from ltxchain.media.files import reason
 from ltxchain.media.sound import sound_seconds
+from ltxchain.script import values
+from ltxchain.script.reading import MOST_BYTES
+from ltxchain.script.schema import TABLES
 from ltxchain.storyboarding import cuts as cutting
 from ltxchain.storyboarding.beats import find_beats
 from ltxchain.storyboarding.lyrics import read_lyrics
 from ltxchain.storyboarding.pauses import find_pauses, is_speech
 from ltxchain.storyboarding.text import script_text
-from ltxchain.track import values
-from ltxchain.track.keys import TABLES
-from ltxchain.track.script import MOST_BYTES
 
 Value = TypeVar("Value")
 

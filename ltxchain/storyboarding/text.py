@@ -4,8 +4,8 @@ import os
 from fractions import Fraction
 from pathlib import Path
 
+from ltxchain.script.writing import toml_line
 from ltxchain.storyboarding.cuts import Plan, chunks, full_frames
-from ltxchain.track.saving import toml_line
 
 _DEMO_PROMPTS = (
     "a red ball on a black background",

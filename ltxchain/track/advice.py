@@ -9,10 +9,10 @@ from pathlib import Path
 from ltxchain.base.quoting import quote
 from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.sound import sound_seconds
+from ltxchain.script.parts import Retake
+from ltxchain.script.values import shown_time
 from ltxchain.track.names import describe_shot
-from ltxchain.track.parts import Retake
 from ltxchain.track.track import Track
-from ltxchain.track.values import shown_time
 from ltxchain.track.windows import Run
 
 _MOST_OF_A_KIND = 10

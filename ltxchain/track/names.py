@@ -1,33 +1,25 @@
 """Shots by name and by number: in flags, in the names of files and in messages."""
 
-import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.track import values
-
-if TYPE_CHECKING:
-    from ltxchain.track.track import Track
+from ltxchain.script import values
+from ltxchain.script.names import folded, no_such_name
+from ltxchain.track.track import Track
 
 _STEM_CHARACTERS = 40  # At 4 bytes each, that leaves room for a suffix within a file name's 255.
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\w", re.IGNORECASE)
 
 
-def folded(name: str) -> str:
-    """Names are compared as many file systems compare them: without case, and however accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def describe_shot(track: "Track", index: int) -> str:
+def describe_shot(track: Track, index: int) -> str:
     name = track.shots[index].name
     return f"shot {index + 1} ({quote(name)})" if name else f"shot {index + 1}"
 
 
-def file_stems(track: "Track") -> list[str]:
+def file_stems(track: Track) -> list[str]:
     """For each shot, a name that is safe in any file system and shell, and that no other shot has."""
     stems = []
     taken = set()
@@ -43,22 +35,13 @@ def file_stems(track: "Track") -> list[str]:
     return stems
 
 
-def numbered_stems(track: "Track") -> list[str]:
+def numbered_stems(track: Track) -> list[str]:
     """The same, with numbers that sort in the film's order."""
     digits = max(3, len(str(len(track.shots))))
     return [f"{number:0{digits}}-{stem}" for number, stem in enumerate(file_stems(track), 1)]
 
 
-def no_such_name(name: str, names: Sequence[str]) -> tuple[str, str | None]:
-    """What to say of a name that no shot has, and the name that may have been meant."""
-    problem = f"no shot is named {quote(name)}"
-    if close := difflib.get_close_matches(name[:100], names, 1):
-        return f"{problem}; did you mean {quote(close[0])}?", close[0]
-    listed = f" (there are {quote(list(names))})" if names else ""
-    return f"{problem}{listed}; give a shot that name, or use its number from 1", None
-
-
-def select_shots(track: "Track", spec: object, argument: str = "shots") -> list[int]:
+def select_shots(track: Track, spec: object, argument: str = "shots") -> list[int]:
     """The indexes, from 0 and in order, of shots chosen by numbers from 1, ranges and names, as in "1,3-4,chorus"."""
     entries = spec if isinstance(spec, Iterable) and not isinstance(spec, str | bytes) else [spec]
     chooser = _Chooser(track)
@@ -72,7 +55,7 @@ def select_shots(track: "Track", spec: object, argument: str = "shots") -> list[
 
 
 class _Chooser:
-    def __init__(self, track: "Track") -> None:
+    def __init__(self, track: Track) -> None:
         self._shots = track.shots
         self._by_name = {folded(shot.name): index for index, shot in enumerate(track.shots) if shot.name}
 

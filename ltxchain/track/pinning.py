@@ -7,12 +7,12 @@ from typing import Any, TypeGuard
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.track.editing import with_seeds
+from ltxchain.script.names import folded
+from ltxchain.script.reading import parse_script, script_source
+from ltxchain.script.resolve import resolve
+from ltxchain.script.seed_writing import with_seeds
+from ltxchain.script.writing import write_script
 from ltxchain.track.matching import Traits, match
-from ltxchain.track.names import folded
-from ltxchain.track.resolve import resolve
-from ltxchain.track.saving import write_script
-from ltxchain.track.script import parse_script, script_source
 from ltxchain.track.track import Track
 
 FilmRecord = Mapping[str, Any]

@@ -8,16 +8,16 @@ from typing import Any, Unpack
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
-from ltxchain.track import values
-from ltxchain.track.arguments import File, TrackKeys
-from ltxchain.track.fields import Fields, as_table, in_seconds, overridden, plain
-from ltxchain.track.files import Files
-from ltxchain.track.keys import DEFAULT_FPS, LISTS, TABLES
-from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
-from ltxchain.track.resolve import resolve
-from ltxchain.track.saving import save_script
-from ltxchain.track.script import read_script
-from ltxchain.track.tables import Mistakes, Table
+from ltxchain.script import values
+from ltxchain.script.arguments import File, TrackKeys
+from ltxchain.script.fields import Fields, as_table, in_seconds, overridden, plain
+from ltxchain.script.files import Files
+from ltxchain.script.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.script.reading import read_script
+from ltxchain.script.resolve import resolve
+from ltxchain.script.schema import DEFAULT_FPS, LISTS, TABLES
+from ltxchain.script.tables import Mistakes, Table
+from ltxchain.script.writing import save_script
 
 
 @dataclass(frozen=True, init=False, repr=False)

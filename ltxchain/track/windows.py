@@ -13,7 +13,7 @@ from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 
-from ltxchain.track.parts import Keyframe, Shot
+from ltxchain.script.parts import Keyframe, Shot
 from ltxchain.track.track import Track
 
 AUDIO_LATENTS_PER_SECOND = 25

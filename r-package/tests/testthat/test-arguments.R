@@ -5,7 +5,7 @@ in_python <- local({
     found <<- found %||% strsplit(strsplit(python("
 import ast, inspect, pathlib, ltxchain
 from ltxchain.options import Options
-from ltxchain.track.keys import ONE_SHOT, TABLES
+from ltxchain.script.schema import ONE_SHOT, TABLES
 for function in ltxchain.txt2vid, ltxchain.load, ltxchain.plan, ltxchain.storyboard:
     print(function.__name__, *inspect.signature(function).parameters)
 # Read and not imported, to spare the time that torch takes.

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
-from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.script.parts import Keyframe, Retake, Scales, Shot
 
 
 class Array(Protocol):

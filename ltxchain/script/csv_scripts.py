@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 from ltxchain.base.errors import warn
-from ltxchain.track.fields import Fields, spelling
-from ltxchain.track.sheets import Column, Frame, Notice, Sheet, read_sheet
+from ltxchain.script.fields import Fields, spelling
+from ltxchain.script.sheets import Column, Frame, Notice, Sheet, read_sheet
 
 _HINT = re.compile(r"sep=(.)\r?\n")  # Excel's own way to name the separator
 

@@ -10,10 +10,10 @@ from ltxchain.base.errors import InputError, Place
 from ltxchain.base.quoting import one_line
 from ltxchain.base.remedies import Message, Phrase, joined
 from ltxchain.options import Options
-from ltxchain.track.fields import spelling
-from ltxchain.track.files import Files
-from ltxchain.track.keys import ONE_SHOT, TABLES, Key
-from ltxchain.track.tables import Mistakes, Table
+from ltxchain.script.fields import spelling
+from ltxchain.script.files import Files
+from ltxchain.script.schema import ONE_SHOT, TABLES, Key
+from ltxchain.script.tables import Mistakes, Table
 
 Notice = Callable[[str], None]
 

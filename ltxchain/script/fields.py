@@ -5,8 +5,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from ltxchain.track.keys import DEFAULT_FPS, LISTS, TABLES
-from ltxchain.track.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.script.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.script.schema import DEFAULT_FPS, LISTS, TABLES
 
 Fields = dict[str, Any]
 

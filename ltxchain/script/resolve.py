@@ -8,14 +8,14 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
-from ltxchain.track.fields import Fields
-from ltxchain.track.files import Files
-from ltxchain.track.keys import LISTS, ONE_SHOT, TABLES
-from ltxchain.track.names import folded, no_such_name
-from ltxchain.track.parts import Keyframe, Retake, Scales
-from ltxchain.track.shots import ShotList
-from ltxchain.track.tables import Mistakes, Table, a_row
-from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
+from ltxchain.script.fields import Fields
+from ltxchain.script.files import Files
+from ltxchain.script.names import folded, no_such_name
+from ltxchain.script.parts import Keyframe, Retake, Scales
+from ltxchain.script.schema import LISTS, ONE_SHOT, TABLES
+from ltxchain.script.shots import ShotList
+from ltxchain.script.tables import Mistakes, Table, a_row
+from ltxchain.script.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
 
 def resolve(

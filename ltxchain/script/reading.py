@@ -11,7 +11,7 @@ from typing import Any
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.media.files import check_file, reason
-from ltxchain.track import csv_scripts
+from ltxchain.script import csv_scripts
 
 MOST_BYTES = 2**20
 # tomllib takes time and memory quadratic in the length of a key such as a.b.c.d, which no script has.

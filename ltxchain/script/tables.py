@@ -8,9 +8,9 @@ from typing import Any
 from ltxchain.base.errors import InputError, Place
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Message, Phrase, joined
-from ltxchain.track.fields import as_table, spelling
-from ltxchain.track.files import Files
-from ltxchain.track.keys import LISTS, TABLES, Key
+from ltxchain.script.fields import as_table, spelling
+from ltxchain.script.files import Files
+from ltxchain.script.schema import LISTS, TABLES, Key
 
 # For each table, the keys that mean nothing at the top level.
 KEYS = {table: tuple(name for name in TABLES[table] if name not in TABLES["track"]) for table in LISTS}

@@ -10,12 +10,12 @@ from typing import Any
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.track.files import Files
-from ltxchain.track.keys import DEFAULT_SECONDS, TABLES
-from ltxchain.track.names import folded
-from ltxchain.track.parts import Join, Shot
-from ltxchain.track.tables import Table, a_row
-from ltxchain.track.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
+from ltxchain.script.files import Files
+from ltxchain.script.names import folded
+from ltxchain.script.parts import Join, Shot
+from ltxchain.script.schema import DEFAULT_SECONDS, TABLES
+from ltxchain.script.tables import Table, a_row
+from ltxchain.script.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
 
 
 class ShotList:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ltxchain.track import csv_scripts
-from ltxchain.track.fields import spelling
-from ltxchain.track.script import HEADERS
+from ltxchain.script import csv_scripts
+from ltxchain.script.fields import spelling
+from ltxchain.script.reading import HEADERS
 
 _SHOTS = ("shot", "shots")
 _JSON_TOKENS = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*+:\s*+)?|[][{}]')

@@ -11,10 +11,10 @@ from ltxchain.base.files import replacing
 from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
 from ltxchain.media.objects import is_object_file
-from ltxchain.track import values
-from ltxchain.track.fields import Fields, with_paths
-from ltxchain.track.keys import LISTS
-from ltxchain.track.script import MOST_BYTES
+from ltxchain.script import values
+from ltxchain.script.fields import Fields, with_paths
+from ltxchain.script.reading import MOST_BYTES
+from ltxchain.script.schema import LISTS
 
 
 def script_text(fields: Fields, suffix: str = ".toml") -> str:

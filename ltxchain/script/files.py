@@ -11,8 +11,8 @@ from ltxchain.media import objects
 from ltxchain.media.footage import check_footage
 from ltxchain.media.images import check_image
 from ltxchain.media.sound import check_sound, sound_seconds
-from ltxchain.track import values
-from ltxchain.track.keys import FileKind
+from ltxchain.script import values
+from ltxchain.script.schema import FileKind
 
 _PROBES = {"image": check_image, "footage": check_footage, "sound": check_sound}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
-from ltxchain.track import values
+from ltxchain.script import values
 
 FileKind = Literal["image", "footage", "sound"]
 

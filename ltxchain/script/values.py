@@ -14,7 +14,7 @@ from typing import Literal
 from ltxchain.base.errors import InputError
 from ltxchain.base.paths import expand_home, working_folder
 from ltxchain.base.quoting import quote
-from ltxchain.track.parts import Join
+from ltxchain.script.parts import Join
 
 MOST_PIXELS = 4096  # a side
 MOST_SECONDS = 4 * 3600

@@ -1,0 +1,1 @@
+"""Scripts: their keys, reading and checking them, and writing them."""
