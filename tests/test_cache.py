@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from ltxchain.base.errors import LtxchainWarning
-from ltxchain.checkpoint.checksum import Checksum
 from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.formats.checksum import Checksum
+from ltxchain.checkpoint.formats.stored import CPU
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.lora import LoraFile
-from ltxchain.checkpoint.tensor_file import CPU, TensorFile
 from ltxchain.kernels.precision import BF16, FP8, FP32, INT8, INT8_WEIGHTS, NF4
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement import slabs
@@ -169,7 +170,7 @@ CONVERT_THE_LARGEST_TENSORS = """
 import re, sys, torch
 from pathlib import Path
 from ltxchain.checkpoint.component import Component
-from ltxchain.checkpoint.tensor_file import CPU, TensorFile
+from ltxchain.checkpoint.formats.tensor_file import CPU, TensorFile
 from ltxchain.kernels.quantised import Nf4Linear
 from ltxchain.placement.conversion import convert
 

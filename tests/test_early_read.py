@@ -10,7 +10,7 @@ import pytest
 import ltxchain
 from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.base.progress import SILENT
-from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.memory import read_ahead
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import HostMemory

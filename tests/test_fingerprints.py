@@ -7,7 +7,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 
-from ltxchain.checkpoint.tensor_file import write_tensors
+from ltxchain.checkpoint.formats.tensor_file import write_tensors
 from tests.checkpoints import DEMO, checkpoint_of
 
 # As the first release gives them for the files below.

@@ -12,9 +12,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint import gguf_file
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats import gguf_file
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
 from ltxchain.kernels.precision import INT8
 from ltxchain.memory.staging import HostMemory
 from ltxchain.placement.parts import PARTS

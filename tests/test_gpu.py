@@ -10,7 +10,7 @@ import torch
 
 import ltxchain
 from ltxchain.base.errors import LtxchainWarning
-from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device

@@ -21,10 +21,11 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint import downloads, hub_errors, locations, part_finder
+from ltxchain.checkpoint import part_finder
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
-from ltxchain.checkpoint.hub import KNOWN_COMMITS, HubFile
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources import downloads, hub_errors, locations
+from ltxchain.checkpoint.sources.hub import KNOWN_COMMITS, HubFile
 from tests.checkpoints import DEMO, checkpoint_of, write_demo_as_25
 from tests.hub_server import etag_of, serving
 from tests.outputs import RED, SMALL, frames_of, same
@@ -200,7 +201,7 @@ def test_a_later_run_goes_on_from_the_bytes_that_are_there(hub, monkeypatch, ser
 @pytest.mark.slow
 def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path):
     hub.outage = (SIZE // 2, 60, None)
-    code = f"from ltxchain.checkpoint.hub import HubFile; {MODEL!r}.download()"
+    code = f"from ltxchain.checkpoint.sources.hub import HubFile; {MODEL!r}.download()"
     with subprocess.Popen([sys.executable, "-c", code], env=environment_for(hub), stderr=subprocess.PIPE) as first:
         assert b"Trying again" in first.stderr.readline()
         first.kill()
@@ -281,7 +282,7 @@ def test_a_small_file_is_fetched_whole_whatever_an_earlier_run_left(hub, tmp_pat
 
 
 def test_waiting_for_another_download_is_said(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("ltxchain.checkpoint.hub.SILENT_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("ltxchain.checkpoint.sources.hub.SILENT_WAIT_SECONDS", 0.05)
     locks = tmp_path / "hub" / ".locks" / f"models--{MODEL.repo.replace('/', '--')}"
     locks.mkdir(parents=True)
     said, other = [], FileLock(locks / f"{etag_of(DEMO, True)}.lock", thread_local=False)
@@ -290,7 +291,7 @@ def test_waiting_for_another_download_is_said(hub, tmp_path, monkeypatch):
         said.append((message, hub.sent_bytes))
         other.release()
 
-    monkeypatch.setattr("ltxchain.checkpoint.hub.warn", hear)
+    monkeypatch.setattr("ltxchain.checkpoint.sources.hub.warn", hear)
     other.acquire()
     in_case_it_is_silent = threading.Timer(30, other.release)
     in_case_it_is_silent.start()

@@ -7,8 +7,8 @@ from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.base.hashing import content_hash
+from ltxchain.checkpoint.formats.stored import CPU
 from ltxchain.checkpoint.lora import LoraFile
-from ltxchain.checkpoint.tensor_file import CPU
 from tests.checkpoints import DEMO, checkpoint_of, edited_demo
 from tests.outputs import RED, SMALL, frames_of, reused
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ltxchain
-from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.cli.tables import plan_summary
 from ltxchain.kernels.precision import INT8, NF4
 from ltxchain.memory import budget

@@ -8,8 +8,8 @@ import torch
 from huggingface_hub import constants, errors
 from safetensors.torch import load_file
 
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
 
 REPO = "sentence-transformers/all-MiniLM-L6-v2"
 WEIGHTS = HubFile(REPO, "model.safetensors")  # 91 MB

@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 
 import ltxchain
 from ltxchain.base.errors import InputError, LtxchainWarning
-from ltxchain.checkpoint import digest
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats import digest
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.kernels.precision import INT8
 from ltxchain.placement.weights import Weights
 from ltxchain.work.sources import SOURCES

@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save_file
 import ltxchain
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.families import LTX_2_5
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, translate
-from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.checkpoint.tokenizer import Tokenizer
 from tests.checkpoints import DEMO, character_tokenizer, checkpoint_of, edited_demo
 from tests.outputs import RED, SMALL, same

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 import ltxchain
-from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
@@ -69,7 +69,7 @@ def hollow_cache(patch, folder):
     patch.setenv("LTXCHAIN_CACHE", str(folder))
     patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, *_, **__: write_sparse(path, layout))
     patch.setattr("ltxchain.checkpoint.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
-    patch.setattr("ltxchain.checkpoint.digest.Digest._hash", lambda *_: 0)
+    patch.setattr("ltxchain.checkpoint.formats.digest.Digest._hash", lambda *_: 0)
     patch.setattr(Stored, "page_in", lambda _: None)
 
 

@@ -29,8 +29,8 @@ from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import FPS, Clip
 from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import TensorFile
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.writer import VideoWriter
 from ltxchain.memory.device import Device

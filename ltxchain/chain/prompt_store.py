@@ -1,6 +1,6 @@
 """The embeddings of a track's prompts: those that the caller gave, and those in the work folder."""
 
-from ltxchain.checkpoint.records import EMBEDDINGS
+from ltxchain.checkpoint.formats.records import EMBEDDINGS
 from ltxchain.model import embeds
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.work.keys import Keys

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.checkpoint.formats.stored import Stored
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 
 # Changes float32 rows of the tensor in place. It is also given the number of the first.
 Change = Callable[[Tensor, int], object]

@@ -14,8 +14,9 @@ from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import remove_leftovers, replacing
 from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint.cache_folder import cache_folder
-from ltxchain.checkpoint.checksum import Checksum
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile, encode_header, write_tensors
+from ltxchain.checkpoint.formats.checksum import Checksum
+from ltxchain.checkpoint.formats.stored import Stored
+from ltxchain.checkpoint.formats.tensor_file import TensorFile, encode_header, write_tensors
 
 Pieces = Iterable[tuple[str, Tensor]]  # a tensor may come in several, in the order of its rows
 

@@ -10,12 +10,12 @@ from torch import Tensor
 from ltxchain.base.errors import InputError
 from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint.adapters import Adapter
-from ltxchain.checkpoint.forms import Form
+from ltxchain.checkpoint.formats.stored import Form, Stored
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.unsupported import OTHER_FORMS
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.modules import Network
 from ltxchain.checkpoint.names import official_name
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile
-from ltxchain.checkpoint.unsupported import OTHER_FORMS
 
 _VOCABULARY = "embed_tokens.weight"
 

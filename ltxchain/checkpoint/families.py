@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ltxchain.checkpoint.configs import Config
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
 from ltxchain.recipe import ANCESTRAL, DISTILLED, Recipe
 
 _CONFIGS = Path(__file__).with_name("published_configs")

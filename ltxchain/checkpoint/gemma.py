@@ -14,11 +14,12 @@ from ltxchain.checkpoint import published
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
 from ltxchain.checkpoint.configs import Config
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.locations import Location
+from ltxchain.checkpoint.formats.stored import Stored
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import Network, build_skeleton
 from ltxchain.checkpoint.names import PROJECTION, official_name
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
+from ltxchain.checkpoint.sources.locations import Location
 from ltxchain.checkpoint.tokenizer import Tokenizer
 
 # transformers has saved the language model under each of these.

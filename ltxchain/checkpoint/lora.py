@@ -9,8 +9,9 @@ from pathlib import Path
 from ltxchain.base.errors import warn
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint.adapters import Adapter, Difference, Kronecker, LowRank
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.tensor_file import Stored, TensorFile
+from ltxchain.checkpoint.formats.stored import Stored
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
 
 Roles = dict[str, Stored]  # the tensors that a file has for one module
 

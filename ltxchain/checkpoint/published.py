@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from ltxchain.base.errors import LtxchainError
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3, LTX_2_5, Family
-from ltxchain.checkpoint.hub import HubFile
 from ltxchain.checkpoint.modules import build_skeleton
 from ltxchain.checkpoint.names import PROJECTION, official_name
+from ltxchain.checkpoint.sources.hub import HubFile
 
 GEMMA_3 = HubFile(str(LTX_2_3.text_encoder), "model.safetensors")  # stands for the repo's five shards
 _GEMMA_3_VISION_VALUES = 421_290_864  # never loaded, but downloaded with the rest

@@ -10,9 +10,9 @@ from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.component import MisfitError
 from ltxchain.checkpoint.configs import Config
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import Network, build_skeleton
 from ltxchain.checkpoint.names import PROJECTION
-from ltxchain.checkpoint.tensor_file import TensorFile
 
 PROJECTION_WEIGHT = f"{PROJECTION}video_aggregate_embed.weight"
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import tokenizers
 
 from ltxchain.base.errors import InputError
-from ltxchain.checkpoint import gguf_file
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.formats import gguf_file
 
 _LONGEST_PROMPT = 1_000_000  # characters; past this, counting the tokens would itself take long
 _GGUF_KEYS = "tokenizer.ggml.tokens", "tokenizer.ggml.scores", "tokenizer.ggml.token_type"

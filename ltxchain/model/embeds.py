@@ -9,7 +9,7 @@ from torch import Tensor
 from ltxchain.base.errors import InputError
 from ltxchain.base.hashing import content_hash
 from ltxchain.base.paths import expand_home
-from ltxchain.checkpoint.records import EMBEDDINGS, read_record, write_record
+from ltxchain.checkpoint.formats.records import EMBEDDINGS, read_record, write_record
 
 
 class ConnectorEmbeds:

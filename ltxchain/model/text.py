@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
+from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import Stored
 from ltxchain.kernels.kernel_set import PLAIN
 from ltxchain.model.attention import attend, feed_forward, rms_norm, rotation
 

@@ -15,9 +15,9 @@ from ltxchain.base.errors import LtxchainError
 from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint import cache
 from ltxchain.checkpoint.component import Component
-from ltxchain.checkpoint.forms import Form, Nvfp4, Scaled
+from ltxchain.checkpoint.formats.forms import Nvfp4, Scaled
+from ltxchain.checkpoint.formats.stored import CPU, Form, Stored
 from ltxchain.checkpoint.modules import Network
-from ltxchain.checkpoint.tensor_file import CPU, Stored
 from ltxchain.kernels.nvfp4 import Nvfp4Linear
 from ltxchain.kernels.precision import Precision
 from ltxchain.kernels.quantised import Int8Linear, QuantisedLinear

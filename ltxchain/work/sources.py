@@ -20,8 +20,8 @@ from ltxchain.base.hashing import content_hash
 from ltxchain.base.progress import SILENT, Progress
 from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.digest import NOTICEABLE_BYTES
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.digest import NOTICEABLE_BYTES
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 
 SOURCES = "ltxchain.sources.json"
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from ltxchain.base.errors import InputError, LtxchainError, warn
 from ltxchain.base.files import remove_leftovers, replacing
 from ltxchain.base.quoting import quote
-from ltxchain.checkpoint.records import EMBEDDINGS, LATENTS, read_record, write_record
+from ltxchain.checkpoint.formats.records import EMBEDDINGS, LATENTS, read_record, write_record
 from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
 from ltxchain.work.film_record import FORMAT_2_FILMS, work_ledger
 from ltxchain.work.films import Film

@@ -12,7 +12,7 @@ import huggingface_hub
 from huggingface_hub import constants
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from ltxchain.checkpoint.hub_errors import CutShortError
+from ltxchain.checkpoint.sources.hub_errors import CutShortError
 
 
 def read(address: str, span: range) -> bytes:

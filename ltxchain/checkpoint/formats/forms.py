@@ -2,45 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from ltxchain.checkpoint.formats.stored import Form, Stored
 from ltxchain.kernels.nvfp4 import GROUP as NVFP4_GROUP
 from ltxchain.kernels.nvfp4 import MAGNITUDES, TILE_COLUMNS, TILE_ROWS, tiled_shape
 from ltxchain.kernels.quantised import hadamard, rotate
 
-if TYPE_CHECKING:
-    from ltxchain.checkpoint.tensor_file import Stored
-
 MXFP8_GROUP = 32  # inputs that share a scale
-
-
-@dataclass(frozen=True)
-class Form:
-    values: "Stored"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Of the true weight."""
-        return self.values.shape
-
-    @property
-    def precision(self) -> str | None:
-        """The name of ltxchain's precision that has this kind of values, if one has."""
-        return None
-
-    def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
-        """Those rows of the true weight. The stored bytes go to the device, since they are the fewest."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Scaled(Form):
     """fp8 or int8, with one scale in all or one for each row."""
 
-    scale: "Stored"
+    scale: Stored
     rotation_group: int = 0  # inputs that were rotated together, or 0 if none were
 
     @property
@@ -64,7 +42,7 @@ class Scaled(Form):
 class Mxfp8(Form):
     """fp8, times a power of two for each group."""
 
-    exponents: "Stored"
+    exponents: Stored
 
     def decode(self, start: int, stop: int, device: torch.device) -> Tensor:
         exponents = _untiled(self.exponents, start, stop, self.shape[1] // MXFP8_GROUP).to(device)
@@ -77,8 +55,8 @@ class Mxfp8(Form):
 class Nvfp4(Form):
     """4-bit floats, two to a byte, times an fp8 scale for each group and one scale in all."""
 
-    group_scales: "Stored"
-    scale: "Stored"
+    group_scales: Stored
+    scale: Stored
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,7 +67,7 @@ class Nvfp4(Form):
         return "nvfp4"
 
     @property
-    def parts(self) -> dict[str, "Stored"]:
+    def parts(self) -> dict[str, Stored]:
         """By their names in an `Nvfp4Linear`. Some files store the groups' scales as plain bytes."""
         group_scales = replace(self.group_scales, dtype=torch.float8_e4m3fn)
         return {"weight": self.values, "weight_scale": group_scales, "weight_scale_2": self.scale}
@@ -106,7 +84,7 @@ class Nvfp4(Form):
         return rows.view(*scales.shape, NVFP4_GROUP).mul_(scales[..., None]).flatten(1)
 
 
-def _untiled(scales: "Stored", start: int, stop: int, groups: int) -> Tensor:
+def _untiled(scales: Stored, start: int, stop: int, groups: int) -> Tensor:
     """The bytes [stop - start, groups] of scales that are stored in the tiles that tensor cores read."""
     first = start - start % TILE_ROWS
     last, width = tiled_shape(stop, groups)

@@ -20,8 +20,8 @@ from huggingface_hub import constants, errors, file_download
 from huggingface_hub.utils import WeakFileLock, silent_tqdm  # type: ignore[attr-defined]
 
 from ltxchain.base.errors import InputError, LtxchainError, warn
-from ltxchain.checkpoint import hub_bytes
-from ltxchain.checkpoint.hub_errors import is_missing_file, not_found, not_the_hub, patiently
+from ltxchain.checkpoint.sources import hub_bytes
+from ltxchain.checkpoint.sources.hub_errors import is_missing_file, not_found, not_the_hub, patiently
 
 T = TypeVar("T")
 

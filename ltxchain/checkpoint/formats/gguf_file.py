@@ -10,15 +10,12 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
 
-from ltxchain.checkpoint.forms import Form
-
-if TYPE_CHECKING:
-    from ltxchain.checkpoint.tensor_file import Stored
+from ltxchain.checkpoint.formats.stored import Form, Stored
 
 MAGIC = b"GGUF"
 PLAIN_DTYPES = {0: torch.float32, 1: torch.float16, 24: torch.int8, 28: torch.float64, 30: torch.bfloat16}
@@ -104,7 +101,7 @@ class Entry:
         block_values, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.kind)]
         return torch.uint8, (math.prod(self.shape) // block_values * block_bytes,)
 
-    def form(self, values: "Stored") -> Form | None:
+    def form(self, values: Stored) -> Form | None:
         if self.kind not in PLAIN_DTYPES:
             return Blocks(values, self.shape, self.kind)
         return GemmaNorm(values) if self.is_gemma_norm else None

@@ -6,17 +6,15 @@ neither is known by its dtype and its scales. Lightricks' own quantised files fo
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from ltxchain.checkpoint.forms import MXFP8_GROUP, Form, Mxfp8, Nvfp4, Scaled
-from ltxchain.checkpoint.unsupported import OTHER_FORMS
+from ltxchain.checkpoint.formats.forms import MXFP8_GROUP, Mxfp8, Nvfp4, Scaled
+from ltxchain.checkpoint.formats.stored import Form, Stored, TensorSource
+from ltxchain.checkpoint.formats.unsupported import OTHER_FORMS
 from ltxchain.kernels.nvfp4 import GROUP as NVFP4_GROUP
 from ltxchain.kernels.nvfp4 import tiled_shape
-
-if TYPE_CHECKING:
-    from ltxchain.checkpoint.tensor_file import Stored, TensorFile
 
 _FP8 = torch.float8_e4m3fn, torch.float8_e5m2
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
@@ -35,7 +33,7 @@ _ROTATION_GROUPS = 4, 16, 64, 256, 1024, 4096
 _LARGEST_MARKER = 65536
 
 
-def find_forms(file: "TensorFile") -> tuple[dict[str, Form], set[str]]:
+def find_forms(file: TensorSource) -> tuple[dict[str, Form], set[str]]:
     """The form of each quantised weight, and the names of the tensors that only serve those."""
     listed = _listed_layers(file)
     forms = {}
@@ -51,7 +49,7 @@ def find_forms(file: "TensorFile") -> tuple[dict[str, Form], set[str]]:
     return forms, companions
 
 
-def _listed_layers(file: "TensorFile") -> dict[str, Any]:
+def _listed_layers(file: TensorSource) -> dict[str, Any]:
     try:
         layers = json.loads(file.metadata.get("_quantization_metadata", '{"layers": {}}'))["layers"]
         return {_without_prefix(path): settings for path, settings in layers.items()}
@@ -65,7 +63,7 @@ def _without_prefix(path: str) -> str:
 
 
 class _Layer:
-    def __init__(self, values: "Stored", listed: Any) -> None:
+    def __init__(self, values: Stored, listed: Any) -> None:
         self._values = values
         self._file = values.file
         self._path = values.name.removesuffix(".weight")
@@ -93,7 +91,7 @@ class _Layer:
         shapes = [(), (1,), (1, 1), (values.shape[0], 1)]
         return Scaled(values, self._checked(self._scale, "weight_scale", _FLOATS, shapes), self._rotation_group())
 
-    def _beside(self, key: str) -> "Stored | None":
+    def _beside(self, key: str) -> Stored | None:
         return self._file.stored.get(f"{self._path}.{key}")
 
     def _read_settings(self, listed: Any) -> dict[str, Any]:
@@ -142,7 +140,7 @@ class _Layer:
             )
         return int(group)
 
-    def _tiled_scales(self, group_bytes: int, dtype: torch.dtype) -> "Stored":
+    def _tiled_scales(self, group_bytes: int, dtype: torch.dtype) -> Stored:
         shape = self._values.shape
         if len(shape) != 2 or shape[1] % group_bytes:
             raise self._file.refusal(
@@ -152,9 +150,7 @@ class _Layer:
         tiled = tiled_shape(shape[0], shape[1] // group_bytes)
         return self._checked(self._scale, "weight_scale", (dtype, torch.uint8), [tiled, (math.prod(tiled),)])
 
-    def _checked(
-        self, scale: "Stored | None", key: str, dtypes: tuple[torch.dtype, ...], shapes: list[Any]
-    ) -> "Stored":
+    def _checked(self, scale: Stored | None, key: str, dtypes: tuple[torch.dtype, ...], shapes: list[Any]) -> Stored:
         if scale is None:
             raise self._file.refusal(f"lacks the {key} of {self._path!r:.200}. Give a whole copy.")
         if scale.dtype not in dtypes or scale.shape not in shapes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from ltxchain.base.hashing import content_hash
-from ltxchain.checkpoint.tensor_file import TensorFile, write_tensors
+from ltxchain.checkpoint.formats.tensor_file import TensorFile, write_tensors
 
 LATENTS = "latents"
 EMBEDDINGS = "embeddings"

@@ -8,9 +8,10 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.paths import expand_home
-from ltxchain.checkpoint import hub, unsupported
 from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3
-from ltxchain.checkpoint.hub import HubFile
+from ltxchain.checkpoint.formats import unsupported
+from ltxchain.checkpoint.sources import hub
+from ltxchain.checkpoint.sources.hub import HubFile
 
 Location = Path | HubFile
 

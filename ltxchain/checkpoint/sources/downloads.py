@@ -10,8 +10,8 @@ from huggingface_hub import constants
 
 from ltxchain.base.errors import LtxchainError
 from ltxchain.checkpoint import cache
-from ltxchain.checkpoint.hub import HubFile
-from ltxchain.checkpoint.tensor_file import TensorFile
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.sources.hub import HubFile
 
 
 class _Task(Protocol):

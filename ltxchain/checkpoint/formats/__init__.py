@@ -1,0 +1,1 @@
+"""Files of tensors, and the quantised forms that they hold."""
