@@ -8,7 +8,7 @@ from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
-from ltxchain.options import LoadArguments, Options, Weights
+from ltxchain.options import LoadArguments, Options, WeightsName
 from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
 from ltxchain.track import pinning
 from ltxchain.track.track import Track
@@ -25,15 +25,15 @@ if TYPE_CHECKING:
 
 
 class _LoadAndShot(ShotArguments, LoadArguments, total=False):
-    model: Weights | None
+    model: WeightsName | None
 
 
 class _LoadAndPlan(PlanArguments, LoadArguments, total=False):
-    model: Weights | None
+    model: WeightsName | None
 
 
 @spelt_out
-def load(model: Weights | None = None, **arguments: Unpack[LoadArguments]) -> "Pipeline":
+def load(model: WeightsName | None = None, **arguments: Unpack[LoadArguments]) -> "Pipeline":
     """Open a model: "ltx-2.3" (the default), "ltx-2.5", either with "-dev", "demo", a file or a hub repo.
 
     This reads and checks headers only. With no options, each render chooses what fits the machine.

@@ -25,8 +25,8 @@ TextPrecisionName: TypeAlias = Literal["bf16", "int8", "nf4"]
 Residency: TypeAlias = Literal["auto", "resident", "cycled", "streamed"]
 AttentionName: TypeAlias = Literal["exact", "int8", "sparse"]
 RecipeName: TypeAlias = Literal["distilled", "guided"]
-Weights: TypeAlias = str | os.PathLike[str]  # a file, or a hub repo
-Lora: TypeAlias = Weights | tuple[Weights, float]  # or "FILE:STRENGTH"
+WeightsName: TypeAlias = str | os.PathLike[str]  # a file, or a hub repo
+Lora: TypeAlias = WeightsName | tuple[WeightsName, float]  # or "FILE:STRENGTH"
 Loras: TypeAlias = Lora | Sequence[Lora] | Mapping[Any, float]
 
 # A "part" is a further file of the model's.
@@ -60,11 +60,11 @@ def _choice(names: Any, help: str, default: str | None, shown: str | None = None
 
 
 class LoadArguments(TypedDict, total=False):
-    text_encoder: Weights | None
-    upsampler: Weights | None
-    video_vae: Weights | None
-    audio_vae: Weights | None
-    text_projection: Weights | None
+    text_encoder: WeightsName | None
+    upsampler: WeightsName | None
+    video_vae: WeightsName | None
+    audio_vae: WeightsName | None
+    text_projection: WeightsName | None
     lora: Loras | None
     distilled_lora: Lora | None
     ic_lora: Lora | None

@@ -8,7 +8,7 @@ from ltxchain.base.errors import InputError
 
 
 @dataclass(frozen=True)
-class Scales:
+class ModalityScales:
     """How far one modality is pushed away from each of the other passes. The defaults do nothing."""
 
     cfg: float = 1.0
@@ -24,8 +24,8 @@ class Scales:
 
 @dataclass(frozen=True)
 class Guidance:
-    video: Scales = Scales()
-    audio: Scales = Scales()
+    video: ModalityScales = ModalityScales()
+    audio: ModalityScales = ModalityScales()
     stg_blocks: tuple[int, ...] = ()  # from 0
 
     @property
@@ -53,7 +53,7 @@ class Stage:
     def guidance_for(self, depth: int, frozen_audio: bool = False) -> Guidance:
         """What of the guidance has an effect, in a transformer of `depth` blocks."""
         guidance = self.guidance or Guidance()
-        audio = Scales() if frozen_audio else guidance.audio
+        audio = ModalityScales() if frozen_audio else guidance.audio
         blocks = tuple(block for block in guidance.stg_blocks if block < depth)
         if blocks and (guidance.video.stg or audio.stg):
             return Guidance(guidance.video, audio, blocks)
@@ -103,7 +103,7 @@ DISTILLED = Recipe(
 ANCESTRAL = Recipe("distilled", tuple(replace(stage, ancestral=True) for stage in DISTILLED.stages))  # LTX-2.5's
 
 OFFICIAL_STEPS = 30
-OFFICIAL_GUIDANCE = Guidance(Scales(3.0, 1.0, 3.0, 0.7), Scales(7.0, 1.0, 3.0, 0.7), (28,))
+OFFICIAL_GUIDANCE = Guidance(ModalityScales(3.0, 1.0, 3.0, 0.7), ModalityScales(7.0, 1.0, 3.0, 0.7), (28,))
 
 
 def guided(
@@ -154,7 +154,7 @@ def with_references(recipe: Recipe) -> Recipe:
     return replace(recipe, stages=(replace(first, references=True, loras=(*first.loras, "reference")), *rest))
 
 
-def _overridden(scales: Scales, **chosen: float | None) -> Scales:
+def _overridden(scales: ModalityScales, **chosen: float | None) -> ModalityScales:
     return replace(scales, **{name: float(value) for name, value in chosen.items() if value is not None})
 
 

@@ -32,9 +32,9 @@ def on_device(pipe, phase, loras=()):
 
 
 @contextmanager
-def denoiser_of(pipe, run_block=run_block, piece_tokens=None, loras=()):
+def denoiser_of(pipe, run_block=run_block, portion_tokens=None, loras=()):
     with on_device(pipe, "denoise", loras) as (placement, blocks):
-        yield Denoiser(placement.network("transformer"), blocks, None, pipe._model.device, run_block, piece_tokens)
+        yield Denoiser(placement.network("transformer"), blocks, None, pipe._model.device, run_block, portion_tokens)
 
 
 # The cases have channels before time; ltxchain has them last.
@@ -102,7 +102,9 @@ class Cases:
     def guidance(self, case):
         if not (spec := self[case].get("guidance")):
             return None
-        return recipe.Guidance(recipe.Scales(**spec["video"]), recipe.Scales(**spec["audio"]), (*spec["stg_blocks"],))
+        return recipe.Guidance(
+            recipe.ModalityScales(**spec["video"]), recipe.ModalityScales(**spec["audio"]), (*spec["stg_blocks"],)
+        )
 
     def window(self, case):
         """A case of one step: its start, and what it is given."""

@@ -37,10 +37,10 @@ def narrow():
 @pytest.mark.parametrize(
     ("count", "piece", "piece_bytes"), [(1, 4, 1), (2, 1, 1), (3, 4, 2**30), (18, 4, 5000), (18, 1, 2**30)]
 )
-def test_streamed_video_equals_one_decode(narrow, count, piece, piece_bytes):
+def test_streamed_video_equals_one_decode(narrow, count, piece, portion_bytes):
     vae, latents = narrow["vae"], torch.randn(count, 1, 2, 8, generator=torch.Generator().manual_seed(0))
     whole = vae.decoder(latents.permute(3, 0, 1, 2)[None])[0].permute(1, 2, 3, 0)
-    streamed = torch.cat(list(video_codec.decode_stream(vae, latents.split(piece), piece_bytes)))
+    streamed = torch.cat(list(video_codec.decode_stream(vae, latents.split(piece), portion_bytes)))
     assert streamed.shape == (8 * count - 7, 32, 64, 3) and whole.std() > 0.05
     assert (streamed - whole).abs().max() <= 1e-4
 
@@ -66,7 +66,7 @@ def test_a_decode_is_the_same_wherever_the_bias_is_added(shallow, monkeypatch, w
 
 def test_pixels_leave_in_pieces_that_keep_to_the_limit_in_float32(shallow):
     """The end of a timeline brings along all the frames that the layers were holding back."""
-    pieces = video_codec.decode_stream(shallow, [torch.zeros(3, 2, 2, 8)], piece_bytes=6 * 64 * 64 * 3 * 4)
+    pieces = video_codec.decode_stream(shallow, [torch.zeros(3, 2, 2, 8)], portion_bytes=6 * 64 * 64 * 3 * 4)
     assert [len(pixels) for pixels in pieces] == [6, 6, 5]
 
 
@@ -81,16 +81,16 @@ def test_the_decoders_race_catches_a_kernel_that_drops_the_bias(monkeypatch):
         assert race.check("plain", afresh=True).is_wrong
 
 
-@pytest.mark.parametrize(("pieces", "piece_bytes"), [([1, 8, 16], 2**40), ([1, 8, 16], 1), ([3, 5, 7, 10], 2**40)])
-def test_streamed_footage_equals_one_encode(narrow, pieces, piece_bytes):
+@pytest.mark.parametrize(("pieces", "portion_bytes"), [([1, 8, 16], 2**40), ([1, 8, 16], 1), ([3, 5, 7, 10], 2**40)])
+def test_streamed_footage_equals_one_encode(narrow, pieces, portion_bytes):
     vae, pixels = narrow["vae"], torch.randn(25, 32, 64, 3, generator=torch.Generator().manual_seed(0))
     whole = vae.encoder(pixels.permute(3, 0, 1, 2)[None])[0, :8].permute(1, 2, 3, 0)
-    assert (video_codec.encode(vae, pixels.split(pieces), piece_bytes) - whole).abs().max() <= 1e-4
+    assert (video_codec.encode(vae, pixels.split(pieces), portion_bytes) - whole).abs().max() <= 1e-4
 
 
 @pytest.mark.slow
 def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):
-    monkeypatch.setattr(audio_codec, "DECODE_PIECE_LATENTS", 40)
+    monkeypatch.setattr(audio_codec, "DECODE_BLOCK_LATENTS", 40)
     vae, vocoder = narrow["audio_vae"], narrow["vocoder"]
     latents = torch.randn(101, 16, generator=torch.Generator().manual_seed(0))
     whole = vocoder(audio_codec.decode_mel(vae, latents))[0]
@@ -100,7 +100,7 @@ def test_sound_in_pieces_equals_one_decode(narrow, monkeypatch):
 
 
 def test_a_soundtrack_in_pieces_equals_one_encode(narrow, monkeypatch):
-    monkeypatch.setattr(audio_codec, "ENCODE_PIECE_LATENTS", 30)
+    monkeypatch.setattr(audio_codec, "ENCODE_BLOCK_LATENTS", 30)
     sound, taken = torch.randn(2, 640 * 130, generator=torch.Generator().manual_seed(0)), [0]
 
     def take(count):

@@ -75,7 +75,7 @@ def test_every_case_conforms(conformance, case, tmp_path, monkeypatch, whole_rec
     if case.startswith("chain"):
         check_chain(conformance, case, tmp_path, monkeypatch)
     else:
-        check_velocity(conformance, case, CompiledBlock(), piece_tokens=1)
+        check_velocity(conformance, case, CompiledBlock(), portion_tokens=1)
 
 
 @pytest.mark.slow

@@ -53,15 +53,15 @@ def test_text(pipe):
     check("text", {"video_context": encoded.video, "audio_context": encoded.audio})
 
 
-@pytest.mark.parametrize("piece_tokens", [None, 1])
+@pytest.mark.parametrize("portion_tokens", [None, 1])
 @pytest.mark.parametrize("case", SET.named("velocity"))
-def test_velocity(pipe, case, piece_tokens):
-    check_velocity(pipe, case, block.run_block, piece_tokens)
+def test_velocity(pipe, case, portion_tokens):
+    check_velocity(pipe, case, block.run_block, portion_tokens)
 
 
-def check_velocity(pipe, case, run_block, piece_tokens=None):
+def check_velocity(pipe, case, run_block, portion_tokens=None):
     prompt = pipe.encode(PROMPT, progress=False)
-    with denoiser_of(pipe, run_block, piece_tokens) as denoiser:
+    with denoiser_of(pipe, run_block, portion_tokens) as denoiser:
         SET.check_step(case, denoiser, prompt)
 
 
@@ -81,11 +81,11 @@ def test_upsample(pipe):
     check("upsample", {"upsampled": video_out(upsampled)})
 
 
-@pytest.mark.parametrize(("latents", "piece_bytes"), [(1, 1), (4, 2**27), (100, 2**16)])
-def test_video_decode(pipe, latents, piece_bytes):
+@pytest.mark.parametrize(("latents", "portion_bytes"), [(1, 1), (4, 2**27), (100, 2**16)])
+def test_video_decode(pipe, latents, portion_bytes):
     pieces = video_in(given_input("video_decode.latent")).split(latents)
     with on_device(pipe, "decode") as (placement, _):
-        pixels = torch.cat(list(video_codec.decode_stream(placement.network("vae"), pieces, piece_bytes)))
+        pixels = torch.cat(list(video_codec.decode_stream(placement.network("vae"), pieces, portion_bytes)))
     check("video_decode", {"pixels": video_out(pixels)})
 
 

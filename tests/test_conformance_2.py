@@ -120,7 +120,7 @@ def test_schedule():
 def test_the_defaults_are_the_official_ones(pipe_for):
     official, stage = MANIFEST["guided_defaults"], recipe.guided().stages[0]
     assert stage.sigmas == recipe.guided_sigmas(official["steps"], official["tokens"])
-    scales = (recipe.Scales(**official[modality]) for modality in ("video", "audio"))
+    scales = (recipe.ModalityScales(**official[modality]) for modality in ("video", "audio"))
     assert stage.guidance == recipe.Guidance(*scales, tuple(official["stg_blocks"]))
     assert pipe_for("guided_plain")._model.checkpoint.default_negative_prompt.startswith(official["negative_prefix"])
 

@@ -188,7 +188,7 @@ def test_the_vocoder_convolves_repeatably_and_the_callers_flags_come_back(monkey
     monkeypatch.setattr(audio_codec, "_vocoder_reach", lambda _: 1)
     monkeypatch.setattr(audio_codec, "_vae_reach", lambda _: 1)
     monkeypatch.setattr(audio_codec, "decode_mel", lambda *_: torch.zeros(1, 2, 1, 8))
-    audio_codec.decode_piece(SimpleNamespace(latents_mean=torch.zeros(1)), vocoder, torch.zeros, 1, 0)
+    audio_codec.decode_block(SimpleNamespace(latents_mean=torch.zeros(1)), vocoder, torch.zeros, 1, 0)
     assert (seen, cudnn.deterministic, cudnn.benchmark) == ([(True, True, False)], False, True)
 
 

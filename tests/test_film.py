@@ -118,10 +118,10 @@ def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo,
     with placement.on_device("decode", Demand(Geometry((64, 64), (2, 1)), 1, 1, prompts=0)):
         vae, audio_vae, vocoder = map(placement.network, ("vae", "audio_vae", "vocoder"))
         pixels = video_codec.decode_stream(
-            vae, picture.split(video_codec.PIECE_LATENTS), placement.plan.pieces.codec_bytes
+            vae, picture.split(video_codec.GROUP_LATENTS), placement.plan.portions.codec_bytes
         )
         frames = to_uint8(torch.cat(list(pixels))).numpy()
-        samples = audio_codec.decode_piece(audio_vae, vocoder, timeline.audio.read, len(sound), 0).numpy()
+        samples = audio_codec.decode_block(audio_vae, vocoder, timeline.audio.read, len(sound), 0).numpy()
     assert np.array_equal(frames[25:45], frames_of(video))
     assert np.abs(samples[:, 50_000:90_000] - sound_of(video)).max() < 1e-6
 

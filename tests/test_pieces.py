@@ -62,13 +62,13 @@ def test_the_reach_is_exactly_what_the_real_decoder_sees(narrow, reach):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("piece_bytes", [2**30, 40_000])
-def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monkeypatch, piece_bytes):
+@pytest.mark.parametrize("portion_bytes", [2**30, 40_000])
+def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monkeypatch, portion_bytes):
     monkeypatch.setattr(decoding, "to_uint8", lambda pixels: pixels)  # Rounding would hide a small difference.
     _, (run,) = film({"frames": 340})
     latents = torch.randn(run.latents, 1, 1, 8, generator=torch.Generator().manual_seed(0))
-    whole = torch.cat(list(video_codec.decode_stream(narrow[0], latents.split(4), piece_bytes))).numpy()
-    decoders = decoding.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), piece_bytes)
+    whole = torch.cat(list(video_codec.decode_stream(narrow[0], latents.split(4), portion_bytes))).numpy()
+    decoders = decoding.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), portion_bytes)
 
     for frames in (range(171, 190), range(200, 201), range(300, 340)):
         stream = reach.stream(run, [Piece(0, 0, frames)])

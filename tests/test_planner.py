@@ -24,7 +24,7 @@ from ltxchain.pipeline.model import describe_model
 from ltxchain.placement import machine
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.machine import CARD_ROOM, Machine
-from ltxchain.placement.memory_plan import TEXT_PHASES, PieceSizes
+from ltxchain.placement.memory_plan import TEXT_PHASES, PortionSizes
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import refusal
 from ltxchain.track.windows import Geometry
@@ -105,18 +105,18 @@ def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
 
 
 def test_auto_keeps_a_loaded_or_an_earlier_precision_and_a_named_one_wins(planner):
-    earlier = PieceSizes(4096, 32 * MIB)
+    earlier = PortionSizes(4096, 32 * MIB)
     assert planner(16, 64).plan(demand(), INT8).precision == INT8
     kept = planner(16, 64).plan(demand(), NF4, earlier)
     named = planner(16, 64, precision="fp8").plan(demand(), NF4, earlier)
-    assert (kept.precision, kept.pieces, named.precision.name, named.pieces) == (NF4, earlier, "fp8", earlier)
+    assert (kept.precision, kept.portions, named.precision.name, named.portions) == (NF4, earlier, "fp8", earlier)
 
 
 def test_pieces_shrink_only_when_the_card_asks_and_earlier_ones_give_way(planner):
     roomy = planner(24, 32).plan(demand(1920, 1080))
-    tight = planner(6.5, 32).plan(demand(1920, 1080), roomy.precision, roomy.pieces)
-    assert (roomy.precision, roomy.pieces) == (INT8, PieceSizes(None, 128 * MIB))
-    assert (tight.shortfall, tight.precision, tight.pieces) == (None, INT8, PieceSizes(4096, 32 * MIB))
+    tight = planner(6.5, 32).plan(demand(1920, 1080), roomy.precision, roomy.portions)
+    assert (roomy.precision, roomy.portions) == (INT8, PortionSizes(None, 128 * MIB))
+    assert (tight.shortfall, tight.precision, tight.portions) == (None, INT8, PortionSizes(4096, 32 * MIB))
 
 
 def test_residency_follows_the_card(planner):
@@ -171,7 +171,7 @@ def test_a_command_that_renders_once_pins_the_streamed_blocks_and_nothing_else(p
     assert pinned == {("transformer", n) for n in streamed} and bool(pinned) == streams
     assert "mapped" not in once.tiers["transformer"]
     assert once.host_bytes["pinned"] <= 13e9 < kept.host_bytes["pinned"]
-    assert (once.precision, once.pieces, once.phases) == (kept.precision, kept.pieces, kept.phases)
+    assert (once.precision, once.portions, once.phases) == (kept.precision, kept.portions, kept.phases)
 
 
 @pytest.mark.slow
@@ -200,7 +200,7 @@ def test_a_plan_that_fits_keeps_to_both_budgets(planner, card, ram, side, precis
     if any(set(plan.tiers[part]) != {"mapped"} for part in ("transformer", *TEXT_PHASES)):
         assert plan.ram_bytes <= 0.95 * ram * GIB + 1
     automatic = planner(card, ram, precision=plan.precision.name).plan(demand(side, side))
-    assert automatic.pieces == plan.pieces, "residency must not change the arithmetic"
+    assert automatic.portions == plan.portions, "residency must not change the arithmetic"
     assert plan.shortfall or not automatic.shortfall
 
 

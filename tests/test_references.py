@@ -46,14 +46,14 @@ class Shelf(dict):
 def seen(monkeypatch):
     """Gives each window's guides, whose latents are stood in for by the last frame of each eight."""
 
-    def encode(vae, pieces, piece_bytes):
+    def encode(vae, pieces, portion_bytes):
         return torch.stack([(piece[-1] + 1) * 127.5 for piece in pieces])
 
     def guides(track, geometry=None, factor=1):
         store, windows = Shelf(), [(run, window) for run in plan_runs(track) for window in run.windows]
         references = References(track, geometry or Geometry((64, 64), (1,)), factor, KEYS, store)
         for make in references.missing(windows):
-            store |= make(SimpleNamespace(vae=None, piece_bytes=0))
+            store |= make(SimpleNamespace(vae=None, portion_bytes=0))
         return [references.guides(*each) for each in windows]
 
     monkeypatch.setattr(video_codec, "encode", encode)
@@ -111,9 +111,9 @@ def test_a_reference_that_changes_before_it_is_encoded_is_not_stored(tmp_path, m
     [run] = plan_runs(track)
     [make] = References(track, Geometry((64, 64), (1,)), 1, KEYS, Shelf()).missing([(run, run.windows[0])])
     ball_clip(clip, figure_of_eight(9)[::-1])
-    monkeypatch.setattr(video_codec, "encode", lambda vae, pieces, piece_bytes: torch.cat(list(pieces)))
+    monkeypatch.setattr(video_codec, "encode", lambda vae, pieces, portion_bytes: torch.cat(list(pieces)))
     with pytest.raises(InputError, match=r"ball\.mkv' changed during the render, .* from frame 0\. .* MP4"):
-        make(SimpleNamespace(vae=None, piece_bytes=0))
+        make(SimpleNamespace(vae=None, portion_bytes=0))
 
 
 def test_what_cannot_work_is_refused_before_any_work(demo, following, tmp_path):

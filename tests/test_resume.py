@@ -174,8 +174,8 @@ def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_
     tried, denoise = [], Denoiser.denoise
 
     def cramped(denoiser, *arguments):
-        tried.append(denoiser.piece_tokens)
-        if denoiser.piece_tokens is None:
+        tried.append(denoiser.portion_tokens)
+        if denoiser.portion_tokens is None:
             raise torch.OutOfMemoryError
         return denoise(denoiser, *arguments)
 

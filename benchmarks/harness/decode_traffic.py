@@ -20,7 +20,7 @@ def decode_traffic(skeleton: Network, clip: Clip, kernels: str) -> Counter[str]:
     """By operator, for the clip's whole track in bf16, from latents to 8-bit frames, in the largest pieces."""
     vae = copy.deepcopy(skeleton).bfloat16()
     latents = torch.empty(latent_of(clip.frames), *clip.grid, len(vae.latents_mean), device="meta")
-    pieces = latents.split(video_codec.PIECE_LATENTS)
+    pieces = latents.split(video_codec.GROUP_LATENTS)
     with torch.no_grad(), patch("torch.nn.functional.conv3d", _as_cudnn), Traffic() as traffic:
         for pixels in video_codec.decode_stream(vae, pieces, CODEC_BYTES[0], kernels):
             to_uint8(pixels)

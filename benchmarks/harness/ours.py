@@ -132,7 +132,7 @@ def stepping(
             lambda _, latents: latents,
             model.device,
             model.kernels.block_function(choice, recurring_shape=True),
-            model.placement.plan.pieces.feed_forward_tokens,
+            model.placement.plan.portions.feed_forward_tokens,
             model.kernels.kernels(choice),
         )
 
@@ -164,8 +164,8 @@ def decode(pipe: Pipeline, clip: Clip, latents: Tensor) -> Sample:
     device, placement = model.device, model.placement
 
     def frames(vae: Network, kernels: str) -> Tensor:
-        pieces = latents.split(video_codec.PIECE_LATENTS)
-        pixels = video_codec.decode_stream(vae, pieces, placement.plan.pieces.codec_bytes, kernels)
+        pieces = latents.split(video_codec.GROUP_LATENTS)
+        pixels = video_codec.decode_stream(vae, pieces, placement.plan.portions.codec_bytes, kernels)
         return torch.cat([piece for (piece,) in device.download((to_uint8(piece),) for piece in pixels)])
 
     with on_device(pipe, clip, "decode"):

@@ -18,7 +18,7 @@ from ltxchain.media.footage import read_footage
 from ltxchain.media.images import fill, read_image
 from ltxchain.media.sound import SampleQueue, read_sound
 from ltxchain.model import audio_codec, video_codec
-from ltxchain.model.audio_codec import ENCODE_PIECE_LATENTS, ENCODER_RATE
+from ltxchain.model.audio_codec import ENCODE_BLOCK_LATENTS, ENCODER_RATE
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, PIXELS_PER_LATENT, Run, Sound, Window, sample_of
 from ltxchain.work.keys import Content, Keys
@@ -31,7 +31,7 @@ _SAMPLES_PER_LATENT = ENCODER_RATE // AUDIO_LATENTS_PER_SECOND
 class Encoders:
     vae: Network
     audio_vae: Network
-    piece_bytes: int
+    portion_bytes: int
 
 
 Encode = Callable[[Encoders], dict[str, Record]]  # gives records by their keys
@@ -87,12 +87,12 @@ class Inputs:
         stop = start + len(sound.latents)
         if self._store.has(whole := self._keys.format_1_soundtrack(content, extent.silence, extent.latents)):
             return self._store.get(whole)["audio"][start:stop]
-        pieces = range(start // ENCODE_PIECE_LATENTS, (stop - 1) // ENCODE_PIECE_LATENTS + 1)
+        pieces = range(start // ENCODE_BLOCK_LATENTS, (stop - 1) // ENCODE_BLOCK_LATENTS + 1)
         keys = [self._keys.sound(content, extent.silence, piece) for piece in pieces]
         if not all(map(self._store.has, keys)):
             return None
         latents = torch.cat([self._store.get(key)["audio"] for key in keys])
-        return latents[start % ENCODE_PIECE_LATENTS :][: stop - start]
+        return latents[start % ENCODE_BLOCK_LATENTS :][: stop - start]
 
     def hash_files(self) -> dict[Path, str]:
         """From now on, the film is of these versions of its files."""
@@ -139,7 +139,7 @@ class Inputs:
                 yield torch.from_numpy(scaled) / 127.5 - 1
 
         sizes = [(grid[1] * PIXELS_PER_LATENT, grid[0] * PIXELS_PER_LATENT) for grid in self._geometry.grids]
-        latents = (video_codec.encode(encoders.vae, pieces(size), encoders.piece_bytes).cpu() for size in sizes)
+        latents = (video_codec.encode(encoders.vae, pieces(size), encoders.portion_bytes).cpu() for size in sizes)
         return {f"video.{stage}": x for stage, x in enumerate(latents)}
 
     def _encode_sound(self, path: Path, encoders: Encoders) -> dict[str, Record]:

@@ -71,7 +71,7 @@ def samples_on_timeline(run: Run, frames: range, fps: Fraction) -> range:
 def sound_blocks(run: Run, frames: range, fps: Fraction) -> range:
     """The first latent of each block of sound that these frames have a part of. A block is decoded whole."""
     samples = samples_on_timeline(run, frames, fps)
-    step = audio_codec.DECODE_PIECE_LATENTS
+    step = audio_codec.DECODE_BLOCK_LATENTS
     first, last = (sample * AUDIO_LATENTS_PER_SECOND // DECODER_RATE for sample in (samples[0], samples[-1]))
     return range(first - first % step, min(last + 1, run.audio_latents), step)
 
@@ -100,7 +100,7 @@ class Reach:
         return range(max(reached.start, 0), min(reached.stop, run.latents))
 
     def audio_latents(self, run: Run, block: int) -> range:
-        stop = block + audio_codec.DECODE_PIECE_LATENTS + self.sound_after
+        stop = block + audio_codec.DECODE_BLOCK_LATENTS + self.sound_after
         return range(max(block - self.sound_before, 0), min(stop, run.audio_latents))
 
     def stream(self, run: Run, pieces: Sequence[Piece]) -> Stream:

@@ -137,7 +137,7 @@ class References:
             for count in (1, *[8] * (len(part.wanted) // 8)):
                 yield torch.from_numpy(np.stack(list(islice(frames, count)))) / 127.5 - 1
 
-        return {self._key(part): {"video": video_codec.encode(encoders.vae, pieces(), encoders.piece_bytes).cpu()}}
+        return {self._key(part): {"video": video_codec.encode(encoders.vae, pieces(), encoders.portion_bytes).cpu()}}
 
     def _frames(self, part: _Slice) -> Iterator[Pixels]:
         """From the window's first frame on, with no end."""

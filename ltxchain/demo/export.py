@@ -10,17 +10,17 @@ from torch import Tensor
 from ltxchain.checkpoint.names import official_name
 from ltxchain.demo import configs, latents, text
 
-Weights = dict[str, Tensor]
+Tensors = dict[str, Tensor]
 
 
 def export(work: Path, output: Path) -> None:
     """From each stage's `work/STAGE.safetensors` to a model folder."""
 
-    def trained(stage: str, part: str = "") -> Weights:
+    def trained(stage: str, part: str = "") -> Tensors:
         """A stage's tensors whose names start with `part`."""
         return {name: t for name, t in load_file(work / f"{stage}.safetensors").items() if name.startswith(part)}
 
-    def inner(stage: str, part: str) -> Weights:
+    def inner(stage: str, part: str) -> Tensors:
         return {name.removeprefix(part): tensor for name, tensor in trained(stage, part).items()}
 
     statistics = {"latents_mean": latents.MEAN, "latents_std": latents.STD}
@@ -48,7 +48,7 @@ def export(work: Path, output: Path) -> None:
     text.tokenizer().save(str(gemma / "tokenizer.json"))
 
 
-def _save(path: Path, components: dict[str, Weights], metadata: dict[str, str]) -> None:
+def _save(path: Path, components: dict[str, Tensors], metadata: dict[str, str]) -> None:
     tensors = {
         official_name(component, name): tensor
         for component, weights in components.items()
@@ -57,7 +57,7 @@ def _save(path: Path, components: dict[str, Weights], metadata: dict[str, str]) 
     save_weights(path, tensors, metadata)
 
 
-def save_weights(path: Path, tensors: Weights, metadata: dict[str, str]) -> None:
+def save_weights(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
     # A render that has the old file mapped keeps it.
     partial = path.with_suffix(".partial")
     save_file({name: tensor.to(torch.bfloat16) for name, tensor in tensors.items()}, partial, metadata)

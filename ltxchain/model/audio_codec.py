@@ -15,8 +15,8 @@ from ltxchain.checkpoint.modules import Network
 
 ENCODER_RATE = 16_000
 DECODER_RATE = 48_000
-ENCODE_PIECE_LATENTS = 250
-DECODE_PIECE_LATENTS = 100  # the vocoder's activations are large, so even a short track should fill whole pieces
+ENCODE_BLOCK_LATENTS = 250
+DECODE_BLOCK_LATENTS = 100  # the vocoder's activations are large, so even a short track should fill whole pieces
 _FFT, _HOP, _LOG_FLOOR = 1024, 160, 1e-5
 _SAMPLES_PER_LATENT = 4 * _HOP
 
@@ -54,9 +54,9 @@ def encode_stream(vae: Network, take: Callable[[int], Tensor], latents: int) -> 
     kept = (_vae_reach(vae) + 2) * _SAMPLES_PER_LATENT
     # The last frame of a piece looks half an FFT ahead, which is less than one latent.
     waveform, skipped = take(_SAMPLES_PER_LATENT), 0
-    for _ in range(0, latents, ENCODE_PIECE_LATENTS):
-        waveform = torch.cat([waveform, take(ENCODE_PIECE_LATENTS * _SAMPLES_PER_LATENT)], dim=1)
-        yield encode(vae, waveform)[skipped : skipped + ENCODE_PIECE_LATENTS]
+    for _ in range(0, latents, ENCODE_BLOCK_LATENTS):
+        waveform = torch.cat([waveform, take(ENCODE_BLOCK_LATENTS * _SAMPLES_PER_LATENT)], dim=1)
+        yield encode(vae, waveform)[skipped : skipped + ENCODE_BLOCK_LATENTS]
         waveform = waveform[:, -kept:]
         skipped = waveform.shape[1] // _SAMPLES_PER_LATENT - 1
 
@@ -69,17 +69,17 @@ def decode_mel(vae: Network, latents: Tensor) -> Tensor:
 
 def decode_stream(vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int) -> Iterator[Tensor]:
     """Pieces [2, samples] at 48 kHz, of a timeline whose latents `read(start, stop)` gives."""
-    for start in range(0, latents, DECODE_PIECE_LATENTS):
-        yield decode_piece(vae, vocoder, read, latents, start)
+    for start in range(0, latents, DECODE_BLOCK_LATENTS):
+        yield decode_block(vae, vocoder, read, latents, start)
 
 
-def decode_piece(
+def decode_block(
     vae: Network, vocoder: Network, read: Callable[[int, int], Tensor], latents: int, start: int
 ) -> Tensor:
-    """The piece of `decode_stream` that begins at latent `start`, a multiple of DECODE_PIECE_LATENTS."""
+    """The piece of `decode_stream` that begins at latent `start`, a multiple of DECODE_BLOCK_LATENTS."""
     margin = _vocoder_reach(vocoder)
     per_frame = DECODER_RATE * _HOP // ENCODER_RATE
-    stop = start + DECODE_PIECE_LATENTS
+    stop = start + DECODE_BLOCK_LATENTS
     heard = max(start - margin, 0)
     seen = max(heard - _vae_reach(vae), 0)
     with _repeatable_convolutions():

@@ -45,10 +45,10 @@ def run_block(
     audio: Tensor,
     v: Conditioning,
     a: Conditioning,
-    piece_frames: int | None,
+    portion_frames: int | None,
     kernels: Kernels,
 ) -> tuple[Tensor, Tensor]:
-    """One block. The video's feed-forward layer takes `piece_frames` latent frames at a time."""
+    """One block. The video's feed-forward layer takes `portion_frames` latent frames at a time."""
     v_own, a_own = table_rows(block.scale_shift_table, v.own), table_rows(block.audio_scale_shift_table, a.own)
     video = _attend_to_self(kernels, block.attn1, video, v, *v_own[:3])
     audio = _attend_to_self(kernels, block.audio_attn1, audio, a, *a_own[:3])
@@ -56,7 +56,7 @@ def run_block(
     audio = _attend_to_text(kernels, block.audio_attn2, block.audio_prompt_scale_shift_table, audio, a, *a_own[6:])
     if not v.isolated:
         video, audio = _exchange(kernels, block, video, audio, v, a)
-    pieces = zip(*(t.split(piece_frames or video.shape[1], dim=1) for t in (video, *v_own[3:6])), strict=True)
+    pieces = zip(*(t.split(portion_frames or video.shape[1], dim=1) for t in (video, *v_own[3:6])), strict=True)
     fed = [_feed_forward(kernels, block.ff, *piece) for piece in pieces]
     return torch.cat(fed, dim=1) if len(fed) > 1 else fed[0], _feed_forward(kernels, block.audio_ff, audio, *a_own[3:6])
 

@@ -1,4 +1,4 @@
-"""The arithmetic and the working memory of each piece of work, from shapes alone.
+"""The arithmetic and the working memory of each portion of work, from shapes alone.
 
 Memory is what is alive at the worst moment, weights aside. tests/test_forecast.py holds these
 figures against a weightless run of the real shapes.
@@ -16,7 +16,7 @@ from ltxchain.recipe import Stage
 
 Grid = tuple[int, int]  # rows and columns of latents
 
-# Latents of context around a piece of sound.
+# Latents of context around a portion of sound.
 _MEL_MARGIN, _VOCODER_MARGINS = 40, 40
 # The four times wider hidden state, and its 8-bit copy. The library also holds the layer's input and its result.
 _FUSED_FEED_FORWARD_COPIES = {"triton": 6, "library": 8}
@@ -67,7 +67,7 @@ def denoise_bytes(
     grid: Grid,
     audio_tokens: int,
     precision: Precision,
-    piece_tokens: int | None,
+    portion_tokens: int | None,
     layers: str = "plain",
     passes: int = 1,
     reference_tokens: int = 0,
@@ -81,11 +81,11 @@ def denoise_bytes(
     tokens = frames * per_frame + reference_tokens
     groups = 5 * frames if reference_tokens else frames  # A reference at half size cuts each frame in four.
     state = tokens * v * size  # one copy of the video's hidden state
-    piece = min(state, max(per_frame, piece_tokens) * v * size) if piece_tokens else state
+    portion = min(state, max(per_frame, portion_tokens) * v * size) if portion_tokens else state
     # The state as it entered the block and as it is now, the rotary tables, and the sampler's float32 latents.
     held = 3.5 * state + 6 * tokens * config.in_channels * 4
     attention = precision.attention_copies * state + precision.unpacking_bytes * v * v
-    feed_forward = state - piece + precision.feed_forward_copies * piece + precision.unpacking_bytes * 4 * v * v
+    feed_forward = state - portion + precision.feed_forward_copies * portion + precision.unpacking_bytes * 4 * v * v
     # The contexts with their keys and values, the sound's whole block, and the modulation tables.
     rest = (5 * TEXT_POSITIONS * (v + a) + 40 * (audio_tokens * a + groups * v)) * size
     # Each other pass keeps its state meanwhile, and one has contexts of its own.
@@ -115,16 +115,16 @@ def connector_bytes(connector: Network, prompts: int, precision: Precision) -> i
     return int((3 * prompts + 11) * TEXT_POSITIONS * connector.inner_dim * precision.dtype.itemsize)
 
 
-def video_decode_bytes(vae: Network, grid: Grid, precision: Precision, piece_bytes: int, meanwhile: int) -> int:
-    """Two frames kept for every convolution, a piece at work in one, and the rest of each upsampled piece waiting.
+def video_decode_bytes(vae: Network, grid: Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
+    """Two frames kept for every convolution, a portion at work in one, and the rest of each upsampled portion waiting.
 
-    Between pieces, other work needs `meanwhile` bytes.
+    Between portions, other work needs `meanwhile` bytes.
     """
     kept = waiting = most = 0
     for layer in _decoder_convolutions(vae, grid):
         frame, out_frame = (n * layer.pixels * precision.dtype.itemsize for n in (layer.channels, layer.out_channels))
-        # The timeline's last piece brings along all that the layers before were holding back.
-        frames = min(max(1, piece_bytes // frame), layer.frames * video_codec.PIECE_LATENTS + layer.lag)
+        # The timeline's last portion brings along all that the layers before were holding back.
+        frames = min(max(1, portion_bytes // frame), layer.frames * video_codec.GROUP_LATENTS + layer.lag)
         kept += 2 * frame
         if out_frame > frame:
             most = max(most, waiting + (2 * frames + 3) * frame + 2 * (frames + 1) * out_frame)
@@ -135,8 +135,8 @@ def video_decode_bytes(vae: Network, grid: Grid, precision: Precision, piece_byt
     return kept + handed_over + max(most, waiting + meanwhile)
 
 
-def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: Precision, piece_bytes: int) -> int:
-    """Two frames kept for every convolution, and a piece at work in the first layers, which are the widest."""
+def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: Precision, portion_bytes: int) -> int:
+    """Two frames kept for every convolution, and a portion at work in the first layers, which are the widest."""
     channels, pixels, size, kept = vae.encoder.conv_in.out_channels, math.prod(grid) * 64, precision.dtype.itemsize, 0
     first = channels * pixels
     for stage in (*vae.encoder.down_blocks, vae.encoder.mid_block):
@@ -144,18 +144,18 @@ def video_encode_bytes(vae: Network, frames: int, grid: Grid, precision: Precisi
         for layer in getattr(stage, "downsamplers", ()):
             channels = layer.conv.out_channels * math.prod(layer.stride)
             pixels //= math.prod(layer.stride[1:])
-    piece = min(frames, 8, max(2, piece_bytes // (first * size)))  # downsampling waits for a pair
-    pictures = piece * math.prod(grid) * 32 * 32 * 3
-    return int((kept + (4 * piece + 4) * first + 3 * pictures) * size)
+    portion = min(frames, 8, max(2, portion_bytes // (first * size)))  # downsampling waits for a pair
+    pictures = portion * math.prod(grid) * 32 * 32 * 3
+    return int((kept + (4 * portion + 4) * first + 3 * pictures) * size)
 
 
 def audio_encode_bytes(vae: Network) -> int:
-    """For one piece, with what it looks back on."""
-    return 5 * _mel_bytes(vae, audio_codec.ENCODE_PIECE_LATENTS + _MEL_MARGIN)
+    """For one portion, with what it looks back on."""
+    return 5 * _mel_bytes(vae, audio_codec.ENCODE_BLOCK_LATENTS + _MEL_MARGIN)
 
 
 def audio_decode_bytes(vae: Network, vocoder: Network, latents: int) -> int:
-    """For one piece of a timeline that long, with its margins."""
+    """For one portion of a timeline that long, with its margins."""
     widest = 0  # values for a second of sound
     for generator, rate in ((vocoder.vocoder, 100), (vocoder.bwe_generator, 200)):
         channels = generator.config.hidden_channels
@@ -164,7 +164,7 @@ def audio_decode_bytes(vae: Network, vocoder: Network, latents: int) -> int:
             widest = max(widest, channels * rate)
     # Activations work at twice the layer's rate. The rest is the spectrogram between the generators, and the sound.
     per_second = (13 * widest + 4 * 257 * 2 * 200 + 8 * audio_codec.DECODER_RATE) * 4
-    heard = min(latents, audio_codec.DECODE_PIECE_LATENTS + _VOCODER_MARGINS)
+    heard = min(latents, audio_codec.DECODE_BLOCK_LATENTS + _VOCODER_MARGINS)
     return max(heard * per_second // 25, 8 * _mel_bytes(vae, min(latents, heard + _MEL_MARGIN)))
 
 

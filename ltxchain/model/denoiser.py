@@ -24,7 +24,7 @@ class Denoiser:
     upsample: Callable[[str, Tensor], Tensor]  # with the upsampler of that name
     device: Device
     run_block: BlockFunction = run_block
-    piece_tokens: int | None = None
+    portion_tokens: int | None = None
     kernels: Kernels = PLAIN
 
     def denoise(
@@ -85,7 +85,7 @@ class Denoiser:
                 perturbed_video=guidance.stg_blocks if guidance.video.stg else (),
                 perturbed_audio=guidance.stg_blocks if guidance.audio.stg else (),
             )
-        piece_groups = self.piece_tokens and max(1, self.piece_tokens // tokens.group)
+        portion_groups = self.portion_tokens and max(1, self.portion_tokens // tokens.group)
 
         def evaluate(state: Latents, sigma: float) -> dict[str, Latents]:
             video_sigma = torch.full((1,), sigma, device=here)
@@ -99,7 +99,7 @@ class Denoiser:
                     layouts,
                     self.blocks,
                     self.run_block,
-                    piece_groups,
+                    portion_groups,
                     [*passes.values()],
                     kernels,
                 )

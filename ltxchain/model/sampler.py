@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ltxchain.model.window import Latents
-from ltxchain.recipe import Guidance, Scales, Stage
+from ltxchain.recipe import Guidance, ModalityScales, Stage
 
 Velocities = Callable[[Latents, float], Mapping[str, Latents]]  # from a state and its sigma, by the name of the pass
 
@@ -30,7 +30,7 @@ class Given:
     def hold(self, x: Tensor) -> Tensor:
         return self.mask * x + (1 - self.mask) * self.clean
 
-    def denoised(self, x: Tensor, velocities: Mapping[str, Tensor], sigma: float, scales: Scales) -> Tensor:
+    def denoised(self, x: Tensor, velocities: Mapping[str, Tensor], sigma: float, scales: ModalityScales) -> Tensor:
         """The positive pass's prediction, pushed away from each of the others'."""
         guided = positive = x - self.mask * sigma * velocities["positive"]
         for name, weight in scales.weights.items():

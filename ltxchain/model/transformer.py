@@ -17,7 +17,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.model.attention import Rotation, rotation
 from ltxchain.model.block import BlockFunction, Conditioning, modulate, run_block, table_rows
-from ltxchain.model.window import Latents, Span
+from ltxchain.model.window import FrameSpan, Latents
 
 PIXELS_PER_LATENT = 32
 
@@ -49,7 +49,7 @@ class Pass(NamedTuple):
         return min(self.perturbed_video + self.perturbed_audio, default=0)
 
 
-def video_seconds(spans: Sequence[Span], fps: float) -> Tensor:
+def video_seconds(spans: Sequence[FrameSpan], fps: float) -> Tensor:
     """The middle of each span."""
     return (torch.tensor(spans, dtype=torch.float32) / fps).mean(dim=1)
 
@@ -117,7 +117,7 @@ def velocity(
     layouts: tuple[Layout, Layout],
     blocks: Iterable[Network] | None = None,
     run: BlockFunction = run_block,
-    piece_groups: int | None = None,
+    portion_groups: int | None = None,
     passes: Sequence[Pass] = (Pass(),),
     kernels: Kernels = PLAIN,
 ) -> list[Latents]:
@@ -142,7 +142,7 @@ def velocity(
             if number >= each.first_block:
                 v_told = _varied(v, each.video_context, each.isolated, number in each.perturbed_video)
                 a_told = _varied(a, each.audio_context, each.isolated, number in each.perturbed_audio)
-                states[n] = run(block, *states.get(n, states[0]), v_told, a_told, piece_groups, its_kernels)
+                states[n] = run(block, *states.get(n, states[0]), v_told, a_told, portion_groups, its_kernels)
 
     def output(video: Tensor, audio: Tensor) -> Latents:
         video = modulate(model.norm_out(video), *table_rows(model.scale_shift_table, v_final))

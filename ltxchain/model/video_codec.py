@@ -19,7 +19,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels import codec_kernels
 from ltxchain.kernels.codec_kernels import CodecKernels, places
 
-PIECE_LATENTS = 4  # fed to the decoder at a time
+GROUP_LATENTS = 4  # fed to the decoder at a time
 _PLAIN = codec_kernels.named("plain")
 
 
@@ -40,9 +40,9 @@ def activated_widths(vae: Network) -> set[int]:
 
 
 def decode_stream(
-    vae: Network, latents: Iterable[Tensor], piece_bytes: int, kernels: str = "plain"
+    vae: Network, latents: Iterable[Tensor], portion_bytes: int, kernels: str = "plain"
 ) -> Iterator[Tensor]:
-    """Pixels for pieces of one timeline. No layer takes more than `piece_bytes` at once, or else one frame.
+    """Pixels for pieces of one timeline. No layer takes more than `portion_bytes` at once, or else one frame.
 
     Nor does their reader, counted in float32. `kernels` is a candidate of `codec_race` that has passed on the device.
     """
@@ -54,7 +54,7 @@ def decode_stream(
         while waiting:
             depth, x, last = waiting.pop()
             value_bytes = 4 if depth == len(layers) else x.itemsize
-            frames = max(1, piece_bytes // (x.shape[1:].numel() * value_bytes))
+            frames = max(1, portion_bytes // (x.shape[1:].numel() * value_bytes))
             if len(x) > frames:
                 waiting += [(depth, x[frames:], last), (depth, x[:frames], False)]
             elif depth == len(layers):
@@ -64,8 +64,8 @@ def decode_stream(
                 del result
 
 
-def encode(vae: Network, pixels: Iterable[Tensor], piece_bytes: int = sys.maxsize) -> Tensor:
-    """Latents for pieces of one clip of 8k+1 frames. No layer takes more than `piece_bytes`, or else one frame."""
+def encode(vae: Network, pixels: Iterable[Tensor], portion_bytes: int = sys.maxsize) -> Tensor:
+    """Latents for pieces of one clip of 8k+1 frames. No layer takes more than `portion_bytes`, or else one frame."""
     encoder, size = vae.encoder, vae.encoder.patch_size
     layers: list[Callable[[Tensor], Tensor | None]] = [_CausalConvolution(encoder.conv_in)]
     for stage in (*encoder.down_blocks, encoder.mid_block):
@@ -86,7 +86,7 @@ def encode(vae: Network, pixels: Iterable[Tensor], piece_bytes: int = sys.maxsiz
 
     for given in pixels:
         widest_frame = given.shape[1] * given.shape[2] // size**2 * len(weight) * weight.itemsize
-        for piece in given.split(min(len(given), max(1, piece_bytes // widest_frame))):
+        for piece in given.split(min(len(given), max(1, portion_bytes // widest_frame))):
             push(piece)
     return torch.cat(latents)
 

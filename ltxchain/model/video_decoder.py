@@ -20,7 +20,7 @@ class VideoDecoder:
     skeleton: Network  # It needs no weights.
     component: str = "vae"  # whose weights identify it in the keys of pieces
     parts: tuple[str, ...] = "video_decoder", "video_statistics"  # that it needs on the device
-    group_latents: int = video_codec.PIECE_LATENTS  # that it is fed at a time
+    group_latents: int = video_codec.GROUP_LATENTS  # that it is fed at a time
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> Self:
@@ -35,18 +35,18 @@ class VideoDecoder:
             last = (last + stride - 1) // stride + 1
         return range(first, last + 1)
 
-    def stream(self, network: Network, groups: Iterable[Tensor], piece_bytes: int, kernels: str) -> Iterator[Tensor]:
+    def stream(self, network: Network, groups: Iterable[Tensor], portion_bytes: int, kernels: str) -> Iterator[Tensor]:
         """`network` has the component's weights, on the device."""
-        return video_codec.decode_stream(network, groups, piece_bytes, kernels)
+        return video_codec.decode_stream(network, groups, portion_bytes, kernels)
 
     def operations(self, frames: int, grid: costs.Grid) -> int:
         """For that many frames of streams that are under way."""
         one, two = (costs.decode_arithmetic(self.skeleton, latents, grid) for latents in (1, 2))
         return (two - one) * frames // 8
 
-    def working_bytes(self, grid: costs.Grid, precision: Precision, piece_bytes: int, meanwhile: int) -> int:
+    def working_bytes(self, grid: costs.Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
         """Between its steps, other work needs `meanwhile` bytes."""
-        return costs.video_decode_bytes(self.skeleton, grid, precision, piece_bytes, meanwhile)
+        return costs.video_decode_bytes(self.skeleton, grid, precision, portion_bytes, meanwhile)
 
     @cached_property
     def _strides(self) -> list[int]:

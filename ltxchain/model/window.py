@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-Span = tuple[int, int]  # a first frame of the window, and the frame after the last
+FrameSpan = tuple[int, int]  # a first frame of the window, and the frame after the last
 
 
 class Latents(NamedTuple):
@@ -16,7 +16,7 @@ class Latents(NamedTuple):
     audio: Tensor
 
 
-def latent_spans(first: int, count: int) -> tuple[Span, ...]:
+def latent_spans(first: int, count: int) -> tuple[FrameSpan, ...]:
     """The frames that those latents stand for. A window's first latent is a single frame."""
     return tuple((max(8 * latent - 7, 0), 8 * latent + 1) for latent in range(first, first + count))
 
@@ -27,7 +27,7 @@ class Guide:
 
     latents: Tensor
     strength: float
-    spans: tuple[Span, ...]  # one for each of its latent frames
+    spans: tuple[FrameSpan, ...]  # one for each of its latent frames
     factor: int = 1  # the window has this many times its rows and columns
     is_reference: bool = False
 

@@ -1,4 +1,4 @@
-"""Latents through the decoders: any range of a run, exactly as a decode of the whole run gives it."""
+"""LatentReader through the decoders: any range of a run, exactly as a decode of the whole run gives it."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run
 
 
-class Latents(Protocol):
+class LatentReader(Protocol):
     def read(self, start: int, stop: int) -> Tensor: ...
 
 
@@ -30,19 +30,19 @@ class Decoders:
     audio_vae: Network
     vocoder: Network
     device: Device
-    piece_bytes: int
+    portion_bytes: int
     kernels: str = "plain"  # of the video decoder
 
 
 def decode_frames(
-    decoders: Decoders, latents: Latents, run: Run, stream: Stream, crop: tuple[slice, slice], fps: Fraction
+    decoders: Decoders, latents: LatentReader, run: Run, stream: Stream, crop: tuple[slice, slice], fps: Fraction
 ) -> Generator[tuple[int, Pixels], None, None]:
     """The stream's frames in batches, each with the film's number for its first frame."""
 
     def rounded() -> Iterator[tuple[Tensor, Tensor]]:
         left = len(stream.decoded)
         groups = _groups(latents, run, stream, decoders.video.group_latents)
-        for pixels in decoders.video.stream(decoders.video_network, groups, decoders.piece_bytes, decoders.kernels):
+        for pixels in decoders.video.stream(decoders.video_network, groups, decoders.portion_bytes, decoders.kernels):
             kept = pixels[:left]
             yield to_uint8(kept[:, crop[0], crop[1]]), kept.sum().isfinite()
             left -= len(kept)
@@ -57,9 +57,9 @@ def decode_frames(
         position += len(frames)
 
 
-def decode_sound(decoders: Decoders, latents: Latents, run: Run, block: int, fps: Fraction) -> Tensor:
+def decode_sound(decoders: Decoders, latents: LatentReader, run: Run, block: int, fps: Fraction) -> Tensor:
     """[2, samples] on the host, of the block that starts at that latent."""
-    samples = audio_codec.decode_piece(decoders.audio_vae, decoders.vocoder, latents.read, run.audio_latents, block)
+    samples = audio_codec.decode_block(decoders.audio_vae, decoders.vocoder, latents.read, run.audio_latents, block)
     samples = samples.float().cpu().contiguous()
     seconds = run.frames.start / fps + max(Fraction(block, AUDIO_LATENTS_PER_SECOND) - run.lead / fps, Fraction(0))
     _check_finite(bool(np.isfinite(samples.numpy()).all()), "sound", seconds)
@@ -71,7 +71,7 @@ def to_uint8(pixels: Tensor) -> Tensor:
     return pixels.to(torch.float32, copy=True).add_(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)
 
 
-def _groups(latents: Latents, run: Run, stream: Stream, step: int) -> Iterator[Tensor]:
+def _groups(latents: LatentReader, run: Run, stream: Stream, step: int) -> Iterator[Tensor]:
     """Zeros stand in for the latents that cannot reach the pieces, since those may not be rendered yet."""
     needed = stream.needed
     like = latents.read(needed.start, needed.start + 1)

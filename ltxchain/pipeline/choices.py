@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ltxchain.base.errors import warn
 from ltxchain.base.quoting import quote
 from ltxchain.options import OPTIONS
-from ltxchain.placement.memory_plan import PieceSizes
+from ltxchain.placement.memory_plan import PortionSizes
 from ltxchain.tuning.kernel_choice import KernelChoice
 from ltxchain.work.store import Store
 
@@ -16,7 +16,7 @@ from ltxchain.work.store import Store
 @dataclass(frozen=True)
 class Choices:
     precision: str
-    pieces: PieceSizes
+    portions: PortionSizes
     kernels: KernelChoice
 
 
@@ -24,8 +24,8 @@ def record_choices(store: Store, subject: str, asked: str, choices: Choices) -> 
     """`asked` is the option `precision`. One that was asked for is recorded apart, so it never becomes the default."""
     record = {
         "precision": choices.precision,
-        "piece_tokens": choices.pieces.feed_forward_tokens,
-        "piece_bytes": choices.pieces.codec_bytes,
+        "piece_tokens": choices.portions.feed_forward_tokens,
+        "piece_bytes": choices.portions.codec_bytes,
         "asked": asked,
         **choices.kernels.to_record(),
     }
@@ -43,6 +43,6 @@ def recorded_choices(store: Store, subject: str, asked: str) -> Choices | None:
             return None
         case {"precision": precision, "piece_tokens": int() | None as tokens, "piece_bytes": int(size)} as record:
             if precision in OPTIONS["precision"].choices[1:] and (kernels := KernelChoice.from_record(dict(record))):
-                return Choices(precision, PieceSizes(tokens, size), kernels) if asked in ("auto", precision) else None
+                return Choices(precision, PortionSizes(tokens, size), kernels) if asked in ("auto", precision) else None
     warn(f"The choices recorded in {quote(store.folder)} are damaged, so they are made again.")
     return None

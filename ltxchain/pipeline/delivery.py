@@ -80,7 +80,7 @@ def decode(film: Rendering, reel: Reel, pieces: Sequence[Piece], label: str, sou
             audio_vae,
             vocoder,
             film.model.device,
-            placement.plan.pieces.codec_bytes,
+            placement.plan.portions.codec_bytes,
             film.model.kernels.for_decoder(vae),
         )
         with film.progress.task(label, reel.frames_to_decode(pieces)) as bar:
@@ -88,7 +88,7 @@ def decode(film: Rendering, reel: Reel, pieces: Sequence[Piece], label: str, sou
 
     if reel.missing(pieces, sound):
         placement.run("decode", work)
-        film.keep_piece_sizes()
+        film.keep_portion_sizes()
 
 
 def _write_clips(film: Rendering, reel: Reel, tagger: Tagger) -> None:

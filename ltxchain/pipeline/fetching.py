@@ -6,18 +6,18 @@ from ltxchain.base.progress import Progress
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.sources import downloads
 from ltxchain.pipeline.model import Model
-from ltxchain.placement.host import Loras
+from ltxchain.placement.host import LoraRoles
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.placement.parts import PARTS
 
 
-def files_for(model: Model, plans: Sequence[MemoryPlan], loras: list[Loras]) -> list[TensorFile]:
+def files_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles]) -> list[TensorFile]:
     """`loras` has those that each stage adds."""
     components = sorted({PARTS[part].component for plan in plans for part in plan.tiers})
     return model.checkpoint.files_for(components, tuple(sorted({role for roles in loras for role in roles})))
 
 
-def download_for(model: Model, plans: Sequence[MemoryPlan], loras: list[Loras], progress: Progress) -> None:
+def download_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles], progress: Progress) -> None:
     files = files_for(model, plans, loras)
     while model.checkpoint.notices:
         progress.announce(model.checkpoint.notices.pop(0))

@@ -109,7 +109,7 @@ def prepare(
     demand = _demand(workload, checkpoint, len(prompts))
     planner = model.placement.planner
     if earlier:
-        plan = planner.with_layers(earlier.kernels.layers).plan(demand, PRECISIONS[earlier.precision], earlier.pieces)
+        plan = planner.with_layers(earlier.kernels.layers).plan(demand, PRECISIONS[earlier.precision], earlier.portions)
     else:
         plan = planner.plan(demand, model.placement.host.precision)
     precisions = plan.precision, plan.precisions.of("gemma")

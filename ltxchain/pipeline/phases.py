@@ -43,7 +43,7 @@ def encode_media(film: Rendering, runs: Sequence[int]) -> None:
 
     def work(encode: Encode, _: object) -> dict[str, Record]:
         return encode(
-            Encoders(placement.network("vae"), placement.network("audio_vae"), placement.plan.pieces.codec_bytes)
+            Encoders(placement.network("vae"), placement.network("audio_vae"), placement.plan.portions.codec_bytes)
         )
 
     with film.log.phase("plan"):
@@ -53,7 +53,7 @@ def encode_media(film: Rendering, runs: Sequence[int]) -> None:
             for encode in new:
                 for key, record in placement.run("encode", partial(work, encode)).items():
                     film.job.store.put(key, record)
-                film.keep_piece_sizes()
+                film.keep_portion_sizes()
                 bar.advance(1)
 
 
@@ -100,7 +100,7 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
         return video_codec.upsample(placement.network("vae"), placement.network(upsampler), latents)
 
     def work(blocks: Iterable[Network]) -> Latents:
-        tokens = placement.plan.pieces.feed_forward_tokens
+        tokens = placement.plan.portions.feed_forward_tokens
         denoiser = Denoiser(
             placement.network("transformer"), blocks, upsample, model.device, run_block, tokens, kernels
         )
@@ -109,7 +109,7 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
     chunk = "retake" if window.retake else f"chunk {window.index + 1}"
     bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, stage {task.stage + 1}")
     result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras)
-    film.keep_piece_sizes()
+    film.keep_portion_sizes()
     job.keys.sources.confirm(film.progress)
     _refuse_non_finite(job, task, result)
     return task.record(result)

@@ -13,7 +13,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.model import text
 from ltxchain.model.embeds import ConnectorEmbeds, model_digest
 from ltxchain.pipeline.model import Model
-from ltxchain.placement.host import Loras
+from ltxchain.placement.host import LoraRoles
 from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS
 from ltxchain.work.sources import hash_whole
 
@@ -61,7 +61,7 @@ def encode(model: Model, prompts: Sequence[str], progress: Progress) -> Iterator
     model.device.empty_cache()  # without expandable segments, Gemma's would be of no use to the transformer
 
 
-def reading_transformer(model: Model, loras: Loras) -> AbstractContextManager[None]:
+def reading_transformer(model: Model, loras: LoraRoles) -> AbstractContextManager[None]:
     """Under a memory plan, and around `encode`, for a render whose first stage has these LoRAs."""
     placement = model.placement
     return placement.host.reading_transformer(placement.plan, loras, placement.planner.machine.ram)

@@ -49,10 +49,10 @@ class Rendering:
     def record_choices(self, choices: Choices) -> None:
         record_choices(self.job.store, self.job.subject, self.model.options.precision, choices)
 
-    def keep_piece_sizes(self) -> None:
+    def keep_portion_sizes(self) -> None:
         """If running out of memory has made them smaller, a resumed render starts from those."""
-        if (pieces := self.model.placement.plan.pieces) != self.choices.pieces:
-            self.record_choices(replace(self.choices, pieces=pieces))
+        if (portions := self.model.placement.plan.portions) != self.choices.portions:
+            self.record_choices(replace(self.choices, portions=portions))
 
 
 def accept(
@@ -71,11 +71,11 @@ def accept(
         if job.plan.shortfall:
             raise NotEnoughMemoryError(refusal(model.placement.planner, job.demand, job.plan))
         weights = model.placement.host.weights("transformer", job.plan.precisions)
-        recorded, pieces = (job.earlier.kernels, job.earlier.pieces) if job.earlier else (None, None)
+        recorded, portions = (job.earlier.kernels, job.earlier.portions) if job.earlier else (None, None)
         kernels = model.kernels.choose(weights, recorded, job.workload.film_operations)
         # The kernels settle how much working memory a block needs, and so how many blocks stay on the device.
-        plan = model.placement.plan_for(job.demand, job.plan.precision, pieces, kernels.layers)
-    return Rendering(model, job, Choices(plan.precision.name, plan.pieces, kernels), plan, log, progress)
+        plan = model.placement.plan_for(job.demand, job.plan.precision, portions, kernels.layers)
+    return Rendering(model, job, Choices(plan.precision.name, plan.portions, kernels), plan, log, progress)
 
 
 @contextmanager

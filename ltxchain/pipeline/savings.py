@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.kernels.precision import BF16, FP32, NVFP4
 from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, Step, Timing, int8_speedup
+from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, StepWork, Timing, int8_speedup
 from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.tuning import lossy_races
@@ -74,7 +74,7 @@ def int8_advice(model: Model, plan: MemoryPlan, timing: Timing) -> str | None:
     )
 
 
-def _share(timing: Timing, part: Callable[[Step], float]) -> float:
+def _share(timing: Timing, part: Callable[[StepWork], float]) -> float:
     """Of all the operations of denoising."""
     steps = timing.steps.items()
     return sum(count * part(step) for step, count in steps) / sum(count * (s.linear + s.other) for s, count in steps)

@@ -19,7 +19,7 @@ from ltxchain.tuning.measurements import Rates
 SPARSE_PAYS_FROM_TOKENS = 12_000  # by comfy-kitchen's own account
 
 
-class Step(NamedTuple):
+class StepWork(NamedTuple):
     """The operations of one step, with all its passes."""
 
     stage: int
@@ -39,11 +39,11 @@ class Step(NamedTuple):
         return 0
 
 
-def new_steps(price: Price, checkpoint: Checkpoint) -> Counter[Step]:
+def new_steps(price: Price, checkpoint: Checkpoint) -> Counter[StepWork]:
     """How many of each kind of step the work folder still lacks."""
     workload, transformer = price.workload, checkpoint["transformer"].skeleton
     width, blocks = transformer.config.cross_attention_dim, transformer.config.num_layers
-    steps = Counter[Step]()
+    steps = Counter[StepWork]()
     for place, stages in price.new.items():
         window = workload.window(place)
         for stage in stages:
@@ -52,7 +52,7 @@ def new_steps(price: Price, checkpoint: Checkpoint) -> Counter[Step]:
             # In a block, a token meets 14 square layers' worth of weights, and a position of the text meets 2.
             picture_linear = passes * blocks * 2 * (14 * tokens + 2 * TEXT_POSITIONS) * width**2
             self_attention = passes * blocks * 4 * tokens**2 * width
-            step = Step(stage, tokens, whole.linear, whole.other, picture_linear, self_attention, blocks)
+            step = StepWork(stage, tokens, whole.linear, whole.other, picture_linear, self_attention, blocks)
             steps[step] += workload.recipe.stages[stage].steps
     return steps
 
@@ -60,7 +60,7 @@ def new_steps(price: Price, checkpoint: Checkpoint) -> Counter[Step]:
 @dataclass(frozen=True)
 class Timing:
     host: Host
-    steps: Counter[Step]
+    steps: Counter[StepWork]
     rates: Rates
 
     def seconds(self, plan: MemoryPlan, attention: str, decode_operations: int = 0) -> float | None:
@@ -75,7 +75,7 @@ class Timing:
             return None
         saved_share = 1 - rates[attentions[0]] / rates[attentions[1]] if attentions else 0
 
-        def seconds(step: Step) -> float:
+        def seconds(step: StepWork) -> float:
             layers = step.picture_linear / rates[precision.name]
             layers += (step.linear - step.picture_linear) / rates[spared.name]
             other = (step.other - saved_share * step.sped_up_by(attention)) / rates[plain.name]

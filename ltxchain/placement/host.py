@@ -15,7 +15,7 @@ from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Unit, Weights
 
 UnitKey = tuple[str, int]  # a part, and the number of a unit: 0 is what lies outside its blocks
-Loras = tuple[str, ...]  # the roles of those that a stage adds to the transformer, such as "distilled"
+LoraRoles = tuple[str, ...]  # the roles of those that a stage adds to the transformer, such as "distilled"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Host:
         self.loaded: dict[UnitKey, Loaded] = {}
         self._device = device
         self._memory = HostMemory()
-        self._weights: dict[tuple[str, Precision, Loras], Weights] = {}
+        self._weights: dict[tuple[str, Precision, LoraRoles], Weights] = {}
         self._units: dict[tuple[str, Precision], list[Unit]] = {}
         self._early: EarlyRead | None = None  # while `reading_transformer`
 
@@ -42,7 +42,7 @@ class Host:
         held = self.loaded.get(("transformer", 0))
         return held.weights.precision if held else None
 
-    def weights(self, component: str, precisions: Precisions, loras: Loras = ()) -> Weights:
+    def weights(self, component: str, precisions: Precisions, loras: LoraRoles = ()) -> Weights:
         loras = loras if component == "transformer" else ()
         key = component, precisions.of(component), loras
         if key not in self._weights:
@@ -58,7 +58,7 @@ class Host:
             self._units[key] = self.weights(component, precisions).units(PARTS[part])
         return self._units[key]
 
-    def cache_bytes(self, plan: MemoryPlan, stage_loras: list[Loras]) -> int:
+    def cache_bytes(self, plan: MemoryPlan, stage_loras: list[LoraRoles]) -> int:
         """The disk that converted weights will still take, for stages with these LoRAs."""
         mapped: dict[Weights, bool] = {}
         for part, tiers in plan.tiers.items():
@@ -71,7 +71,7 @@ class Host:
         """The last blocks first: they are the ones streamed, should the system refuse to pin all."""
         return [(part, n) for n in reversed(range(len(plan.tiers[part]))) if (part, n) not in self.loaded]
 
-    def load(self, keys: list[UnitKey], plan: MemoryPlan, loras: Loras, progress: Progress) -> None:
+    def load(self, keys: list[UnitKey], plan: MemoryPlan, loras: LoraRoles, progress: Progress) -> None:
         name = keys[0][0].replace("_", " ")
         weights = {part: self.weights(PARTS[part].component, plan.precisions, loras) for part, _ in keys}
         converter = self._device.torch if self._device.is_cuda else None
@@ -88,7 +88,7 @@ class Host:
                 task.advance(unit.nbytes)
 
     @contextmanager
-    def reading_transformer(self, plan: MemoryPlan, loras: Loras, ram: int) -> Iterator[None]:
+    def reading_transformer(self, plan: MemoryPlan, loras: LoraRoles, ram: int) -> Iterator[None]:
         """Read its units in the background, into the tiers that the plan gives them, until the block ends.
 
         `load` does the rest: whatever needs the device, or was not reached.
@@ -116,7 +116,7 @@ class Host:
         crowded = plan.ram_bytes + sum(held.unit.host_bytes(held.tier) for held in in_ram) > ram
         self.unload(stale + idle if crowded and in_ram else stale)
 
-    def with_other_loras(self, precisions: Precisions, loras: Loras) -> list[UnitKey]:
+    def with_other_loras(self, precisions: Precisions, loras: LoraRoles) -> list[UnitKey]:
         """The transformer's units, if those that are loaded are another stage's."""
         wanted = self.weights("transformer", precisions, loras)
         return [key for key, held in self.loaded.items() if key[0] == "transformer" and held.weights is not wanted]
@@ -135,7 +135,7 @@ class Host:
             del self.loaded[key]
         self._device.release()
 
-    def _readable_early(self, plan: MemoryPlan, loras: Loras, ram: int) -> list[int]:
+    def _readable_early(self, plan: MemoryPlan, loras: LoraRoles, ram: int) -> list[int]:
         """The numbers of the transformer's missing units that need only be read, and that `ram` bytes have room for."""
         weights = self.weights("transformer", plan.precisions, loras)
         tiers = plan.tiers["transformer"]

@@ -1,4 +1,4 @@
-"""Where every weight is in every phase, and how large the pieces of work are."""
+"""Where every weight is in every phase, and how large the portions of work are."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,7 @@ class Precisions:
 
 
 @dataclass(frozen=True)
-class PieceSizes:
+class PortionSizes:
     """The most that a layer takes at once. Other sizes change a result by rounding."""
 
     feed_forward_tokens: int | None
@@ -54,7 +54,7 @@ class PhasePlan:
 @dataclass(frozen=True)
 class MemoryPlan:
     precisions: Precisions
-    pieces: PieceSizes
+    portions: PortionSizes
     phases: dict[str, PhasePlan]
     resident: bool  # whether all but the text parts stay on the device between phases
     tiers: dict[str, list[Tier]]  # of each part's units

@@ -8,7 +8,7 @@ from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.model import costs
 from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.placement.demand import Demand
-from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS, TEXT_PHASES, PieceSizes, Precisions
+from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS, TEXT_PHASES, PortionSizes, Precisions
 
 
 class Need(NamedTuple):
@@ -17,14 +17,14 @@ class Need(NamedTuple):
 
 
 def phase_needs(
-    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, layers: str
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes, layers: str
 ) -> dict[str, Need]:
     """By phase, in the order of a render. `layers` names the kernels that the 8-bit layers run on."""
     return {
         **_text(checkpoint, demand, precisions),
-        **_encode(checkpoint, demand, precisions, pieces),
-        **_denoise(checkpoint, demand, precisions, pieces, layers),
-        **_decode(checkpoint, demand, precisions, pieces),
+        **_encode(checkpoint, demand, precisions, portions),
+        **_denoise(checkpoint, demand, precisions, portions, layers),
+        **_decode(checkpoint, demand, precisions, portions),
     }
 
 
@@ -41,13 +41,13 @@ def _text(checkpoint: Checkpoint, demand: Demand, precisions: Precisions) -> dic
     return needs
 
 
-def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, Need]:
+def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes) -> dict[str, Need]:
     parts: tuple[str, ...] = ()
     working = 0
     if frames := demand.picture_frames:
         parts += "video_encoder", "video_statistics"
         vae, grid = checkpoint["vae"].skeleton, demand.geometry.grids[-1]
-        working = costs.video_encode_bytes(vae, frames, grid, precisions.transformer, pieces.codec_bytes)
+        working = costs.video_encode_bytes(vae, frames, grid, precisions.transformer, portions.codec_bytes)
     if demand.encodes_sound:
         parts += "audio_encoder", "audio_statistics"
         working = max(working, costs.audio_encode_bytes(checkpoint["audio_vae"].skeleton))
@@ -55,7 +55,7 @@ def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, piec
 
 
 def _denoise(
-    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes, layers: str
+    checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes, layers: str
 ) -> dict[str, Need]:
     """The first stage may have several passes and a reference. The second has four times the tokens."""
     precision, frames, grids = precisions.transformer, demand.window_frames, demand.geometry.grids
@@ -75,11 +75,11 @@ def _denoise(
     return {"first_stage": first, "denoise": second}
 
 
-def _decode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, Need]:
+def _decode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes) -> dict[str, Need]:
     decoder = VideoDecoder.of(checkpoint)
     audio_vae, vocoder = (checkpoint[name].skeleton for name in ("audio_vae", "vocoder"))
     sound = costs.audio_decode_bytes(audio_vae, vocoder, demand.timeline_audio)
     grid = demand.geometry.grids[-1]
-    working = decoder.working_bytes(grid, precisions.transformer, pieces.codec_bytes, sound)
+    working = decoder.working_bytes(grid, precisions.transformer, portions.codec_bytes, sound)
     parts = *decoder.parts, "audio_decoder", "audio_statistics", "vocoder"
     return {"decode": Need(parts, working)}

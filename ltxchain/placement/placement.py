@@ -17,9 +17,9 @@ from ltxchain.memory.phase_timer import Phases
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
 from ltxchain.placement.demand import Demand
-from ltxchain.placement.host import Loras, UnitKey
+from ltxchain.placement.host import LoraRoles, UnitKey
 from ltxchain.placement.machine import CONTEXT_BYTES
-from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PieceSizes
+from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PortionSizes
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import give_way, refusal
 
@@ -33,7 +33,7 @@ class Placement:
         self._device = device
         self._given: MemoryPlan | None = None
         self._plan: MemoryPlan | None = None
-        self._loras: Loras = ()
+        self._loras: LoraRoles = ()
         self._onloaded: tuple[str, BlockStream] | None = None  # the phase that is on the device, and its blocks
 
     @property
@@ -46,7 +46,7 @@ class Placement:
         self,
         demand: Demand,
         precision: Precision | None = None,
-        pieces: PieceSizes | None = None,
+        portions: PortionSizes | None = None,
         layers: str | None = None,
     ) -> MemoryPlan:
         """Keeps to a precision that is already loaded, and refuses a demand that does not fit.
@@ -54,7 +54,7 @@ class Placement:
         `layers` names the kernels that were chosen for the quantised layers.
         """
         planner = self.planner.with_layers(layers)
-        plan = planner.plan(demand, precision or self.host.precision, pieces)
+        plan = planner.plan(demand, precision or self.host.precision, portions)
         if plan.shortfall:
             raise NotEnoughMemoryError(refusal(planner, demand, plan))
         return plan
@@ -79,12 +79,14 @@ class Placement:
                 self.leave()
 
     @contextmanager
-    def on_device(self, phase: str, demand: Demand, loras: Loras = (), layers: str = "plain") -> Iterator[BlockStream]:
+    def on_device(
+        self, phase: str, demand: Demand, loras: LoraRoles = (), layers: str = "plain"
+    ) -> Iterator[BlockStream]:
         """One phase's parts, placed as they would be for that demand on those kernels. Yields its blocks."""
         with self.following(self.plan_for(demand, layers=layers)):
             yield self._onload(phase, loras)
 
-    def run(self, phase: str, work: Callable[[BlockStream], T], loras: Loras = ()) -> T:
+    def run(self, phase: str, work: Callable[[BlockStream], T], loras: LoraRoles = ()) -> T:
         """Do `work` with the phase's parts on the device, where they stay until another phase or `leave`.
 
         If memory runs out, more is left on the host and `work` starts again.
@@ -113,7 +115,7 @@ class Placement:
     def close(self) -> None:
         self.host.unload(list(self.host.loaded))
 
-    def _onload(self, name: str, loras: Loras) -> BlockStream:
+    def _onload(self, name: str, loras: LoraRoles) -> BlockStream:
         if name in DENOISE_PHASES:
             if others := self.host.with_other_loras(self.plan.precisions, loras):
                 self.leave()

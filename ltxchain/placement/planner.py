@@ -17,7 +17,7 @@ from ltxchain.placement.memory_plan import (
     TEXT_PHASES,
     MemoryPlan,
     PhasePlan,
-    PieceSizes,
+    PortionSizes,
     Precisions,
     reported_name,
 )
@@ -37,22 +37,26 @@ class Planner:
     once: bool = False  # whether the pipeline is closed after one film, so that no phase comes round again
     layers: str | None = None  # the kernels that run the quantised layers, once they have been chosen
 
-    def plan(self, demand: Demand, precision: Precision | None = None, pieces: PieceSizes | None = None) -> MemoryPlan:
-        """`precision` settles "auto", and `pieces` are kept where they still fit.
+    def plan(
+        self, demand: Demand, precision: Precision | None = None, portions: PortionSizes | None = None
+    ) -> MemoryPlan:
+        """`precision` settles "auto", and `portions` are kept where they still fit.
 
         Several processes on a machine make the choices of one with all the RAM, so the frames do not depend on how many
         there are. A transformer that is too large for a share is mapped, and the system then holds one copy for all.
         """
         sharers = self.machine.sharers
         all_ram = self.machine.ram * sharers
-        alone = self._with_ram(all_ram)._plan_alone(demand, precision, pieces)
+        alone = self._with_ram(all_ram)._plan_alone(demand, precision, portions)
         if sharers == 1:
             return alone
-        share = self._plan_alone(demand, alone.precision, alone.pieces)
+        share = self._plan_alone(demand, alone.precision, alone.portions)
         if "mapped" not in share.tiers["transformer"]:
             return share
         mapped = sum(unit.nbytes for unit in self.host.units("transformer", share.precisions))
-        leaving_room = self._with_ram((all_ram - mapped) // sharers)._plan_alone(demand, alone.precision, alone.pieces)
+        leaving_room = self._with_ram((all_ram - mapped) // sharers)._plan_alone(
+            demand, alone.precision, alone.portions
+        )
         return share if leaving_room.shortfall else leaving_room
 
     def with_options(self, **changes: str) -> "Planner":
@@ -64,11 +68,11 @@ class Planner:
     def _with_ram(self, ram: int) -> "Planner":
         return replace(self, machine=replace(self.machine, ram=ram))
 
-    def _plan_alone(self, demand: Demand, precision: Precision | None, pieces: PieceSizes | None) -> MemoryPlan:
+    def _plan_alone(self, demand: Demand, precision: Precision | None, portions: PortionSizes | None) -> MemoryPlan:
         if self.options.precision != "auto":
             precision = PRECISIONS[self.options.precision]
         precisions = self._precisions(precision or self._best_precision(demand))
-        if pieces and (kept := self._plan(demand, precisions, pieces)).shortfall is None:
+        if portions and (kept := self._plan(demand, precisions, portions)).shortfall is None:
             return kept
         return self._plan(demand, precisions, self._largest_pieces(demand, precisions))
 
@@ -100,7 +104,7 @@ class Planner:
         precisions = self._precisions(precision)
         return bool(self._fewest_streamed(demand, precisions, self._largest_pieces(demand, precisions)))
 
-    def _fewest_streamed(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> set[UnitKey]:
+    def _fewest_streamed(self, demand: Demand, precisions: Precisions, portions: PortionSizes) -> set[UnitKey]:
         """Whatever the residency, so that it cannot change the precision."""
         return _streamed_blocks(self.with_options(residency="auto")._phases(demand, precisions, pieces))
 
@@ -112,29 +116,29 @@ class Planner:
         tiers = plan.tiers["transformer"]
         if plan.precision.layer is None or self.machine.kind == "cpu":
             return "mapped" not in tiers
-        return all(tiers[n] != "mapped" for _, n in self._fewest_streamed(demand, plan.precisions, plan.pieces))
+        return all(tiers[n] != "mapped" for _, n in self._fewest_streamed(demand, plan.precisions, plan.portions))
 
-    def _largest_pieces(self, demand: Demand, precisions: Precisions) -> PieceSizes:
+    def _largest_pieces(self, demand: Demand, precisions: Precisions) -> PortionSizes:
         """The largest that fit, whatever the residency, so that it cannot change the frames."""
         streaming = self.with_options(residency="auto")
         on_cpu = self.machine.kind == "cpu"
 
-        def fits(pieces: PieceSizes, *names: str) -> bool:
-            phases = [phase for name, phase in streaming._phases(demand, precisions, pieces).items() if name in names]
+        def fits(portions: PortionSizes, *names: str) -> bool:
+            phases = [phase for name, phase in streaming._phases(demand, precisions, portions).items() if name in names]
             if on_cpu and any(phase.working_bytes > self.machine.ram // 4 for phase in phases):
                 return False
             return all(self._fits(phase.peak_bytes) for phase in phases)
 
-        pieces = PieceSizes(FEED_FORWARD_TOKENS[-1], CODEC_BYTES[-1])
-        tokens = (replace(pieces, feed_forward_tokens=count) for count in FEED_FORWARD_TOKENS)
-        pieces = next((candidate for candidate in tokens if fits(candidate, *DENOISE_PHASES)), pieces)
-        sizes = (replace(pieces, codec_bytes=size) for size in CODEC_BYTES if not on_cpu or size <= _CPU_CODEC_BYTES)
-        return next((candidate for candidate in sizes if fits(candidate, *CODEC_PHASES)), pieces)
+        portions = PortionSizes(FEED_FORWARD_TOKENS[-1], CODEC_BYTES[-1])
+        tokens = (replace(portions, feed_forward_tokens=count) for count in FEED_FORWARD_TOKENS)
+        portions = next((candidate for candidate in tokens if fits(candidate, *DENOISE_PHASES)), portions)
+        sizes = (replace(portions, codec_bytes=size) for size in CODEC_BYTES if not on_cpu or size <= _CPU_CODEC_BYTES)
+        return next((candidate for candidate in sizes if fits(candidate, *CODEC_PHASES)), portions)
 
-    def _plan(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> MemoryPlan:
+    def _plan(self, demand: Demand, precisions: Precisions, portions: PortionSizes) -> MemoryPlan:
         machine = self.machine
         residency = self.options.residency
-        phases = self._phases(demand, precisions, pieces)
+        phases = self._phases(demand, precisions, portions)
         together = self._all_resident(phases, precisions)
         all_fit = all(self._fits(phase.peak_bytes) for phase in together.values())
         if resident := residency == "resident" or (residency == "auto" and all_fit):
@@ -156,7 +160,7 @@ class Planner:
             shortfall = _short_of(f"device memory to {work}", vram_bytes, machine.vram or 0)
         elif ram_bytes > machine.ram:
             shortfall = _short_of("RAM", ram_bytes, machine.ram)
-        return MemoryPlan(precisions, pieces, phases, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall)
+        return MemoryPlan(precisions, portions, phases, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall)
 
     def _all_resident(self, phases: dict[str, PhasePlan], precisions: Precisions) -> dict[str, PhasePlan]:
         """The phases after the text's, each with all of their weights on the device."""
@@ -171,9 +175,9 @@ class Planner:
         working = max(phase.working_bytes for phase in phases.values()) if self.machine.kind == "cpu" else 0
         return self.machine.process_bytes + frames + max(working, demand.reading_bytes)
 
-    def _phases(self, demand: Demand, precisions: Precisions, pieces: PieceSizes) -> dict[str, PhasePlan]:
+    def _phases(self, demand: Demand, precisions: Precisions, portions: PortionSizes) -> dict[str, PhasePlan]:
         layers = self._layers_for(precisions.transformer)
-        needs = phase_needs(self.host.checkpoint, demand, precisions, pieces, layers)
+        needs = phase_needs(self.host.checkpoint, demand, precisions, portions, layers)
         return {name: self._phase(name, *need, precisions) for name, need in needs.items()}
 
     def _layers_for(self, precision: Precision) -> str:

@@ -52,7 +52,7 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
     Steps that cannot change the frames come first. `crowded` says that other phases' parts were on the device too.
     """
     phase = plan.phases[name]
-    pieces = plan.pieces
+    portions = plan.portions
     plan = replace(plan, resident=False)
     cause = f"The device ran out of memory in the {reported_name(name)} phase"
     if crowded:
@@ -66,18 +66,20 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
             phases["denoise"] = replace(phases["denoise"], streamed=streamed)
         return replace(plan, phases=phases), f"{cause}; {streamed} of {phase.blocks} blocks are now streamed."
 
-    if name in DENOISE_PHASES and (tokens := pieces.feed_forward_tokens) != FEED_FORWARD_TOKENS[-1]:
+    if name in DENOISE_PHASES and (tokens := portions.feed_forward_tokens) != FEED_FORWARD_TOKENS[-1]:
         fewer = next(count for count in FEED_FORWARD_TOKENS if count and (tokens is None or count < tokens))
-        pieces = replace(pieces, feed_forward_tokens=fewer)
-    elif name in CODEC_PHASES and pieces.codec_bytes != CODEC_BYTES[-1]:
-        pieces = replace(pieces, codec_bytes=next(size for size in CODEC_BYTES if size < pieces.codec_bytes))
+        portions = replace(portions, feed_forward_tokens=fewer)
+    elif name in CODEC_PHASES and portions.codec_bytes != CODEC_BYTES[-1]:
+        portions = replace(portions, codec_bytes=next(size for size in CODEC_BYTES if size < portions.codec_bytes))
     else:
         raise NotEnoughMemoryError(
             f"{cause} with nothing left to move off it, though the plan needed only {format_bytes(plan.vram_bytes)}. "
             "Finished chunks are kept. Close other programs that use it, set vram to what is really free, or choose "
             "a smaller size."
         )
-    return replace(plan, pieces=pieces), f"{cause}; it goes on in smaller pieces, which changes only the rounding."
+    return replace(
+        plan, portions=portions
+    ), f"{cause}; it goes on in smaller portions, which changes only the rounding."
 
 
 def _other_residency(planner: Planner, demand: Demand) -> Way:

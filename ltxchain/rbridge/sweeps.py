@@ -12,7 +12,7 @@ from ltxchain.rbridge.reading import path_of, several
 from ltxchain.rbridge.tracks import TrackReader
 from ltxchain.rbridge.wording import cell_lines
 from ltxchain.script.fields import Fields, overridden
-from ltxchain.script.sheets import Frame, Notice, read_sheet, together
+from ltxchain.script.sheets import Frame, Notify, read_sheet, together
 from ltxchain.track.track import Track, one_shot
 
 _STEM_CHARACTERS = 40
@@ -28,7 +28,7 @@ class Entry:
     output: object = None
 
 
-def entries_of(tracks: Any, settings: Fields, notice: Notice) -> list[Entry]:
+def entries_of(tracks: Any, settings: Fields, notice: Notify) -> list[Entry]:
     if isinstance(tracks, Frame):
         return _rows(tracks, settings, notice)
     if not tracks:
@@ -73,7 +73,7 @@ def _stem(label: str) -> str:
     return "-".join(re.findall(r"\w+", label.lower()))[:_STEM_CHARACTERS].strip("-") or "video"
 
 
-def _rows(frame: Frame, settings: Fields, notice: Notice) -> list[Entry]:
+def _rows(frame: Frame, settings: Fields, notice: Notify) -> list[Entry]:
     if frame.count > _MOST_ROWS:
         raise InputError(f"tracks has {frame.count:,} rows, and the limit is {_MOST_ROWS:,}; split it", "tracks")
     sheet = read_sheet(frame, "video", "tracks", notice, [*Options.names(), "output"])

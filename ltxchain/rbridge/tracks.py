@@ -10,7 +10,7 @@ from ltxchain.options import Options
 from ltxchain.rbridge.wording import cell_lines
 from ltxchain.script.fields import Fields, overridden, spelling
 from ltxchain.script.schema import LISTS, ONE_SHOT, TABLES, Key
-from ltxchain.script.sheets import Frame, Notice, Sheet, meant_key, read_sheet, together
+from ltxchain.script.sheets import Frame, Notify, Sheet, meant_key, read_sheet, together
 from ltxchain.script.tables import KEYS
 from ltxchain.track.track import Track, one_shot
 
@@ -39,7 +39,7 @@ def unknown_argument(name: str, keys: Mapping[str, Key], others: Collection[str]
 class TrackReader:
     """Reads the track in one argument. `sheets` has the data frames that it held, by their kind of row."""
 
-    def __init__(self, argument: str, notice: Notice) -> None:
+    def __init__(self, argument: str, notice: Notify) -> None:
         self.sheets: dict[str, Sheet] = {}
         self._argument = argument
         self._notice = notice

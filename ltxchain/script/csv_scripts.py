@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from ltxchain.base.errors import warn
 from ltxchain.script.fields import Fields, spelling
-from ltxchain.script.sheets import Column, Frame, Notice, Sheet, read_sheet
+from ltxchain.script.sheets import Column, Frame, Notify, Sheet, read_sheet
 
 _HINT = re.compile(r"sep=(.)\r?\n")  # Excel's own way to name the separator
 
@@ -50,6 +50,6 @@ def _rows(text: str) -> tuple[str, list[list[str]]]:
     return separator, rows
 
 
-def _sheet(rows: list[list[str]], notice: Notice) -> Sheet:
+def _sheet(rows: list[list[str]], notice: Notify) -> Sheet:
     columns = [Column(name, cells) for name, *cells in zip_longest(*rows, fillvalue="")]
     return read_sheet(Frame(columns, len(rows) - 1), "shot", "script", notice)

@@ -15,7 +15,7 @@ from ltxchain.script.files import Files
 from ltxchain.script.schema import ONE_SHOT, TABLES, Key
 from ltxchain.script.tables import Mistakes, Table
 
-Notice = Callable[[str], None]
+Notify = Callable[[str], None]
 
 # What read.csv() makes of a byte order mark, in a UTF-8 locale and in Windows' own.
 _BYTE_ORDER_MARK = re.compile("^(X\\.U\\.FEFF\\.|X\\.\\.\\.|\u00ef\\.\\.|\ufeff)")
@@ -50,7 +50,7 @@ class Sheet:
     headers: dict[str, str]  # for each key, its column's own name
 
 
-def read_sheet(frame: Frame, kind: str, argument: str, notice: Notice, others: Collection[str] = ()) -> Sheet:
+def read_sheet(frame: Frame, kind: str, argument: str, notice: Notify, others: Collection[str] = ()) -> Sheet:
     """`kind` is a script's table, or "video" for a row of settings for each video. `others` are further columns."""
     keys = ONE_SHOT if kind == "video" else TABLES[kind]
     used: dict[str, Column] = {}

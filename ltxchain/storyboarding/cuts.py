@@ -31,7 +31,7 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Plan:
+class CutList:
     cuts: list[Cut]  # The first is at frame 0.
     frames: int
     rule: str  # How the cuts were chosen, as a sentence for the script's reader.
@@ -48,18 +48,18 @@ def full_frames(count: int) -> int:
     return _WINDOW + (count - 1) * (_WINDOW - _OVERLAP)
 
 
-def starter(fps: Fraction) -> Plan:
+def starter(fps: Fraction) -> CutList:
     length = _even_length(fps)
     cuts = [Cut(number * length, name) for number, name in enumerate(("opening", "middle", "ending"))]
-    return Plan(cuts, 3 * length, "Three shots to start from. Change the prompts, and add shots of your own.")
+    return CutList(cuts, 3 * length, "Three shots to start from. Change the prompts, and add shots of your own.")
 
 
-def evenly(frames: int, fps: Fraction) -> Plan:
+def evenly(frames: int, fps: Fraction) -> CutList:
     starts = [0, *_inside(list(range(0, frames, _even_length(fps))), frames, fps)]
-    return Plan(_numbered(starts), frames, "No steady beat was found, so the shots are of even length.")
+    return CutList(_numbered(starts), frames, "No steady beat was found, so the shots are of even length.")
 
 
-def on_bars(beats: Beats, frames: int, fps: Fraction) -> Plan:
+def on_bars(beats: Beats, frames: int, fps: Fraction) -> CutList:
     bar = 60 * BEATS_PER_BAR / beats.bpm
 
     def worth(bars: int) -> float:
@@ -75,10 +75,12 @@ def on_bars(beats: Beats, frames: int, fps: Fraction) -> Plan:
     cuts = [Cut(frame, f"bar-{bar_at[frame]}") for frame in _inside(list(bar_at), frames, fps)]
     opening = Cut(0, "intro" if cuts and cuts[0].name == "bar-1" else "bar-1")
     every = "bar" if bars == 1 else f"{bars} bars"
-    return Plan([opening, *cuts], frames, f"Music at about {beats.bpm:.0f} BPM, with a cut every {every} of 4 beats.")
+    return CutList(
+        [opening, *cuts], frames, f"Music at about {beats.bpm:.0f} BPM, with a cut every {every} of 4 beats."
+    )
 
 
-def in_pauses(pauses: list[Stretch], frames: int, fps: Fraction) -> Plan:
+def in_pauses(pauses: list[Stretch], frames: int, fps: Fraction) -> CutList:
     """The cuts that cost the fewest chunks, leaning toward long pauses and shots of a usual length."""
     reward = {0: 0.0, frames: 0.0}
     for start, end in pauses:
@@ -100,10 +102,10 @@ def in_pauses(pauses: list[Stretch], frames: int, fps: Fraction) -> Plan:
     chosen = [best[frames][1]]
     while chosen[-1]:
         chosen.append(best[chosen[-1]][1])
-    return Plan(_numbered(chosen[::-1]), frames, "Speech, with every cut in a pause.")
+    return CutList(_numbered(chosen[::-1]), frames, "Speech, with every cut in a pause.")
 
 
-def at_lines(path: Path, lines: list[Line], frames: int, fps: Fraction) -> Plan:
+def at_lines(path: Path, lines: list[Line], frames: int, fps: Fraction) -> CutList:
     heard = [line for line in lines if nearest_frame(line.start, fps) < frames]
     if len(heard) < len(lines):
         problem = (
@@ -126,7 +128,7 @@ def at_lines(path: Path, lines: list[Line], frames: int, fps: Fraction) -> Plan:
     ]
     if first_number == 0:
         cuts[0] = replace(cuts[0], name="intro")
-    return Plan(cuts, frames, "Each line of the lyrics starts a shot.")
+    return CutList(cuts, frames, "Each line of the lyrics starts a shot.")
 
 
 def _even_length(fps: Fraction) -> int:

@@ -72,7 +72,7 @@ def storyboard(
     return _write(script, script_text(script, song, plan, prompt, rate))
 
 
-def _by_listening(song: Path, frames: int, fps: Fraction, cuts: str) -> cutting.Plan:
+def _by_listening(song: Path, frames: int, fps: Fraction, cuts: str) -> cutting.CutList:
     if cuts != "beats":
         pauses = find_pauses(song)
         if cuts == "pauses" or is_speech(pauses):

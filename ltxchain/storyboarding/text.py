@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from ltxchain.script.writing import toml_line
-from ltxchain.storyboarding.cuts import Plan, chunks, full_frames
+from ltxchain.storyboarding.cuts import CutList, chunks, full_frames
 
 _DEMO_PROMPTS = (
     "a red ball on a black background",
@@ -15,7 +15,7 @@ _DEMO_PROMPTS = (
 )
 
 
-def script_text(script: Path, song: Path | None, plan: Plan, prompt: str | None, fps: Fraction) -> str:
+def script_text(script: Path, song: Path | None, plan: CutList, prompt: str | None, fps: Fraction) -> str:
     lines = [*(f"# {remark}\n" for remark in _preface(script, plan, prompt)), "\n"]
     if song:
         lines.append(toml_line("audio", _from_script(song, script), "It drives the picture, and is the film's sound."))
@@ -40,7 +40,7 @@ def script_text(script: Path, song: Path | None, plan: Plan, prompt: str | None,
     return "".join(lines)
 
 
-def _preface(script: Path, plan: Plan, prompt: str | None) -> list[str]:
+def _preface(script: Path, plan: CutList, prompt: str | None) -> list[str]:
     # Only a plain name goes into a command that may be pasted into a shell.
     is_plain = all(letter.isalnum() or letter in "._-" for letter in script.name) and script.name[0] != "-"
     name = script.stem if is_plain else "SCRIPT"

@@ -53,13 +53,13 @@ class CompiledBlock:
         audio: Tensor,
         v: Conditioning,
         a: Conditioning,
-        piece_frames: int | None,
+        portion_frames: int | None,
         kernels: Kernels,
     ) -> tuple[Tensor, Tensor]:
-        arguments = block, video, audio, v, a, piece_frames, kernels
+        arguments = block, video, audio, v, a, portion_frames, kernels
         if self._failed:
             return run_block(*arguments)
-        case = video.shape, audio.shape, piece_frames, v.perturbed, v.isolated, type(block.attn1.to_q), kernels
+        case = video.shape, audio.shape, portion_frames, v.perturbed, v.isolated, type(block.attn1.to_q), kernels
         # On the host, so that the check needs no more of the device than a block does.
         expected = None if case in self._checked else [_sample(x) for x in run_block(*arguments)]
         try:

@@ -15,7 +15,7 @@ from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.kernels.precision import Precision
 from ltxchain.model import sparsity
-from ltxchain.model.audio_codec import DECODE_PIECE_LATENTS
+from ltxchain.model.audio_codec import DECODE_BLOCK_LATENTS
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.recipe import DISTILLED, Recipe
 from ltxchain.track.windows import Geometry, Window
@@ -93,7 +93,7 @@ class Keys:
 
     def decoded_sound(self, start: int, latents: Tensor) -> str:
         """The block that has this `start` among the latents that reach it."""
-        return content_hash("decoded sound", self._sound_decoder, start, DECODE_PIECE_LATENTS, latents)
+        return content_hash("decoded sound", self._sound_decoder, start, DECODE_BLOCK_LATENTS, latents)
 
     @cached_property
     def video_codec(self) -> str:
