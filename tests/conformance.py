@@ -18,7 +18,7 @@ from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import Guide, Latents, WindowInputs
-from ltxchain.placement.demand import Demand
+from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.media_files import write_clip
 

@@ -15,7 +15,7 @@ from ltxchain.memory import read_ahead
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import HostMemory
 from ltxchain.model import text
-from ltxchain.placement.demand import PROMPT_ONLY
+from ltxchain.placement.needs import PROMPT_ONLY
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.weights import Weights
 from tests import second_device

@@ -12,7 +12,7 @@ from ltxchain.model import audio_codec, video_codec
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.output.decoding import to_uint8
 from ltxchain.pipeline import driver
-from ltxchain.placement.demand import Demand
+from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.media_files import pitch, tone, write_clip, write_image, write_sound
 from tests.outputs import BLUE, GREEN, RED, SMALL, colours, frames_of, phase_names, reused, sound_of

@@ -14,8 +14,8 @@ from ltxchain.base.errors import LtxchainWarning
 from ltxchain.kernels import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES
+from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests import media_files
 from tests.checkpoints import checkpoint_of, write_real_headers_25

@@ -17,8 +17,8 @@ from ltxchain.memory.device import Device
 from ltxchain.options import Options
 from ltxchain.pipeline.model import describe_model
 from ltxchain.pipeline.processes import Processes
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.machine import Machine
+from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.outputs import BLUE, GREEN, RED, SMALL
 

@@ -12,7 +12,7 @@ import ltxchain
 from ltxchain.base.errors import LtxchainWarning, NotEnoughMemoryError
 from ltxchain.model import text
 from ltxchain.placement import machine
-from ltxchain.placement.demand import PROMPT_ONLY
+from ltxchain.placement.needs import PROMPT_ONLY
 from ltxchain.placement.placement import Placement
 from ltxchain.track.windows import Geometry
 from tests import media_files, second_device

@@ -22,9 +22,9 @@ from ltxchain.options import Options
 from ltxchain.pipeline.choices import subject_of
 from ltxchain.pipeline.model import describe_model
 from ltxchain.placement import machine
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.machine import CARD_ROOM, Machine
 from ltxchain.placement.memory_plan import TEXT_PHASES, PortionSizes
+from ltxchain.placement.needs import Demand
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import refusal
 from ltxchain.track.windows import Geometry

@@ -29,7 +29,7 @@ from ltxchain.model.tokens import Tokens
 from ltxchain.model.window import WindowInputs
 from ltxchain.output.decoding import to_uint8
 from ltxchain.pipeline.model import Model
-from ltxchain.placement.demand import Demand
+from ltxchain.placement.needs import Demand
 from ltxchain.recipe import Guidance, Recipe
 from ltxchain.track.windows import Geometry, latent_of
 from ltxchain.tuning.kernel_choice import KernelChoice

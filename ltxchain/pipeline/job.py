@@ -22,8 +22,8 @@ from ltxchain.output.reel import Reel
 from ltxchain.pipeline.choices import Choices, recorded_choices
 from ltxchain.pipeline.fetching import files_for
 from ltxchain.pipeline.model import Model
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
+from ltxchain.placement.needs import Demand
 from ltxchain.request import Request
 from ltxchain.track.advice import advice
 from ltxchain.track.names import describe_shot

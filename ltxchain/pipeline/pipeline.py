@@ -22,7 +22,7 @@ from ltxchain.pipeline.model import Model, describe_model, open_model
 from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes, TakesRequest
-from ltxchain.placement.demand import PROMPT_ONLY
+from ltxchain.placement.needs import PROMPT_ONLY
 from ltxchain.request import (
     PathLike,
     PlanArguments,

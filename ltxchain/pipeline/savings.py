@@ -6,8 +6,8 @@ from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.kernels.precision import BF16, FP32, NVFP4
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, StepWork, Timing, int8_speedup
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import MemoryPlan
+from ltxchain.placement.needs import Demand
 from ltxchain.tuning import lossy_races
 
 _WORTH_SAYING = 1.3  # times as fast

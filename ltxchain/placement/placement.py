@@ -16,10 +16,10 @@ from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phase_timer import Phases
 from ltxchain.memory.staging import Staged
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.host import LoraRoles, UnitKey
 from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PortionSizes
+from ltxchain.placement.needs import Demand
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import give_way, refusal
 

@@ -6,7 +6,6 @@ from ltxchain.kernels.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISION
 from ltxchain.memory.budget import MIB, format_bytes
 from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.options import Options
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.host import Host, UnitKey
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import (
@@ -21,7 +20,7 @@ from ltxchain.placement.memory_plan import (
     Precisions,
     reported_name,
 )
-from ltxchain.placement.needs import phase_needs
+from ltxchain.placement.needs import Demand, phase_needs
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.tiers import assign_tiers, tier_bytes
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from ltxchain.base.errors import NotEnoughMemoryError
 from ltxchain.memory.budget import format_bytes
 from ltxchain.memory.streaming import SLOTS
-from ltxchain.placement.demand import Demand
 from ltxchain.placement.memory_plan import (
     CODEC_BYTES,
     CODEC_PHASES,
@@ -15,6 +14,7 @@ from ltxchain.placement.memory_plan import (
     MemoryPlan,
     reported_name,
 )
+from ltxchain.placement.needs import Demand
 from ltxchain.placement.planner import Planner
 from ltxchain.track.windows import PIXELS_PER_LATENT
 
