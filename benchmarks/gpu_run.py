@@ -29,7 +29,12 @@ _PYTEST = "pytest", "-m", "gpu", "--verbose", "--tb=short"
 # They are named, because other tests import packages that a GPU run does without.
 TEST_FILES = {
     "conformance": ("tests/test_conformance.py", "tests/test_conformance_2.py"),
-    "tests": ("tests/test_triton.py", "tests/test_gpu.py", "tests/test_compile.py", "tests/test_cache.py"),
+    "tests": (
+        "tests/kernels/test_triton.py",
+        "tests/test_gpu.py",
+        "tests/tuning/test_compile.py",
+        "tests/checkpoint/test_cache.py",
+    ),
 }
 _NOT_BENCHMARKS = {
     **{step: (*_PYTEST, *files) for step, files in TEST_FILES.items()},

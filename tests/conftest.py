@@ -7,7 +7,7 @@ from hypothesis import settings
 import ltxchain
 from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.memory.device import Device
-from tests import checkpoints, recipes
+from tests.support import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

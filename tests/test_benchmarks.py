@@ -19,7 +19,7 @@ from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.placement.machine import CARD_ROOM
-from tests.checkpoints import checkpoint_of
+from tests.support.checkpoints import checkpoint_of
 
 CPU = Device("cpu")
 

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 import ltxchain
 from ltxchain.model import audio_codec, block, video_codec
-from tests.checkpoints import CONFORMANCE, MANIFEST
-from tests.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
+from tests.support.checkpoints import CONFORMANCE, MANIFEST
+from tests.support.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
 
 SET = Cases.read(CONFORMANCE)
 CASES = MANIFEST["cases"]

@@ -16,8 +16,8 @@ from safetensors.torch import save_file
 import ltxchain
 from ltxchain import recipe
 from ltxchain.model import audio_codec, text, video_codec
-from tests.checkpoints import DATA, character_tokenizer, read_table, write_gemma_folder
-from tests.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
+from tests.support.checkpoints import DATA, character_tokenizer, read_table, write_gemma_folder
+from tests.support.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
 
 FOLDER = Path(os.environ.get("LTXCHAIN_CONFORMANCE_2") or DATA / "conformance-2")
 CASES = Cases.read(FOLDER)

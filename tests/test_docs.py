@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ltxchain import cli
-from tests import recipes
+from tests.support import recipes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

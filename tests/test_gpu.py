@@ -16,8 +16,8 @@ from ltxchain.memory.budget import GIB
 from ltxchain.memory.device import Device
 from ltxchain.placement.machine import CARD_ROOM, CONTEXT_BYTES
 from ltxchain.tuning import lossy_races, products
-from tests import recipes, weightless
-from tests.outputs import RED, frames_of, same, sound_of
+from tests.support import recipes, weightless
+from tests.support.outputs import RED, frames_of, same, sound_of
 
 pytestmark = pytest.mark.gpu
 
@@ -29,7 +29,7 @@ import sys
 import ltxchain
 import pytest
 from tests import recipes
-from tests.outputs import RED, same
+from tests.support.outputs import RED, same
 
 recipes.shorten(pytest.MonkeyPatch(), [(1.0, 0.5, 0.0)])
 videos = []

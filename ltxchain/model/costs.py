@@ -1,6 +1,6 @@
 """The arithmetic and the working memory of each portion of work, from shapes alone.
 
-Memory is what is alive at the worst moment, weights aside. tests/test_forecast.py holds these
+Memory is what is alive at the worst moment, weights aside. tests/placement/test_forecast.py holds these
 figures against a weightless run of the real shapes.
 """
 

@@ -1,0 +1,196 @@
+"""Real launches of two CPU processes on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import psutil
+import pytest
+import torch
+
+import ltxchain
+from ltxchain.memory.device import Device
+from ltxchain.options import Options
+from ltxchain.pipeline.model import describe_model
+from ltxchain.pipeline.processes import Processes
+from ltxchain.placement.machine import Machine
+from ltxchain.placement.needs import Demand
+from ltxchain.track.windows import Geometry
+from tests.support.outputs import BLUE, GREEN, RED, SMALL
+
+RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
+SCRIPTS = {
+    "a": {**SMALL, "shots": [{"prompt": prompt, "frames": 57, "join": "cut"} for prompt in (RED, BLUE, RED)]},
+    "b": {**SMALL, "shots": [{"prompt": GREEN, "frames": 89}], "retakes": [{"start": 1, "end": 1.5}]},
+}
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """Each film's bytes from one process with one thread."""
+    folder, threads = tmp_path_factory.mktemp("alone"), torch.get_num_threads()
+    torch.set_num_threads(1)
+    with ltxchain.load("demo", device="cpu") as pipe:
+        videos = pipe.render_all({folder / f"{name}.mp4": ltxchain.Track(**script) for name, script in SCRIPTS.items()})
+    torch.set_num_threads(threads)
+    return {video.path.name: video.path.read_bytes() for video in videos}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, script in SCRIPTS.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(script))
+    return tmp_path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def start(folder, *arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | ENVIRONMENT | environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def torchrun():
+    return [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+
+
+def accelerate():
+    place = ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
+    return ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", *place]
+
+
+def films(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("films/*.mp4")}
+
+
+def wait_for_chunks(folder, process):
+    while len(list(folder.glob("films/*.work/*.safetensors"))) < 8:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+
+
+@pytest.mark.slow
+def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
+    job = start(folder, *accelerate(), *RENDER)
+    wait_for_chunks(folder, job)
+    workers = psutil.Process(job.pid).children()
+    assert len(workers) == 2
+    workers[1].kill()
+    job.communicate(timeout=120)
+    assert job.returncode != 0 and not psutil.wait_procs(workers, 10)[1] and films(folder) != alone
+
+    job = start(folder, *accelerate(), *RENDER)
+    out, err = job.communicate(timeout=300)
+    assert job.returncode == 0, err
+    results = json.loads(out)  # one list, for the whole job
+    assert [result["frames"] for result in results] == [171, 89] and err.count("171 frames at") == 1
+    assert {0, 1} <= {chunk["reused_stages"] for result in results for chunk in result["chunks"]}
+    assert [phase["name"] for phase in results[0]["phases"]].count("denoise") == 2  # both worked on the first film
+    assert films(folder) == alone
+
+
+@pytest.mark.slow
+def test_pipeline_render_under_torchrun(folder, alone):
+    (folder / "films").mkdir()
+    (folder / "job.py").write_text(
+        "import os, pathlib, shutil, ltxchain\n"
+        "with ltxchain.load('demo', device='cpu') as pipe:\n"
+        "    videos = [pipe.render(f'{name}.json', f'films/{name}.mp4') for name in 'ab']\n"
+        "    rank = int(os.environ['RANK'])\n"
+        "    pipe.txt2vid('a red ball', f'own{rank}.mp4', frames=9, seed=rank)\n"
+        "    if rank == 0: shutil.copytree('films/b.mp4.work', 'y.mp4.work')\n"
+        "    short = ltxchain.Track(shots=[{'prompt': 'a red ball', 'frames': 9}], size='64x64')\n"
+        "    pipe.render_all({'x.mp4': short, 'y.mp4': short}, keep_work=False)\n"
+        "    assert not any(shot['new'] for shot in pipe.plan('b.json', output='y.mp4').shots)\n"
+        "    try:\n"
+        "        pipe.render(f'{\"ab\"[rank]}.json', 'both.mp4')\n"
+        "    except ltxchain.InputError as error:\n"
+        "        pathlib.Path(f'refused{rank}').write_text(str(error))\n"
+        "pathlib.Path(os.environ['RANK']).write_text(repr([video.to_dict() for video in videos]))\n"
+    )
+    job = start(folder, *torchrun(), "job.py")
+    _, err = job.communicate(timeout=300)
+    assert job.returncode == 0, err
+    assert films(folder) == alone and (folder / "0").read_text() == (folder / "1").read_text()
+    assert (folder / "own0.mp4").read_bytes() != (folder / "own1.mp4").read_bytes()
+    assert all("here they differ" in (folder / f"refused{rank}").read_text() for rank in (0, 1))
+
+
+@pytest.mark.slow
+def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
+    """As on another machine."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    first, second = (start(folder, *RENDER, RANK=rank, **place) for rank in "01")
+    wait_for_chunks(folder, first)
+    second.kill()
+    second.communicate()
+    _, err = first.communicate(timeout=120)
+    assert first.returncode == 1 and "Another process of this job has stopped" in err and "Traceback" not in err
+
+
+@pytest.mark.slow
+def test_a_process_that_never_joins_is_not_waited_for(folder):
+    program = "from ltxchain.pipeline import processes; processes.JOINING /= 300; from ltxchain.cli import main; main()"
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "RANK": "0"}
+    job = start(folder, "-c", program, *RENDER[2:], **place)
+    assert "did not join" in job.communicate(timeout=120)[1] and job.returncode == 1
+
+
+@pytest.mark.parametrize("gib", [64, 128])
+def test_more_processes_do_not_lower_the_precision(real_files, gib):
+    share = gib * 2**30 // 4
+    planner = describe_model(Options.parse(**real_files)).placement.planner
+    planner = replace(planner, machine=Machine(24 * 2**30, share, share, "cuda", sharers=4))
+    plan = planner.plan(Demand(Geometry((960, 960), (2, 1)), 16, 126, prompts=1))
+    assert (plan.precision.name, plan.shortfall) == ("bf16", None)
+    assert 4 * plan.ram_bytes + 37.9e9 <= gib * 2**30  # with room for the one mapped copy
+
+
+def place_of(monkeypatch, rank, size):
+    for name, value in {"MASTER_ADDR": "127.0.0.1", "RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}.items():
+        monkeypatch.setenv(name, str(value))
+    return Processes.launched()
+
+
+def test_runs_are_shared_out_by_their_cost(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert [place_of(monkeypatch, rank, 3).share(dict(enumerate([2, 11, 3, 4, 7, 5]))) for rank in range(3)] == [
+        [1],
+        [2, 4],
+        [0, 3, 5],
+    ]
+
+
+def test_processes_on_one_machine_divide_its_threads_and_ram(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    place_of(monkeypatch, 0, 4)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    processes = place_of(monkeypatch, 0, 4)
+    assert chosen == [4]
+    assert Machine.found(Options(ram=2**30), Device("cpu"), processes.local_size).ram == 2**28

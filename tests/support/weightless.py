@@ -1,0 +1,147 @@
+"""The product's own render at the real model's shapes, on the second device, with no weight read or written.
+
+`python -m tests.support.weightless [SECONDS]` prints the table in docs/memory.md. By default the tracks have two windows.
+"""
+
+import itertools
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+import pytest
+
+import ltxchain
+from ltxchain.checkpoint.formats.stored import Stored
+from ltxchain.memory.budget import GIB, parse_bytes
+from ltxchain.memory.device import Device
+from ltxchain.model.block import run_block
+from ltxchain.model.denoiser import Denoiser
+from ltxchain.placement.machine import CARD_ROOM
+from ltxchain.placement.memory_plan import DENOISE_PHASES
+from ltxchain.placement.placement import Placement
+from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
+from tests.support import recipes, second_device
+from tests.support.checkpoints import write_real_headers, write_sparse
+from tests.support.hollow_kernels import hollow_kernels
+
+LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
+# The card, the RAM, the size, the precision that `auto` should choose, and the kernels that it is run on.
+MACHINES = [
+    ("16GiB", "32GiB", "960x960", "int8", "library"),
+    ("16GiB", "64GiB", "1920x1080", "int8", "triton"),
+    ("36GiB", "64GiB", "960x960", "bf16", "plain"),
+    ("8GiB", "16GiB", "768x512", "nf4", "plain"),
+]
+
+
+@contextmanager
+def weightless(files, card, precision, every_block=False, layers="plain", **options):
+    """A pipeline and its ledger. The device holds what a `card` of that size leaves for tensors, and no more.
+
+    `layers` names the kernels of the 8-bit layers and of the norms.
+    """
+    capacity = parse_bytes(card, "card") - CARD_ROOM
+    ledger = second_device.new_ledger(weightless=True, capacity=capacity)
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as cache, hollow_kernels(layers):
+        hollow_cache(patch, cache)
+        patch.setattr(Device, "take_peak_bytes", lambda _: ledger.take_peak())
+        patch.setattr(Stored, "read_into", _reading_no_weights(Stored.read_into))
+        patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
+        patch.setattr(KernelChooser, "check", lambda *_: None)
+        patch.setattr(KernelChooser, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
+        patch.setattr("ltxchain.output.reel.Reel._store_piece", _dropping_the_frames)
+        patch.setattr("ltxchain.output.reel.Reel.figures", lambda *_: None)
+        patch.setattr("ltxchain.output.reel.Reel.write", lambda *_, **__: None)
+        patch.setattr("ltxchain.pipeline.delivery.Health", lambda _: mock.Mock(report=lambda _: []))
+        # A second step holds all that any later one does.
+        recipes.shorten(patch, ((1.0, 0.0), (0.9, 0.5, 0.0)))
+        if not every_block:
+            patch.setattr(KernelChooser, "block_function", mock.Mock(return_value=_skipping_most_blocks(run_block)))
+        patch.setattr(Denoiser, "denoise", _once_for_each_kind_of_window(Denoiser.denoise))
+        with ltxchain.load(**files, device=second_device.NAME, vram=capacity, precision=precision, **options) as pipe:
+            yield pipe, ledger
+
+
+def hollow_cache(patch, folder):
+    """Nothing is quantised, hashed or read ahead, and the cached files are sparse."""
+    patch.setenv("LTXCHAIN_CACHE", str(folder))
+    patch.setattr("ltxchain.checkpoint.cache.write_tensors", lambda path, layout, *_, **__: write_sparse(path, layout))
+    patch.setattr("ltxchain.checkpoint.cache.shutil.disk_usage", lambda _: mock.Mock(free=2**40))
+    patch.setattr("ltxchain.checkpoint.formats.digest.Digest._hash", lambda *_: 0)
+    patch.setattr(Stored, "page_in", lambda _: None)
+
+
+def peaks_of(video):
+    names = {phase["name"] for phase in video.phases}
+    return {name: max(p["peak_device_bytes"] for p in video.phases if p["name"] == name) for name in names}
+
+
+def render_watched(pipe, ledger, prompt, output, **shot):
+    """The video, and for each of the plan's own phases, such as one stage, its peak and its plan."""
+    watched, run = {}, Placement.run
+
+    def watching(placement, name, work, *loras):
+        def measured(blocks):
+            ledger.take_peak()  # of the phase before, whose weights have only now left
+            result = work(blocks)
+            watched[name] = max(ledger.peak, watched.get(name, [0])[0]), placement.plan.phases[name]
+            return result
+
+        return run(placement, name, measured, *loras)
+
+    with mock.patch.object(Placement, "run", watching):
+        return pipe.txt2vid(prompt, output, progress=False, **shot), watched
+
+
+def _reading_no_weights(read_into):
+    """Their host tensors are allocated and never touched, so they take no RAM."""
+    return lambda stored, host: read_into(stored, host) if "checksum" in stored.file.metadata else host
+
+
+def _skipping_most_blocks(run_block):
+    """All still board or stream. Their shapes are the same, so two in a row need what any two do."""
+    calls = itertools.count()
+    return lambda block, video, audio, *rest: (
+        run_block(block, video, audio, *rest) if next(calls) % 48 >= 46 else (video, audio)
+    )
+
+
+def _once_for_each_kind_of_window(denoise):
+    results = {}
+
+    def remembering(self, stage, inputs, *rest):
+        guides = [guide.latents.shape for guide in inputs.guides]
+        masks = inputs.video_mask.unique(), inputs.audio_mask.unique()
+        kind = repr([stage, inputs.video.shape, inputs.audio.shape, guides, masks])
+        if kind not in results:
+            results[kind] = denoise(self, stage, inputs, *rest)
+        return results[kind]
+
+    return remembering
+
+
+def _dropping_the_frames(reel, piece, batches):
+    """They are decoded, and not encoded."""
+    left = len(piece.frames)
+    while left:
+        left -= len(next(batches))
+
+
+def _print_table(folder, seconds=9):
+    files = write_real_headers(folder)
+    print("| Card | RAM | Size | Precision | Kernels | Gemma | Stage 1 | Stage 2 | Decode | Blocks streamed |")
+    print("|---" * 10 + "|")
+    for card, ram, size, precision, layers in MACHINES:
+        with weightless(files, card, precision, layers=layers, ram=ram) as (pipe, ledger):
+            _, watched = render_watched(pipe, ledger, LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=seconds)
+        phases = [watched[name] for name in ("gemma", *DENOISE_PHASES, "decode")]
+        cells = [f"{peak / GIB:.2f} / {phase.peak_bytes / GIB:.2f}" for peak, phase in phases]
+        streamed = ", ".join(str(watched[name][1].streamed) for name in DENOISE_PHASES)
+        print(f"| {' | '.join([card, ram, size, precision, layers, *cells, streamed])} |", flush=True)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        _print_table(Path(scratch), *map(float, sys.argv[1:]))

@@ -1,0 +1,60 @@
+"""What users stored with a release opens whole in every later one. The files here are never written again."""
+
+import os
+import shutil
+
+import av
+import pytest
+
+import ltxchain
+from tests.support.checkpoints import DATA
+from tests.support.outputs import phase_names, reused
+
+FORMAT_1 = DATA / "format-1"
+FORMAT_2 = DATA / "format-2"  # of the same script
+
+pytestmark = pytest.mark.skipif(
+    "LTXCHAIN_CONFORMANCE" in os.environ, reason="they were made with the bundled set's model"
+)
+
+
+@pytest.mark.filterwarnings("ignore:The picture")
+def test_a_format_1_script_finds_all_of_its_work(conformance_files, tmp_path):
+    shutil.copytree(FORMAT_1 / "work", tmp_path / "a.mkv.work")
+    with ltxchain.load(**conformance_files, device="cpu") as pipe:
+        video = pipe.render(FORMAT_1 / "film.toml", tmp_path / "a.mkv")
+    assert (video.frames, video.precision, reused(video)) == (39, "bf16", [True] * 4)
+    assert not {"text", "encode"} & set(phase_names(video))
+
+
+@pytest.mark.filterwarnings("ignore:The picture")
+def test_a_format_1_folder_serves_a_draft_and_an_edit(conformance_files, tmp_path):
+    shutil.copytree(FORMAT_1 / "work", tmp_path / "w")
+    track = ltxchain.Track.read(FORMAT_1 / "film.toml")
+    edited = track.replace(retakes=[*track.retakes, {"start": 0, "end": 0.3}])
+    with ltxchain.load(**conformance_files, device="cpu") as pipe:
+        assert all(reused(pipe.render(track, tmp_path / "draft.mkv", work=tmp_path / "w", draft=True)))
+        first, again = (pipe.render(edited, tmp_path / "a.mkv", work=tmp_path / "w") for _ in range(2))
+    assert (reused(first), reused(again)) == ([True] * 3 + [False, True], [True] * 5)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The picture")
+def test_a_format_2_folder_holds_every_stage_and_every_piece(conformance_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(av, "__version__", "18.1.1")  # Pieces are keyed by the encoder that made them.
+    monkeypatch.setitem(av.library_versions, "libavcodec", (62, 28, 103))
+    shutil.copytree(FORMAT_2 / "work", tmp_path / "w")
+    with ltxchain.load(**conformance_files, device="cpu") as pipe:
+        video = pipe.render(FORMAT_1 / "film.toml", tmp_path / "a.mp4", work=tmp_path / "w")
+    assert (video.precision, reused(video)) == ("fp32", [True] * 4)
+    assert not {"text", "encode"} & set(phase_names(video))
+    assert video.decoded_frames == 0
+
+
+def test_format_1_embeddings_are_still_this_models(conformance_files, tmp_path):
+    stored = ltxchain.ConnectorEmbeds.load(FORMAT_1 / "embeddings.safetensors")
+    with ltxchain.load(**conformance_files, device="cpu", precision="fp32") as pipe:
+        fresh = pipe.encode("A pier")
+    assert (stored.prompt, stored.model) == (fresh.prompt, fresh.model)
+    for old, new in ((stored.video, fresh.video), (stored.audio, fresh.audio)):
+        assert (old - new).norm() / new.norm() < 0.05  # they were saved in bf16
