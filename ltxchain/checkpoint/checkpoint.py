@@ -14,6 +14,7 @@ from functools import partial
 from diffusers.pipelines.ltx2.utils import DEFAULT_NEGATIVE_PROMPT
 
 from ltxchain.base.hashing import content_hash
+from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
@@ -21,7 +22,6 @@ from ltxchain.checkpoint.gemma import Gemma, GemmaFile, open_gemma
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of
-from ltxchain.checkpoint.sources import locations
 from ltxchain.checkpoint.stage_loras import StageLoras
 from ltxchain.options import Options
 

@@ -16,10 +16,10 @@ from ltxchain.checkpoint.configs import Config
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
+from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.modules import Network, build_skeleton
 from ltxchain.checkpoint.names import PROJECTION, official_name
 from ltxchain.checkpoint.sources.hub import HubFile
-from ltxchain.checkpoint.sources.locations import Location
 from ltxchain.checkpoint.tokenizer import Tokenizer
 
 # transformers has saved the language model under each of these.

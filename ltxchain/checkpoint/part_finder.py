@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 
 from ltxchain.base.errors import InputError, warn
 from ltxchain.base.remedies import setting
-from ltxchain.checkpoint import published
+from ltxchain.checkpoint import locations, published
 from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, check_width, is_gemma
+from ltxchain.checkpoint.locations import Location
 from ltxchain.checkpoint.names import PROJECTION, official_prefix
 from ltxchain.checkpoint.skeletons import skeleton_of
-from ltxchain.checkpoint.sources import locations, neighbours
+from ltxchain.checkpoint.sources import neighbours
 from ltxchain.checkpoint.sources.hub import HubFile
-from ltxchain.checkpoint.sources.locations import Location
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from ltxchain.base.errors import InputError, warn
 from ltxchain.base.remedies import setting
+from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PartFinder, official_tensors
-from ltxchain.checkpoint.sources import locations
 from ltxchain.checkpoint.sources.hub import HubFile
 
 LoraChoice = str | tuple[str, float]  # a file, or a file and its strength

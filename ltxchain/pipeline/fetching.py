@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ltxchain.base.progress import Progress
+from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.checkpoint.sources import downloads
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.host import LoraRoles
 from ltxchain.placement.memory_plan import MemoryPlan

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from ltxchain.base.remedies import setting
 from ltxchain.chain.chain import Survey
-from ltxchain.checkpoint.sources import downloads, locations
+from ltxchain.checkpoint import downloads, locations
 from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline.job import Job

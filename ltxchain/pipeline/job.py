@@ -9,9 +9,9 @@ from ltxchain.base.errors import InputError, Place
 from ltxchain.chain.chain import Chain, Survey
 from ltxchain.chain.timeline import Timeline
 from ltxchain.chain.workload import Workload
+from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.checkpoint.sources import downloads
 from ltxchain.destinations import Destination
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.needs import reading_bytes

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.remedies import setting
+from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.sources import locations
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device
 from ltxchain.options import Options

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from ltxchain.base.remedies import DOCTOR, setting
 from ltxchain.kernels.precision import BF16, FP32, NVFP4
 from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, StepWork, Timing, int8_speedup
+from ltxchain.pipeline.timing import SPARSE_PAYS_FROM_TOKENS, StepWork, Timing
 from ltxchain.placement.memory_plan import MemoryPlan
 from ltxchain.placement.needs import Demand
 from ltxchain.tuning import lossy_races
+from ltxchain.tuning.measurements import int8_speedup
 
 _WORTH_SAYING = 1.3  # times as fast
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.kernels.kernel_set import LOSSY_FROM_TOKENS
-from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.model import costs
 from ltxchain.pipeline.price import Price
@@ -90,13 +89,3 @@ class Timing:
             unit.nbytes / self.rates.get(tier, self.rates.get("pageable", math.inf))
             for unit, tier in streaming_order(blocks)[: plan.phases[plan.stage_phase(stage)].streamed]
         )
-
-
-def int8_speedup(rates: Rates, linear: float, other: float) -> float | None:
-    """How many times as fast as bf16 int8 does that arithmetic. None without their rates.
-
-    `linear` is the operations in the layers that are quantised, and `other` the rest.
-    """
-    if not {BF16.name, INT8.name} <= rates.keys():
-        return None
-    return (linear + other) / rates[BF16.name] / (linear / rates[INT8.name] + other / rates[BF16.name])

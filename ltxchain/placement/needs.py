@@ -85,7 +85,7 @@ def _denoise(
     reference = frames * math.prod(grids[0]) // (checkpoint.reference_factor or 1) ** 2 if demand.references else 0
 
     def stage(grid: costs.Grid, **more: int) -> int:
-        skeleton, tokens = checkpoint["transformer"].skeleton, pieces.feed_forward_tokens
+        skeleton, tokens = checkpoint["transformer"].skeleton, portions.feed_forward_tokens
         return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, layers, **more)
 
     first = Need(("transformer",), stage(grids[0], passes=demand.passes, reference_tokens=reference))

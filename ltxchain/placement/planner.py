@@ -73,7 +73,7 @@ class Planner:
         precisions = self._precisions(precision or self._best_precision(demand))
         if portions and (kept := self._plan(demand, precisions, portions)).shortfall is None:
             return kept
-        return self._plan(demand, precisions, self._largest_pieces(demand, precisions))
+        return self._plan(demand, precisions, self._largest_portions(demand, precisions))
 
     def _precisions(self, transformer: Precision) -> Precisions:
         text = self.options.text_precision
@@ -91,7 +91,7 @@ class Planner:
         fitting = []
         for candidate in candidates:
             precisions = self._precisions(candidate)
-            plan = self._plan(demand, precisions, self._largest_pieces(demand, precisions))
+            plan = self._plan(demand, precisions, self._largest_portions(demand, precisions))
             if plan.shortfall is None:
                 if self._is_in_ram(demand, plan):
                     return candidate
@@ -101,11 +101,11 @@ class Planner:
 
     def _must_stream(self, demand: Demand, precision: Precision) -> bool:
         precisions = self._precisions(precision)
-        return bool(self._fewest_streamed(demand, precisions, self._largest_pieces(demand, precisions)))
+        return bool(self._fewest_streamed(demand, precisions, self._largest_portions(demand, precisions)))
 
     def _fewest_streamed(self, demand: Demand, precisions: Precisions, portions: PortionSizes) -> set[UnitKey]:
         """Whatever the residency, so that it cannot change the precision."""
-        return _streamed_blocks(self.with_options(residency="auto")._phases(demand, precisions, pieces))
+        return _streamed_blocks(self.with_options(residency="auto")._phases(demand, precisions, portions))
 
     def _is_in_ram(self, demand: Demand, plan: MemoryPlan) -> bool:
         """Blocks that stay on a card are read once, so a quantised model may leave those on disk.
@@ -117,7 +117,7 @@ class Planner:
             return "mapped" not in tiers
         return all(tiers[n] != "mapped" for _, n in self._fewest_streamed(demand, plan.precisions, plan.portions))
 
-    def _largest_pieces(self, demand: Demand, precisions: Precisions) -> PortionSizes:
+    def _largest_portions(self, demand: Demand, precisions: Precisions) -> PortionSizes:
         """The largest that fit, whatever the residency, so that it cannot change the frames."""
         streaming = self.with_options(residency="auto")
         on_cpu = self.machine.kind == "cpu"

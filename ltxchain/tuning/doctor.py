@@ -21,10 +21,9 @@ from ltxchain.media.writer import available_encoders
 from ltxchain.memory.budget import GIB, spare_ram
 from ltxchain.memory.builds import no_gpu_message
 from ltxchain.memory.device import Device, is_out_of_memory
-from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.tuning import lossy_races, races, transfer
 from ltxchain.tuning.codec_race import codec_race
-from ltxchain.tuning.measurements import Rates, forget_checks, installed, load_rates, save_rates
+from ltxchain.tuning.measurements import Rates, forget_checks, installed, int8_speedup, load_rates, save_rates
 from ltxchain.tuning.race import Entry, Race
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32

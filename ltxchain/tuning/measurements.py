@@ -20,6 +20,7 @@ from ltxchain.base.files import FileHeldError, replacing
 from ltxchain.base.hashing import content_hash
 from ltxchain.base.remedies import Command, Message
 from ltxchain.checkpoint import cache
+from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.builds import driver_version
 from ltxchain.memory.device import Device
 
@@ -36,6 +37,16 @@ _REMEDY = "Set LTXCHAIN_CACHE to a folder that can be written."
 def load_rates(device_name: str) -> Rates:
     """Empty until the device has been measured."""
     return {name: rate for name, rate in _read(device_name).get(_RATES, {}).items() if rate > 0}
+
+
+def int8_speedup(rates: Rates, linear: float, other: float) -> float | None:
+    """How many times as fast as bf16 int8 does that arithmetic. None without their rates.
+
+    `linear` is the operations in the layers that are quantised, and `other` the rest.
+    """
+    if not {BF16.name, INT8.name} <= rates.keys():
+        return None
+    return (linear + other) / rates[BF16.name] / (linear / rates[INT8.name] + other / rates[BF16.name])
 
 
 def save_rates(device_name: str, rates: Rates) -> None:

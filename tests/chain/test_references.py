@@ -9,7 +9,7 @@ import torch
 import ltxchain
 from ltxchain.base.errors import InputError
 from ltxchain.chain.references import References
-from ltxchain.checkpoint.sources.locations import DEMO_IC_LORA
+from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.model import video_codec
 from ltxchain.track.windows import Geometry, plan_runs

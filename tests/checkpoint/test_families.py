@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import save_file
 
 import ltxchain
+from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.families import FP8_MODEL, LTX_2_3, LTX_2_5, family_of
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.published import described
 from ltxchain.checkpoint.skeletons import translate
-from ltxchain.checkpoint.sources import downloads
 from ltxchain.recipe import ANCESTRAL
 from tests.support.checkpoints import DEMO, REAL, REAL_25, checkpoint_of, read_table, write_real_headers_25
 

@@ -21,10 +21,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain.checkpoint import part_finder
+from ltxchain.checkpoint import downloads, locations, part_finder
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.checkpoint.sources import downloads, hub_errors, locations
+from ltxchain.checkpoint.sources import hub_errors
 from ltxchain.checkpoint.sources.hub import KNOWN_COMMITS, HubFile
 from tests.support.checkpoints import DEMO, checkpoint_of, write_demo_as_25
 from tests.support.hub_server import etag_of, serving

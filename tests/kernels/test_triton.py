@@ -21,7 +21,7 @@ from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
 from ltxchain.model.attention import Rotation
 from ltxchain.model.block import Conditioning, run_block
-from ltxchain.tuning import fused_checks, products, races
+from ltxchain.tuning import codec_race, fused_checks, products, races
 from tests.support import recipes, triton_stand_ins
 from tests.support.outputs import RED
 
@@ -224,7 +224,7 @@ def generate_there(path, name, seed):
     with pytest.MonkeyPatch.context() as monkeypatch, pytest.raises(SystemExit) as stopped:
         recipes.shorten(monkeypatch, [(1.0, 0.725, 0.0)])
         monkeypatch.setenv("LTXCHAIN_KERNELS", name)
-        for module in kernels, codec_kernels:
+        for module in races, codec_race:
             monkeypatch.setattr(module, "has_triton", lambda _: True)
         monkeypatch.setattr("ltxchain.tuning.kernel_choice.run_block", noting_block)
         monkeypatch.setattr(video_codec, "decode_stream", noting_decode)

@@ -17,9 +17,9 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.formats.tensor_file import DTYPES, encode_header
+from ltxchain.checkpoint.locations import MODELS
 from ltxchain.checkpoint.modules import build, build_skeleton
 from ltxchain.checkpoint.names import official_name
-from ltxchain.checkpoint.sources.locations import MODELS
 from ltxchain.options import Options
 
 DATA = Path(__file__).parents[1] / "data"

@@ -1,6 +1,6 @@
 """The product's own render at the real model's shapes, on the second device, with no weight read or written.
 
-`python -m tests.support.weightless [SECONDS]` prints the table in docs/memory.md. By default the tracks have two windows.
+`python -m tests.support.weightless [SECONDS]` prints the table in docs/memory.md. By default a track has two windows.
 """
 
 import itertools

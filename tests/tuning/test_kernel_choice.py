@@ -19,11 +19,10 @@ from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.device import Device
 from ltxchain.model import transformer
 from ltxchain.options import Options
-from ltxchain.pipeline.timing import int8_speedup
 from ltxchain.placement.weights import Weights
 from ltxchain.tuning import measurements, products, races
 from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
-from ltxchain.tuning.measurements import measured_once
+from ltxchain.tuning.measurements import int8_speedup, measured_once
 from ltxchain.tuning.race import Entry, Race
 from tests.support.checkpoints import checkpoint_of
 from tests.support.outputs import RED, frames_of

@@ -1,1 +1,1 @@
-"""Where a model's files come from: the hub, a path, or a neighbouring folder."""
+"""Where a model's files come from: the hub, or a neighbouring folder."""
