@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ltxchain.output.tags import info
     from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
-    from ltxchain.storyboarding import storyboard
+    from ltxchain.storyboarding.draft import storyboard
     from ltxchain.track.track import Track
     from ltxchain.tuning.doctor import doctor
 
@@ -51,7 +51,7 @@ _HOMES = {
     "pin": "api",
     "plan": "api",
     "info": "output.tags",
-    "storyboard": "storyboarding",
+    "storyboard": "storyboarding.draft",
     "txt2vid": "api",
 }
 

@@ -29,7 +29,6 @@ from benchmarks.harness.random_model import PROMPT
 from benchmarks.harness.shapes import FPS, Clip
 from benchmarks.harness.timing import Sample, check_video, phased, timed
 from ltxchain.checkpoint.checkpoint import Checkpoint
-from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import PRECISIONS
 from ltxchain.media.writer import VideoWriter
@@ -223,10 +222,10 @@ def _networks(checkpoint: Checkpoint, dtype: torch.dtype, pin: bool) -> dict[str
     """Their weights are views of one copy of each file, so the peer is all pinned and still leaves RAM for ltxchain."""
 
     @cache
-    def values(file: TensorFile) -> Tensor:
-        held = torch.empty(file.nbytes // 2, dtype=torch.bfloat16, pin_memory=pin)
-        with file.path.open("rb") as opened:
-            opened.seek(file.data_start)
+    def values(path: Path, data_start: int) -> Tensor:
+        held = torch.empty((path.stat().st_size - data_start) // 2, dtype=torch.bfloat16, pin_memory=pin)
+        with path.open("rb") as opened:
+            opened.seek(data_start)
             opened.readinto(held.view(torch.uint8).numpy().data)
         return held.to(dtype)
 
@@ -234,8 +233,8 @@ def _networks(checkpoint: Checkpoint, dtype: torch.dtype, pin: bool) -> dict[str
     for name in ("transformer", "connectors", "gemma", "vae", "upsampler", "audio_vae", "vocoder"):
         network = networks[name] = copy.deepcopy(checkpoint[name].skeleton).requires_grad_(False)
         weights = {
-            key: values(stored.file)[stored.offset // 2 :][: stored.nbytes // 2].view(stored.shape)
-            for key, stored in checkpoint[name].tensors.items()
+            key: values(one.file.path, one.file.data_start)[one.offset // 2 :][: one.nbytes // 2].view(one.shape)
+            for key, one in checkpoint[name].tensors.items()
         }
         network.load_state_dict(weights, assign=True)
     return networks | {name: networks[name].float() for name in ("audio_vae", "vocoder")}

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
+from ltxchain.base.files import replacing
 from ltxchain.checkpoint.names import official_name
 from ltxchain.demo import configs, latents, text
 
@@ -58,8 +59,5 @@ def _save(path: Path, components: dict[str, Tensors], metadata: dict[str, str]) 
 
 
 def save_weights(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
-    # A render that has the old file mapped keeps it.
-    partial = path.with_suffix(".partial")
-    save_file({name: tensor.to(torch.bfloat16) for name, tensor in tensors.items()}, partial, metadata)
-    partial.chmod(0o644)  # safetensors makes its files private.
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(save({name: tensor.to(torch.bfloat16) for name, tensor in tensors.items()}, metadata))

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ltxchain.base.files import replacing
+
 _REPORT_EVERY = 100
 _COOLING_STEPS = 200
 
@@ -70,12 +72,9 @@ def fit(module: nn.Module, loss: Callable[[np.random.Generator], Tensor], run: R
             seconds = time.monotonic() - began
             print(f"{run.name} {step}/{run.steps}: loss {np.mean(losses):.5f}, {seconds:.0f} s", flush=True)
             losses.clear()
-            partial = run.state.with_suffix(".partial")
-            torch.save(
-                {"step": step, "weights": module.state_dict(), "momenta": momenta, "adam": adam.state_dict()},
-                partial,
-            )
-            partial.replace(run.state)
+            state = {"step": step, "weights": module.state_dict(), "momenta": momenta, "adam": adam.state_dict()}
+            with replacing(run.state) as partial:
+                torch.save(state, partial)
 
 
 @contextmanager

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import nn
 
+from ltxchain.base.files import replacing
 from ltxchain.demo import sound_codec, text, transformer, video_codec
 from ltxchain.demo.fitting import Run, reproducibly
 
@@ -39,6 +40,5 @@ def train(name: str, work: Path, steps: int | None = None) -> None:
     work.mkdir(parents=True, exist_ok=True)
     with reproducibly():
         module = stage.train(run)
-    partial = work / f"{name}.partial"
-    save_file({key: tensor.contiguous() for key, tensor in module.state_dict().items()}, partial)
-    partial.replace(work / f"{name}.safetensors")
+    with replacing(work / f"{name}.safetensors") as partial:
+        partial.write_bytes(save({key: tensor.contiguous() for key, tensor in module.state_dict().items()}))

@@ -6,7 +6,9 @@ from ltxchain.media.files import open_media
 from ltxchain.media.stills import open_still, still_format
 from ltxchain.media.video import video_stream
 
-# Bytes for each pixel. The measured peaks are in docs/media.md, and these leave some room above them.
+# Bytes for each pixel, with some room above the measured rise in RSS. For images of 12 megapixels that was 14 for PNG,
+# TIFF and HEIC, 16 for JPEG, 19 for WebP, 20 for JPEG 2000 and 21 for AVIF. For footage of 3840x2160 it was 28 for
+# H.264, and 47 for 10 bits or ProRes 4444.
 _IMAGE = 15  # The H.264 encoder's.
 _HUNGRIER_DECODERS = {"JPEG": 18, "MPO": 18, "AVIF": 32, "HEIF": 20, "WEBP": 22, "JPEG2000": 26}
 # A video decoder may hold up to 16 earlier frames.

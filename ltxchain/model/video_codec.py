@@ -196,10 +196,10 @@ class _Upsampling:
     def push(self, x: Tensor, last: bool) -> Tensor | None:
         if (out := self._convolution.push(x, last)) is None:
             return None
-        out = out.unflatten(-1, (-1, *self._stride)).permute(0, 4, 1, 5, 2, 6, 3)
-        out = out.contiguous().flatten(4, 5).flatten(2, 3).flatten(0, 1)[self._surplus :]
+        unfolded: Tensor = out.unflatten(-1, (-1, *self._stride)).permute(0, 4, 1, 5, 2, 6, 3)
+        frames = unfolded.contiguous().flatten(4, 5).flatten(2, 3).flatten(0, 1)[self._surplus :]
         self._surplus = 0
-        return out
+        return frames
 
 
 class _ToPatches:
@@ -253,7 +253,7 @@ class _Downsampling:
         if not len(x):
             return None
         out = self._convolution(x)
-        skip = self._fold(x).unflatten(-1, (-1, self._layer.group_size)).mean(dim=-1)
+        skip: Tensor = self._fold(x).unflatten(-1, (-1, self._layer.group_size)).mean(dim=-1)
         return self._fold(out) + skip
 
     def _fold(self, x: Tensor) -> Tensor:

@@ -1,5 +1,1 @@
 """From a song, a narration or timed lyrics to a script that is ready to edit and render."""
-
-from ltxchain.storyboarding.draft import storyboard
-
-__all__ = ["storyboard"]

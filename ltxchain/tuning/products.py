@@ -15,8 +15,8 @@ from torch.nn import functional
 from ltxchain.base.errors import LtxchainError
 from ltxchain.base.remedies import DOCTOR
 from ltxchain.kernels.kernel_set import PLAIN, Kernels
-from ltxchain.kernels.precision import FP8, INT8, Precision
-from ltxchain.kernels.quantised import Fp8Linear, QuantisedLinear
+from ltxchain.kernels.precision import Precision
+from ltxchain.kernels.quantised import QuantisedLinear
 from ltxchain.memory.device import Device, is_out_of_memory
 
 PLAIN_TOLERANCE = 0.01
@@ -131,21 +131,6 @@ def matrix_rate(precision: Precision, device: Device, rows: int, width: int, wra
     layer = random_layer(precision, width, width)[0].to(device.torch)
     x = random_tokens(device, precision.dtype, rows, width)
     return 2 * rows * width**2 / kernel_seconds(partial(wrap(layer) if wrap else layer, x), device)
-
-
-def bare_rate(precision: Precision, device: Device, rows: int, width: int) -> float:
-    """Operations a second in PyTorch's product alone, on operands that are already in the precision's format."""
-    x = random_tokens(device, precision.dtype, rows, width)
-    weight = random_tokens(device, precision.dtype, width, width)
-    work: Callable[[], Tensor] = partial(functional.linear, x, weight)
-    if precision is INT8:
-        x, weight = ((30 * side).clamp_(-127, 127).to(torch.int8) for side in (x, weight))
-        work = partial(torch._int_mm, x, weight.T)
-    elif precision is FP8 and Fp8Linear.multiplies_on(device.torch):
-        one = torch.ones((), device=device.torch)
-        x, weight = (side.to(torch.float8_e4m3fn) for side in (x, weight))
-        work = partial(torch._scaled_mm, x, weight.T, one, one, out_dtype=precision.dtype)
-    return 2 * rows * width**2 / kernel_seconds(work, device)
 
 
 def random_tokens(device: Device, dtype: torch.dtype, *shape: int) -> Tensor:

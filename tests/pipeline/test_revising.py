@@ -325,7 +325,8 @@ def test_after_any_edits_the_film_is_that_of_an_empty_folder(demo, render, tmp_p
         track = Track(**keys)
         if choose.random() < 0.3:
             render(track, "draft.mkv", draft=True, shots=choose.choice([None, 1, 2]))
-        priced = sum(shot["new"] for shot in demo.plan(track, work=tmp_path / "w").shots)
+        plan = demo.plan(track, output=tmp_path / "film.mkv", work=tmp_path / "w")
         video = render(track)
-        assert sum(not chunk["reused"] for chunk in video.chunks) == priced
+        assert sum(not chunk["reused"] for chunk in video.chunks) == sum(shot["new"] for shot in plan.shots)
+        assert video.decoded_frames == plan.decoded_frames
         assert same(video, render(track, f"fresh-{step}.mkv", work=None)), keys

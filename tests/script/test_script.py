@@ -350,7 +350,7 @@ def test_fields_can_be_checked_without_their_media():
 def test_the_signature_and_the_manual_have_every_declared_key():
     lists = [*LISTS, *(f"{name}s" for name in LISTS)]
     assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales", "unknown"}
-    manual = (Path(__file__).parents[2] / "docs/scripts.md").read_text("utf-8")
+    manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("scripts.md", "guidance.md"))
     assert [name for keys in TABLES.values() for name in keys if f"`{name}`" not in manual] == []
 
 

@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from ltxchain import storyboard
 from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning
-from ltxchain.storyboarding import storyboard
 from ltxchain.storyboarding.cuts import chunks, full_frames
 from ltxchain.track.track import Track
 from ltxchain.track.windows import plan_runs

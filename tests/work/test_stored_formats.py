@@ -12,6 +12,7 @@ from tests.support.outputs import phase_names, reused
 
 FORMAT_1 = DATA / "format-1"
 FORMAT_2 = DATA / "format-2"  # of the same script
+FORMAT_3 = DATA / "format-3"  # likewise
 
 pytestmark = pytest.mark.skipif(
     "LTXCHAIN_CONFORMANCE" in os.environ, reason="they were made with the bundled set's model"
@@ -58,3 +59,23 @@ def test_format_1_embeddings_are_still_this_models(conformance_files, tmp_path):
     assert (stored.prompt, stored.model) == (fresh.prompt, fresh.model)
     for old, new in ((stored.video, fresh.video), (stored.audio, fresh.audio)):
         assert (old - new).norm() / new.norm() < 0.05  # they were saved in bf16
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The picture")
+def test_a_format_3_folder_holds_every_stage(conformance_files, tmp_path):
+    shutil.copytree(FORMAT_3 / "work", tmp_path / "w")
+    with ltxchain.load(**conformance_files, device="cpu", precision="fp32") as pipe:
+        video = pipe.render(FORMAT_1 / "film.toml", tmp_path / "a.mp4", work=tmp_path / "w")
+    assert reused(video) == [True] * 4
+    assert not {"text", "encode"} & set(phase_names(video))
+
+
+def test_a_format_1_tag_holds_its_script():
+    assert ltxchain.info(FORMAT_2 / "clips/001-one.mp4").track["shots"][0]["prompt"]
+
+
+def test_a_format_2_tag_finds_its_makers_script(monkeypatch):
+    assert ltxchain.info(FORMAT_3 / "film.mp4").track is None
+    monkeypatch.setenv("XDG_DATA_HOME", str(FORMAT_3 / "data"))
+    assert [shot["prompt"] for shot in ltxchain.info(FORMAT_3 / "film.mp4").track["shots"]] == ["A pier"] * 2
