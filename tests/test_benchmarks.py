@@ -294,9 +294,9 @@ def test_the_gpu_run_writes_its_page(tmp_path, monkeypatch):
 
 
 def test_the_gpu_run_names_every_file_that_has_a_test_for_a_card(pytestconfig):
-    files = pytestconfig.rootpath.glob("tests/test_*.py")
-    marked = {f"tests/{file.name}" for file in files if re.search(r"mark\.gpu", file.read_text(encoding="utf-8"))}
-    assert marked == {name for names in gpu_run.TEST_FILES.values() for name in names}
+    files = pytestconfig.rootpath.glob("tests/**/test_*.py")
+    marked = {file for file in files if re.search(r"mark\.gpu", file.read_text(encoding="utf-8"))}
+    assert marked == {pytestconfig.rootpath / name for names in gpu_run.TEST_FILES.values() for name in names}
 
 
 def test_the_page_keeps_the_figures_and_the_log_of_a_step_that_failed(tmp_path):

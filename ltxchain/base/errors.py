@@ -58,6 +58,10 @@ class NotEnoughMemoryError(LtxchainError, MemoryError):
 class LtxchainWarning(UserWarning):
     """The render goes on, but there is something that its maker should know."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(str.__str__(message))  # A plain string, which any tool can send between processes.
+        self.message = Message(message)
+
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 

@@ -78,7 +78,10 @@ def _digest(content: bytes) -> str:
 
 
 def _sentencepiece_model(pieces: list[str], scores: list[float], kinds: list[int]) -> bytes:
-    """The protocol buffer that GGUF's lists were taken from, with Gemma's settings, which they leave out."""
+    """The protocol buffer that GGUF's lists were taken from, with Gemma's settings, which they leave out.
+
+    transformers 5.17 converts them too, but to a unigram model, which gives other tokens.
+    """
     model = bytearray()
     for piece, score, kind in zip(pieces, scores, kinds, strict=True):
         # The converter writes a run of spaces as it is, and counts <unk> among the control pieces.

@@ -41,7 +41,8 @@ def _reply(channel: Channel, verbs: Verbs) -> RObject:
             reply["cancelled"] = True
         except Exception as error:
             reply["error"] = to_r.condition(error)
-    reply["warnings"] = list(dict.fromkeys(in_r(str(warning.message)) for warning in caught))
+    said = (one.message.message if isinstance(one.message, LtxchainWarning) else str(one.message) for one in caught)
+    reply["warnings"] = list(dict.fromkeys(map(in_r, said)))
     return to_r.record(reply)
 
 

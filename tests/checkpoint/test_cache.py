@@ -170,9 +170,11 @@ CONVERT_THE_LARGEST_TENSORS = """
 import re, sys, torch
 from pathlib import Path
 from ltxchain.checkpoint.component import Component
-from ltxchain.checkpoint.formats.tensor_file import CPU, TensorFile
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.kernels.quantised import Nf4Linear
 from ltxchain.placement.conversion import convert
+
+CPU = torch.device("cpu")
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])

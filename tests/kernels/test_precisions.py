@@ -219,11 +219,14 @@ def test_the_check_sees_a_kernel_that_is_wrong_only_in_its_last_columns(monkeypa
 
 
 @pytest.mark.slow
-def test_a_pipeline_changes_precision_to_resume_a_work_folder(tmp_path):
+def test_a_pipeline_changes_precision_to_resume_what_auto_chose(tmp_path):
     short = {"size": "64x64", "window": 17, "overlap": 9, "progress": False, "keep_work": True}
     with ltxchain.load("demo", device="cpu", precision="nf4") as pipe:
         pipe.txt2vid(RED, tmp_path / "begun.mkv", frames=25, **short)
         expected = pipe.txt2vid(RED, tmp_path / "whole.mkv", frames=33, **short)
+    # As if `auto` had chosen it, on a smaller machine.
+    manifest = tmp_path / "begun.mkv.work/ltxchain.json"
+    manifest.write_text(manifest.read_text().replace(" in nf4", "").replace('"asked": "nf4"', '"asked": "auto"'))
     with ltxchain.load("demo", device="cpu") as pipe:
         other = pipe.txt2vid(RED, tmp_path / "other.mkv", frames=9, **short)
         resumed = pipe.txt2vid(RED, tmp_path / "begun.mkv", frames=33, **short)

@@ -12,7 +12,6 @@ import torch
 
 from ltxchain import cli
 from ltxchain.demo import configs
-from ltxchain.kernels import codec_kernels
 from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.media.frames import read_frames
@@ -132,7 +131,7 @@ def test_the_norms_lose_no_more_than_the_plain_ones(run, heads, head_width):
 
 
 def decoder_errors_there(device, width):
-    race = codec_kernels.codec_race(Device(device), torch.bfloat16, [width])
+    race = codec_race.codec_race(Device(device), torch.bfloat16, [width])
     return race.error("triton"), race.error("plain")
 
 

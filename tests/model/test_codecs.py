@@ -12,6 +12,7 @@ from ltxchain.kernels import codec_kernels
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec, video_codec
 from ltxchain.output.decoding import to_uint8
+from ltxchain.tuning.codec_race import codec_race
 from tests.support.checkpoints import REAL
 
 
@@ -35,7 +36,7 @@ def narrow():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("count", "piece", "piece_bytes"), [(1, 4, 1), (2, 1, 1), (3, 4, 2**30), (18, 4, 5000), (18, 1, 2**30)]
+    ("count", "piece", "portion_bytes"), [(1, 4, 1), (2, 1, 1), (3, 4, 2**30), (18, 4, 5000), (18, 1, 2**30)]
 )
 def test_streamed_video_equals_one_decode(narrow, count, piece, portion_bytes):
     vae, latents = narrow["vae"], torch.randn(count, 1, 2, 8, generator=torch.Generator().manual_seed(0))
@@ -71,7 +72,7 @@ def test_pixels_leave_in_pieces_that_keep_to_the_limit_in_float32(shallow):
 
 
 def test_the_decoders_race_catches_a_kernel_that_drops_the_bias(monkeypatch):
-    race, plain = codec_kernels.codec_race(Device("cpu"), torch.bfloat16, (8, 128)), codec_kernels.named("plain")
+    race, plain = codec_race(Device("cpu"), torch.bfloat16, (8, 128)), codec_kernels.named("plain")
     assert race.candidates == ["plain"] and race.check("plain", afresh=True).problem is None
     for fault in (
         {"activate": lambda parts, _, out: plain.activate(parts, None, out)},

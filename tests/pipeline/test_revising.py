@@ -148,7 +148,7 @@ def test_a_plan_prices_only_the_new_work_and_writes_nothing(demo, render, tmp_pa
     unchanged = demo.plan(pinned(*shots), output=tmp_path / "other.mkv", work=tmp_path / "w")
     assert [phase["teraflops"] for phase in unchanged.phases[1:]] == [0, 0] and unchanged.decoded_frames == 0
     edited = pinned(A | {"prompt": YELLOW}, *shots[1:], retakes=[{"shot": "c", "start": 0.2, "end": 0.4}])
-    plan = demo.plan(edited, output=tmp_path / "other.mkv", work=tmp_path / "w")
+    plan = demo.plan(edited, output=tmp_path / "film.mkv", work=tmp_path / "w")
     assert prices(plan) == {"a": (2, 0, "new prompt"), "b": (2, 0, "depends on a new chunk"), "c": (2, 1, "new retake")}
     video = render(edited)
     assert (sum(not chunk["reused"] for chunk in video.chunks), video.decoded_frames) == (6, plan.decoded_frames)

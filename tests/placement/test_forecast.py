@@ -91,7 +91,7 @@ def test_a_card_with_a_third_of_the_room_that_was_planned_still_finishes(real_fi
         ledger.capacity = 4.5 * GIB
         video = pipe.txt2vid("a", tmp_path / "out.mkv", size="1920x1080", frames=121, stages=1, progress=False)
     notices = " ".join(video.warnings)
-    assert re.search(r"text phase; .*denoise phase; 48 of 48 .*denoise phase; it goes on in smaller pieces", notices)
+    assert re.search(r"text phase; .*denoise phase; 48 of 48 .*denoise phase; it goes on in smaller portions", notices)
 
 
 def test_the_arithmetic_agrees_with_the_published_model(real_files):

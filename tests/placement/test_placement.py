@@ -190,14 +190,14 @@ def test_running_out_of_memory_is_survived_and_changes_nothing(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("phase", ["encode", "decode"])
-def test_a_codecs_last_resort_is_smaller_pieces(ledger, render, monkeypatch, tmp_path, phase):
+def test_a_codecs_last_resort_is_smaller_portions(ledger, render, monkeypatch, tmp_path, phase):
     clip = media_files.write_clip(tmp_path / "clip.mkv", media_files.numbered(17, (128, 128)))
     shot, capacities = {"size": "128x128", "frames": 8, "stages": 1, "overlap": 17, "video": clip}, {}
     peaks = watch_phases(monkeypatch, ledger, capacities)
     with load(residency="cycled") as pipe:
         expected = render(pipe, shot=shot)
         capacities[phase] = peaks[phase] - 1
-        with pytest.warns(LtxchainWarning, match=f"{phase} phase; it goes on in smaller pieces"):
+        with pytest.warns(LtxchainWarning, match=f"{phase} phase; it goes on in smaller portions"):
             assert_equal_within_rounding(render(pipe, shot=shot), expected)
 
 

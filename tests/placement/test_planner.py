@@ -19,7 +19,6 @@ from ltxchain.memory.budget import GIB, MIB, cgroup_headrooms, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.memory.streaming import streaming_order
 from ltxchain.options import Options
-from ltxchain.pipeline.choices import subject_of
 from ltxchain.pipeline.model import describe_model
 from ltxchain.placement import machine
 from ltxchain.placement.machine import CARD_ROOM, Machine
@@ -28,6 +27,7 @@ from ltxchain.placement.needs import Demand
 from ltxchain.placement.planner import Planner
 from ltxchain.placement.shortfall import refusal
 from ltxchain.track.windows import Geometry
+from ltxchain.work.keys import subject_of
 from tests.support.checkpoints import DATA
 
 

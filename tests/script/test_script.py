@@ -349,7 +349,7 @@ def test_fields_can_be_checked_without_their_media():
 
 def test_the_signature_and_the_manual_have_every_declared_key():
     lists = [*LISTS, *(f"{name}s" for name in LISTS)]
-    assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales", "unknown"}
+    assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales"}
     manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("scripts.md", "guidance.md"))
     assert [name for keys in TABLES.values() for name in keys if f"`{name}`" not in manual] == []
 
@@ -380,7 +380,7 @@ def test_all_mistakes_come_together():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.yaml", "seed: 1", "must end in .toml or .json"),
+        ("a.yaml", "seed: 1", "must end in .toml, .json or .csv"),
         ("a.toml", "", "is empty"),
         ("a.toml", "#" * (2**20 + 1), "limit of 1 MB"),
         ("a.toml", SCRIPT.encode("cp1252"), r"not UTF-8 \(line 8\)"),

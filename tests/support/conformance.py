@@ -138,7 +138,7 @@ class Cases:
             return tokens.noise(lambda *asked: self.noise(case, "", *asked), step)
 
         def step(next_sigma, ancestral=False):
-            stage = recipe.Stage(1, (sigma, next_sigma), ancestral)
+            stage = recipe.Stage(1, (sigma, next_sigma), ancestral=ancestral)
             return next(sampler.steps(lambda *_: passes, mixed, *given, stage, guidance, noise))
 
         mixed = Latents(*(g.mix(x, n, sigma) for g, x, n in zip(given, tokens.padded(start), noise(), strict=True)))
