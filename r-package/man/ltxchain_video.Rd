@@ -23,7 +23,7 @@ gives \code{x}, invisibly.
 }
 \description{
 A list with the \code{path} of the file; its \code{frames}, \code{fps}, \code{width}, \code{height} and \code{sample_rate}; the
-\code{prompts}, \code{seed} and \code{precision} that made it; whether it is a \code{draft}; any \code{warnings}; and the
+\code{seed} and \code{precision} that made it; whether it is a \code{draft}; any \code{warnings}; and the
 data frames below. In those, a row covers the film's frames from \code{start + 1} to \code{end}.
 }
 \details{

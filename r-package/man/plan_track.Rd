@@ -158,11 +158,12 @@ name.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
-\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"}, \code{"nvfp4"} (on an
+RTX 50) or \code{"fp32"}.}
 
 \item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
 
-\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+\item{attention}{\code{"exact"} (the default), or \code{"int8"} or \code{"sparse"}, which are faster and lossy.}
 
 \item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
 

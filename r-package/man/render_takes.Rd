@@ -12,7 +12,7 @@ render_takes(
   n = 3,
   work = NULL,
   draft = FALSE,
-  tags = TRUE,
+  tags = NULL,
   progress = TRUE,
   wait = TRUE,
   pipeline = NULL
@@ -35,7 +35,9 @@ a list with \code{shots} and any of the settings from \code{size} to \code{scale
 
 \item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
 
-\item{tags}{Whether the file holds its script and the model's name, for \code{\link[=video_info]{video_info()}}.}
+\item{tags}{Where \code{\link[=video_info]{video_info()}} finds the script. By default it stays on this machine, and the
+file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
+it nowhere.}
 
 \item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
 called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an

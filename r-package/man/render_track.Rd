@@ -31,7 +31,7 @@ render_track(
   preview = NULL,
   on_preview = NULL,
   clips = NULL,
-  tags = TRUE,
+  tags = NULL,
   prune = FALSE,
   progress = TRUE,
   wait = TRUE,
@@ -126,7 +126,9 @@ none, or a temporary one if there is an \code{on_preview}.}
 \item{clips}{A folder that also gets a clip for each shot, the sound, and a timeline for an
 editor. The default is none.}
 
-\item{tags}{Whether the file holds its script and the model's name, for \code{\link[=video_info]{video_info()}}.}
+\item{tags}{Where \code{\link[=video_info]{video_info()}} finds the script. By default it stays on this machine, and the
+file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
+it nowhere.}
 
 \item{prune}{\code{TRUE} afterwards drops the work that this film does not use.}
 
@@ -168,11 +170,12 @@ name.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
-\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"}, \code{"nvfp4"} (on an
+RTX 50) or \code{"fp32"}.}
 
 \item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
 
-\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+\item{attention}{\code{"exact"} (the default), or \code{"int8"} or \code{"sparse"}, which are faster and lossy.}
 
 \item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
 

@@ -33,7 +33,7 @@ render_tracks(
   keep_work = TRUE,
   work = NULL,
   draft = FALSE,
-  tags = TRUE,
+  tags = NULL,
   progress = TRUE,
   wait = TRUE,
   pipeline = NULL,
@@ -129,7 +129,9 @@ is kept. The default is \code{output} with \code{.work} added.}
 
 \item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
 
-\item{tags}{Whether the file holds its script and the model's name, for \code{\link[=video_info]{video_info()}}.}
+\item{tags}{Where \code{\link[=video_info]{video_info()}} finds the script. By default it stays on this machine, and the
+file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
+it nowhere.}
 
 \item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
 called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an
@@ -169,11 +171,12 @@ name.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
-\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"}, \code{"nvfp4"} (on an
+RTX 50) or \code{"fp32"}.}
 
 \item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
 
-\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+\item{attention}{\code{"exact"} (the default), or \code{"int8"} or \code{"sparse"}, which are faster and lossy.}
 
 \item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
 

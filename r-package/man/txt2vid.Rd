@@ -36,7 +36,7 @@ txt2vid(
   draft = FALSE,
   preview = NULL,
   on_preview = NULL,
-  tags = TRUE,
+  tags = NULL,
   progress = TRUE,
   wait = TRUE,
   pipeline = NULL,
@@ -141,7 +141,9 @@ none, or a temporary one if there is an \code{on_preview}.}
 \item{on_preview}{A function that is called with each of those: a list of its \code{path}, \code{shot},
 \code{name}, \code{start} and \code{end}. The default is none.}
 
-\item{tags}{Whether the file holds its script and the model's name, for \code{\link[=video_info]{video_info()}}.}
+\item{tags}{Where \code{\link[=video_info]{video_info()}} finds the script. By default it stays on this machine, and the
+file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
+it nowhere.}
 
 \item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
 called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an
@@ -181,11 +183,12 @@ name.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
-\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"} or \code{"fp32"}.}
+\item{precision}{\code{"auto"} (the default), \code{"bf16"}, \code{"int8"}, \code{"fp8"}, \code{"nf4"}, \code{"nvfp4"} (on an
+RTX 50) or \code{"fp32"}.}
 
 \item{text_precision}{Gemma's: \code{"bf16"} (the default), \code{"int8"} or \code{"nf4"}.}
 
-\item{attention}{\code{"exact"} (the default), or \code{"int8"}, which is faster and lossy.}
+\item{attention}{\code{"exact"} (the default), or \code{"int8"} or \code{"sparse"}, which are faster and lossy.}
 
 \item{vram}{Device memory to keep within, such as \code{"16GiB"}. The default is what is free.}
 

@@ -13,7 +13,7 @@ video_info(video)
 A list with the \code{version} of ltxchain; the \code{model}, its \code{loras}, \code{precision} and other
 \code{options}; whether the file is a \code{draft}; and the \code{shots} that it holds, or \code{NULL} for all.
 \code{track} is a list for \code{\link[=render_track]{render_track()}}, and \code{script} is the same as TOML. They name media
-without their folders.
+without their folders. Both are \code{NULL} if the script stayed on another machine.
 }
 \description{
 Reads the tags that a render leaves in its file. Neither the model nor the media need be there.

@@ -58,7 +58,7 @@ def shallow():
 @pytest.mark.parametrize("wants_bias", [False, True])
 def test_a_decode_is_the_same_wherever_the_bias_is_added(shallow, monkeypatch, wants_bias):
     kernels = codec_kernels.named("plain")._replace(wants_bias=wants_bias)
-    monkeypatch.setattr(codec_kernels, "named", lambda _: kernels)
+    monkeypatch.setattr("ltxchain.tuning.codec_race.named", lambda _: kernels)
     latents = torch.randn(3, 2, 2, 8, generator=torch.Generator().manual_seed(0))
     whole = shallow.decoder(latents.permute(3, 0, 1, 2)[None])[0].permute(1, 2, 3, 0)
     streamed = torch.cat(list(video_codec.decode_stream(shallow, latents.split(2), 30_000)))
@@ -78,7 +78,7 @@ def test_the_decoders_race_catches_a_kernel_that_drops_the_bias(monkeypatch):
         {"activate": lambda parts, _, out: plain.activate(parts, None, out)},
         {"add": lambda x, _, skip: plain.add(x, None, skip)},
     ):
-        monkeypatch.setattr(codec_kernels, "named", lambda _, fault=fault: plain._replace(**fault))
+        monkeypatch.setattr("ltxchain.tuning.codec_race.named", lambda _, fault=fault: plain._replace(**fault))
         assert race.check("plain", afresh=True).is_wrong
 
 
