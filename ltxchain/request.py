@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import TRUE_OR_FALSE, Message, Phrase
-from ltxchain.options import Options
+from ltxchain.options import Options, RecipeName
 from ltxchain.script.arguments import OneShotKeys
 from ltxchain.track.names import select_shots
 from ltxchain.track.track import Track, as_given, from_given, one_shot
@@ -19,8 +19,15 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ShotChoice: TypeAlias = str | int | Sequence[str | int]  # numbers from 1, names, or text such as "3-4,chorus"
+Upscale: TypeAlias = Literal[1, 2]
 
 PATHS = "output", "work", "preview", "clips"
+JOB_OPTIONS = "decoder", "recipe"  # the options of `load` that one request may set for itself
+
+
+class JobOptions(TypedDict, total=False):
+    decoder: str | None
+    recipe: RecipeName | None
 
 
 class ShotArguments(OneShotKeys, total=False):
@@ -32,6 +39,7 @@ class ShotArguments(OneShotKeys, total=False):
     draft: bool | None
     preview: PathLike | None
     tags: bool | None
+    upscale: Upscale | None
 
 
 class PlanArguments(OneShotKeys, total=False):
@@ -40,6 +48,15 @@ class PlanArguments(OneShotKeys, total=False):
     work: PathLike | None
     draft: bool | None
     shots: ShotChoice | None
+    upscale: Upscale | None
+
+
+class JobShotArguments(ShotArguments, JobOptions, total=False):
+    """Of a loaded pipeline's `txt2vid`."""
+
+
+class JobPlanArguments(PlanArguments, JobOptions, total=False):
+    """Of a loaded pipeline's `plan`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,9 @@ class Request:
     shots: tuple[int, ...] | None = None  # to deliver, from 0; None is all
     take: int | None = None  # a seed for the one shot that is delivered, in place of its own
     draft: bool = False
+    upscale: int = 1  # 2 adds a stage to the finished film, at twice its width and height
+    decoder: str | None = None  # in place of the pipeline's
+    recipe: str | None = None  # likewise
     keep_work: bool = True
     prune: bool = False
     tags: bool | None = None  # True embeds the script, None keeps it on this machine, and False stores nothing
@@ -66,12 +86,22 @@ class Request:
                 given[name] = as_path(value, name)
             elif name == "shots":
                 given[name] = tuple(select_shots(track, value))
+            elif name == "upscale":
+                given[name] = _upscale(value)
+            elif name in JOB_OPTIONS:
+                given[name] = getattr(Options.parse(**{name: value}), name)
             elif name != "take" and not isinstance(value, bool):
                 raise InputError(f"{name} must be " + TRUE_OR_FALSE + ", not " + quote(value), name)
         request = cls(track, **given)
         if request.draft and track.stages == 1:
             raise InputError(
                 "a draft is the first of two stages, and this track has stages = 1; leave out one or the other", "draft"
+            )
+        if request.draft and request.upscale > 1:
+            raise InputError(
+                "a draft stops before the film is finished, and upscale enlarges the finished film; leave out one or "
+                "the other",
+                "upscale",
             )
         if request.prune and (request.draft or request.shots is not None):
             raise InputError(
@@ -109,12 +139,12 @@ def shot_request(
 ) -> "tuple[Request, ConnectorEmbeds | None]":
     """From the arguments of `txt2vid`. Embeddings only save running Gemma, so they travel beside the request."""
     keys = without_none(arguments)
-    for name in keys.keys() & Options.names():
+    for name in keys.keys() & Options.names() - set(JOB_OPTIONS):
         raise InputError(f"{name} belongs to the pipeline, not to one render; give it to load()", name)
     if "connector_embeds" in keys and prompt is not None:
         raise InputError("prompt and connector_embeds are both given; give one of them", "connector_embeds")
     embeds = _embeds(keys.pop("connector_embeds")) if "connector_embeds" in keys else None
-    asked = {name: keys.pop(name) for name in ("keep_work", "work", "draft", "preview", "tags") if name in keys}
+    asked = _taken(keys, "keep_work", "work", "draft", "preview", "tags", "upscale", *JOB_OPTIONS)
     track = one_shot(embeds.prompt if embeds else prompt, **keys)
     return Request.of(track, output, **{"keep_work": False} | asked), embeds
 
@@ -122,7 +152,7 @@ def shot_request(
 def plan_request(track: object, arguments: Mapping[str, object]) -> Request:
     """From the arguments of `plan`: about a track or a script, or else one shot with these keys."""
     keys = without_none(arguments)
-    asked = {name: keys.pop(name) for name in ("output", "work", "draft", "shots") if name in keys}
+    asked = _taken(keys, "output", "work", "draft", "shots", "upscale", *JOB_OPTIONS)
     checked = one_shot(keys.pop("prompt", None) or "any prompt", **keys) if track is None else as_track(track, **keys)
     return Request.of(checked, **asked)
 
@@ -147,6 +177,17 @@ def as_path(given: object, argument: str) -> Path:
 
 def without_none(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _taken(keys: dict[str, object], *names: str) -> dict[str, object]:
+    return {name: keys.pop(name) for name in names if name in keys}
+
+
+def _upscale(given: object) -> int:
+    """A flag gives text, and R a float."""
+    if isinstance(given, bool) or not isinstance(given, str | int | float) or given not in (1, 2, "1", "2"):
+        raise InputError("upscale must be 2, or 1 for the film's own size, not " + quote(given), "upscale")
+    return int(given)
 
 
 def _embeds(given: object) -> "ConnectorEmbeds":

@@ -10,6 +10,7 @@ import pytest
 import ltxchain
 from ltxchain.cli import flags
 from ltxchain.options import Options
+from ltxchain.request import JOB_OPTIONS
 from ltxchain.script.schema import ONE_SHOT
 
 SHOT = {*ONE_SHOT, "keyframes", "retakes", "scales"}
@@ -22,7 +23,15 @@ def arguments(function):
 def test_every_key_and_option_is_a_named_argument_and_a_flag():
     assert arguments(ltxchain.load) == Options.names() == set(flags.MODEL)
     assert arguments(ltxchain.Pipeline.txt2vid) >= SHOT
-    assert arguments(ltxchain.Pipeline.plan) == SHOT | {"track", "output", "work", "draft", "shots"}
+    assert arguments(ltxchain.Pipeline.plan) == SHOT | {
+        "track",
+        "output",
+        "work",
+        "draft",
+        "shots",
+        "upscale",
+        *JOB_OPTIONS,
+    }
     assert arguments(ltxchain.txt2vid) == arguments(ltxchain.Pipeline.txt2vid) | Options.names()
     assert arguments(ltxchain.plan) == arguments(ltxchain.Pipeline.plan) | Options.names()
 

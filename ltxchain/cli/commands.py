@@ -22,6 +22,7 @@ from ltxchain.cli.flags import (
     Sheet,
     Shots,
     Tags,
+    Upscale,
     Work,
     taking,
 )
@@ -55,6 +56,7 @@ def generate(
     keep_work: Annotated[bool, Option("--keep-work", help="Keep OUT.work after a success too.")] = False,
     work: Work = None,
     draft: Draft = False,
+    upscale: Upscale = None,
     preview: PreviewFolder = None,
     tags: Tags = None,
     sheet: Sheet = None,
@@ -68,7 +70,7 @@ def generate(
     from ltxchain.request import shot_request
 
     options, fields = Options.split(flags)
-    asked = {"keep_work": keep_work, "work": work, "draft": draft, "preview": preview, "tags": tags}
+    asked = {"keep_work": keep_work, "work": work, "draft": draft, "preview": preview, "tags": tags, "upscale": upscale}
     request, _ = shot_request(prompt, output, fields | asked)
     render_and_report([request], options, [] if sheet is None else [Path(sheet)], json, quiet)
 
@@ -82,6 +84,7 @@ def render(
     ],
     work: Work = None,
     draft: Draft = False,
+    upscale: Upscale = None,
     preview: PreviewFolder = None,
     shots: Shots = None,
     clips: Annotated[
@@ -120,6 +123,7 @@ def render(
             clips=folder_for(script, scripts, clips),
             tags=tags,
             prune=prune,
+            upscale=upscale,
         )
         for script, track, path in zip(scripts, tracks, output_paths(scripts, output, ".mp4", "output"), strict=True)
     ]
@@ -136,11 +140,13 @@ def plan(
     ] = None,
     work: Work = None,
     draft: Draft = False,
+    upscale: Upscale = None,
     shots: Shots = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
     """Forecast chunks, memory and time, without loading a weight. With -o or --work, price an edit."""
+    flags["upscale"] = upscale
     forecast = ltxchain.plan(script, output=output, work=work, draft=draft, shots=shots, **flags)
     if json:
         terminal.print_json(forecast.to_dict())

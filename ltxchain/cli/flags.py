@@ -26,7 +26,7 @@ def _model_flag(name: str, option: options.Option) -> Any:
     return _text("|".join(option.choices) or _METAVARS[option.kind], option.description)
 
 
-SHOT = {name: _text(key.metavar, key.description) for name, key in ONE_SHOT.items() if name != "prompt"}
+SHOT = {name: _text(key.metavar, key.description) for name, key in ONE_SHOT.items() if name not in ("prompt", "sheet")}
 OVERRIDES = {name: _text(ONE_SHOT[name].metavar, f"In place of the script's {name}.") for name in ("seed", "size")}
 MODEL = {name: _model_flag(name, option) for name, option in options.OPTIONS.items()}
 
@@ -36,6 +36,9 @@ Work = Annotated[
     Option(metavar="DIR", help="The work folder, which outputs, formats and drafts can share.  [default: OUT.work]"),
 ]
 Draft = Annotated[bool, Option("--draft", help="Stop after stage 1, at half size. The full render reuses it all.")]
+Upscale = Annotated[
+    str | None, Option(metavar="2", help="Add a stage that doubles the finished film's size. All the rest is reused.")
+]
 Shots = Annotated[str | None, Option(metavar="SHOTS", help="Only these, by number, range or name, as in 3-4,chorus.")]
 PreviewFolder = Annotated[
     str | None, Option(metavar="DIR", help="Write each shot's draft there, as soon as it is rendered.")

@@ -11,7 +11,7 @@ from ltxchain.base.events import Event, Failed, Finished
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.model.embeds import ConnectorEmbeds
-from ltxchain.options import Options
+from ltxchain.options import Options, RecipeName
 from ltxchain.output.result import Video
 from ltxchain.pipeline import driver, prompts
 from ltxchain.pipeline.driver import Outcome
@@ -24,11 +24,12 @@ from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes, TakesRequest
 from ltxchain.placement.needs import PROMPT_ONLY
 from ltxchain.request import (
+    JobPlanArguments,
+    JobShotArguments,
     PathLike,
-    PlanArguments,
     Request,
-    ShotArguments,
     ShotChoice,
+    Upscale,
     as_track,
     plan_request,
     shot_request,
@@ -71,7 +72,7 @@ class Pipeline:
         *,
         on_preview: OnPreview | None = None,
         progress: Watcher = True,
-        **arguments: Unpack[ShotArguments],
+        **arguments: Unpack[JobShotArguments],
     ) -> Video:
         """Render one shot, to a temporary folder unless `output` names a file.
 
@@ -96,6 +97,9 @@ class Pipeline:
         clips: PathLike | None = None,
         tags: bool | None = None,
         prune: bool = False,
+        upscale: Upscale = 1,
+        decoder: str | None = None,
+        recipe: RecipeName | None = None,
         progress: Watcher = True,
     ) -> Video:
         """Render a track or a script, reusing whatever its work folder holds: `work`, or else `OUTPUT.work`.
@@ -103,7 +107,8 @@ class Pipeline:
         `draft` stops after the first stage, at half size. `shots` delivers only those, such as "3-4" or "chorus".
         `preview` is a folder for each shot's draft, written as the film renders, and `on_preview` is told of each.
         `clips` is a folder for an editor's timeline. `tags=True` puts the script into the file, and `tags=False` keeps
-        it nowhere. `prune` drops this film's work that it no longer uses.
+        it nowhere. `prune` drops this film's work that it no longer uses. `upscale=2` doubles the finished film's size.
+        `decoder` and `recipe` take the place of the pipeline's, for this film.
         """
         request = Request.of(
             as_track(track, seed=seed, size=size),
@@ -116,6 +121,9 @@ class Pipeline:
             clips=clips,
             tags=tags,
             prune=prune,
+            upscale=upscale,
+            decoder=decoder,
+            recipe=recipe,
         )
         return only_video(self.run([request], progress, on_preview))
 
@@ -127,13 +135,17 @@ class Pipeline:
         work: PathLike | None = None,
         draft: bool = False,
         tags: bool | None = None,
+        upscale: Upscale = 1,
+        decoder: str | None = None,
+        recipe: RecipeName | None = None,
         progress: Watcher = True,
     ) -> Sequence[Video | LtxchainError]:
         """Render `{output: track}`. All are checked first; one that fails later warns, and its result is its error."""
         if not isinstance(tracks, Mapping):
             raise InputError("tracks must map each output to its track, as in {'a.mp4': 'a.toml'}", "tracks")
+        finish = {"upscale": upscale, "decoder": decoder, "recipe": recipe}
         requests = [
-            Request.of(as_track(track), output, keep_work=keep_work, work=work, draft=draft, tags=tags)
+            Request.of(as_track(track), output, keep_work=keep_work, work=work, draft=draft, tags=tags, **finish)
             for output, track in tracks.items()
         ]
         return self.run(requests, progress)
@@ -158,7 +170,7 @@ class Pipeline:
         return asked.compared([only_video([one]) for one in self.run(list(asked.requests.values()), progress)])
 
     @spelt_out
-    def plan(self, track: Track | PathLike | None = None, **arguments: Unpack[PlanArguments]) -> Plan:
+    def plan(self, track: Track | PathLike | None = None, **arguments: Unpack[JobPlanArguments]) -> Plan:
         """What a track, a script, or one shot with these keys would take with this pipeline.
 
         With `output` or `work`, it counts only the work that is not done yet.
