@@ -1,9 +1,12 @@
 test_that("a script and a list give the same film, and a second render reuses it", {
-  scripted <- render(render_track, write_script(), mkv())
+  script <- write_script()
+  scripted <- render(render_track, script, mkv())
   expect_identical(read_frames(scripted), pixels(seed = 0))
 
   track <- list(size = c(64, 64), shots = data.frame(prompt = red, frames = 9))
   expect_true(render(render_track, track, scripted$path, keep_work = FALSE)$chunks$reused)
+  # The list is another film, so the script's work stays.
+  expect_true(render(render_track, script, scripted$path, keep_work = FALSE)$chunks$reused)
   expect_false(dir.exists(paste0(scripted$path, ".work")))
 })
 
