@@ -51,6 +51,11 @@ class Format:
     piece_suffix: str  # the format in which its pieces are stored
     browser_type: str | None = None  # None where browsers cannot show it
     most_fps: int | None = None
+    subtitles: str | None = None  # their codec, where the format has a track for them
+
+    @property
+    def has_timecode(self) -> bool:
+        return self.muxer != "gif"
 
     @property
     def encoders(self) -> list[str]:
@@ -81,6 +86,7 @@ FORMATS = {
         SoundCodec("aac", "flt", {"b": "256000", "cutoff": "20000", "aac_pns": "0"}, (44_100, 48_000)),
         piece_suffix=".mp4",
         browser_type="video/mp4",
+        subtitles="mov_text",
     ),
     ".mkv": Format(
         "lossless",
@@ -88,6 +94,7 @@ FORMATS = {
         PictureCodec("ffv1", "bgr0", {"level": "3", "g": "1"}),
         SoundCodec("flac", "s32"),
         piece_suffix=".mkv",
+        subtitles="subrip",
     ),
     ".mov": Format(
         "ProRes",
@@ -95,6 +102,7 @@ FORMATS = {
         PictureCodec("prores_ks", "yuv422p10le", {"profile": "hq", "vendor": "apl0", **_BT709}),
         PCM,
         piece_suffix=".mov",
+        subtitles="mov_text",
     ),
     ".webm": Format(
         "VP9",
@@ -107,6 +115,7 @@ FORMATS = {
         SoundCodec("libopus", "flt", {"b": "192000"}, (48_000,)),
         piece_suffix=".webm",
         browser_type="video/webm",
+        subtitles="webvtt",
     ),
     ".gif": Format(
         "no sound",

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ltxchain.base.errors import InputError, warn
 from ltxchain.base.quoting import quote
 from ltxchain.media.colour import Colours, hdr_warnings, in_standard_colours
 from ltxchain.media.files import reason
-from ltxchain.media.stills import check_still, load_in_standard_colours, load_still, tagged_colours
+from ltxchain.media.stills import check_still, load_in_standard_colours, load_still, tagged_colours, upright_size
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], or [n, H, W, 3] for frames
 Size = tuple[int, int]  # width, height
@@ -33,19 +34,8 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
     The model learnt from compressed video, and tends to hold a pristine picture still.
     """
     # Each step lets go of the one before, since a camera's picture takes hundreds of megabytes.
-    colours = tagged_colours(path)
-    for sentence in hdr_warnings(path, colours):
-        warn(sentence)
-    image = None if colours.standard else load_in_standard_colours(path, colours)
-    if image is None:
-        image = load_still(path)
-    else:
-        colours = Colours()
-    own = image.size
-    try:
-        for sentence in transparency_warnings(path, image):
-            warn(sentence)
-        image = as_shown(image, colours, path)
+    with _preparing(path, size):
+        image = _load_as_shown(path)
         image.thumbnail((_H264_LONGEST_SIDE, _H264_LONGEST_SIDE))
         width, height = image.size
         pixels = _with_even_sides(image)
@@ -57,12 +47,39 @@ def read_image(path: Path, size: Size, crf: int = 33) -> Pixels:
         rows = memoryview(plane)
         image = Image.frombytes("RGB", (width, height), rows, "raw", "RGB", plane.line_size)
         del frame, plane, rows
+    return fill(image, size)
+
+
+def read_still(path: Path, size: Size) -> Pixels:
+    """The image as it is shown in a film: by the same rules, but not compressed."""
+    with _preparing(path, size):
+        return fill(_load_as_shown(path), size)
+
+
+def _load_as_shown(path: Path) -> Image.Image:
+    colours = tagged_colours(path)
+    for sentence in hdr_warnings(path, colours):
+        warn(sentence)
+    image = None if colours.standard else load_in_standard_colours(path, colours)
+    if image is None:
+        image = load_still(path)
+    else:
+        colours = Colours()
+    for sentence in transparency_warnings(path, image):
+        warn(sentence)
+    return as_shown(image, colours, path)
+
+
+@contextmanager
+def _preparing(path: Path, size: Size) -> Iterator[None]:
+    try:
+        yield
     except (av.FFmpegError, MemoryError) as error:
+        width, height = upright_size(path)
         raise InputError(
-            f"{quote(path)} is {own[0]}x{own[1]} and cannot be prepared ({reason(error) or 'out of memory'}); "
+            f"{quote(path)} is {width}x{height} and cannot be prepared ({reason(error) or 'out of memory'}); "
             f"scale it down, since only {size[0]}x{size[1]} is used"
         ) from error
-    return fill(image, size)
 
 
 def fill(picture: Pixels | Image.Image, size: Size) -> Pixels:

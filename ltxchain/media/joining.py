@@ -17,7 +17,9 @@ from ltxchain.media.files import open_media
 from ltxchain.media.formats import FORMATS, PCM, PictureCodec
 from ltxchain.media.images import Pixels
 from ltxchain.media.sound import Samples
+from ltxchain.media.subtitles import SubtitleTrack
 from ltxchain.media.tagging import TAG, with_gif_comment
+from ltxchain.media.timed_text import Cue
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,10 @@ def join_pieces(
     sample_rate: int | None,
     chapters: Sequence[Chapter] = (),
     tags: str | None = None,
+    cues: Sequence[Cue] = (),
+    timecode: str | None = None,
 ) -> None:
-    """Write `partial` in the format of `suffix`. One piece is open at a time."""
+    """Write `partial` in the format of `suffix`. One piece is open at a time. A GIF takes only the picture and tags."""
     kind = FORMATS[suffix]
     with open_output(partial, kind.muxer, fps, sample_rate) as container:
         if kind.muxer == "gif":
@@ -61,13 +65,18 @@ def join_pieces(
             picture = container.add_stream_from_template(first.streams.video[0], opaque=True)
         picture.time_base = 1 / fps
         picture.codec_context.framerate = fps  # Matroska states no rate without it, and players then guess one.
+        if timecode:
+            picture.metadata["timecode"] = timecode
         encoder = SoundEncoder(container, kind.sound, sample_rate)
+        subtitles = SubtitleTrack(container, kind.subtitles, cues) if cues and kind.subtitles else None
         blocks = iter(sound)
         with closing(_packets(pieces, fps, kind.picture.reordering)) as packets:
             for frame, packet in enumerate(packets):
                 # The sound keeps level with the picture, or the muxer would hold one back to wait for the other.
                 while encoder.samples <= frame / fps * sample_rate and (block := next(blocks, None)) is not None:
                     container.mux(encoder.encode(block))
+                if subtitles:
+                    container.mux(list(subtitles.packets_until((frame + 1) / fps)))
                 packet.stream = picture
                 container.mux(packet)
         for block in blocks:
@@ -105,7 +114,7 @@ def _write_gif(
     container: OutputContainer, codec: PictureCodec, pieces: Sequence[Path], fps: Fraction, tags: str | None
 ) -> None:
     """A GIF is cheap to encode and awkward to splice, so it is made from lossless pieces."""
-    with closing(_pixels(pieces)) as frames:
+    with closing(lossless_frames(pieces)) as frames:
         first = next(frames)
         encoder = PictureEncoder(container, codec, (first.shape[1], first.shape[0]), fps)
         for pixels in chain([first], frames):
@@ -114,7 +123,7 @@ def _write_gif(
         container.mux(encoder.finish())
 
 
-def _pixels(pieces: Sequence[Path]) -> Generator[Pixels, None, None]:
+def lossless_frames(pieces: Sequence[Path]) -> Generator[Pixels, None, None]:
     for piece in pieces:
         with open_media(piece) as container:
             for frame in container.decode(video=0):
