@@ -15,7 +15,7 @@ from ltxchain.checkpoint.modules import Network
 from ltxchain.media.images import Pixels
 from ltxchain.memory.device import Device
 from ltxchain.model import audio_codec
-from ltxchain.model.video_decoder import VideoDecoder
+from ltxchain.model.video_decoder import Coverage, VideoDecoder
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run
 
 
@@ -41,8 +41,10 @@ def decode_frames(
 
     def rounded() -> Iterator[tuple[Tensor, Tensor]]:
         left = len(stream.decoded)
-        groups = _groups(latents, run, stream, decoders.video.group_latents)
-        for pixels in decoders.video.stream(decoders.video_network, groups, decoders.portion_bytes, decoders.kernels):
+        coverage = Coverage(stream.needed, stream.fed, stream.decoded)
+        for pixels in decoders.video.stream(
+            decoders.video_network, latents.read, run.latents, coverage, decoders.portion_bytes, decoders.kernels
+        ):
             kept = pixels[:left]
             yield to_uint8(kept[:, crop[0], crop[1]]), kept.sum().isfinite()
             left -= len(kept)
@@ -69,20 +71,6 @@ def decode_sound(decoders: Decoders, latents: LatentReader, run: Run, block: int
 def to_uint8(pixels: Tensor) -> Tensor:
     """By way of float32: bfloat16 has too few digits to round to 256 levels."""
     return pixels.to(torch.float32, copy=True).add_(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)
-
-
-def _groups(latents: LatentReader, run: Run, stream: Stream, step: int) -> Iterator[Tensor]:
-    """Zeros stand in for the latents that cannot reach the pieces, since those may not be rendered yet."""
-    needed = stream.needed
-    like = latents.read(needed.start, needed.start + 1)
-    for start in range(stream.fed.start, stream.fed.stop, step):
-        group = like.new_zeros(min(step, stream.fed.stop - start), *like.shape[1:])
-        known = range(max(start, needed.start), min(start + step, needed.stop))
-        if known:
-            group[known.start - start : known.stop - start] = latents.read(known.start, known.stop)
-        yield group
-    if stream.fed.stop < run.latents:
-        yield like  # It only tells the decoder that the run goes on, and is never decoded.
 
 
 def _check_finite(finite: bool, what: str, seconds: SupportsFloat) -> None:
