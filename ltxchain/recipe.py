@@ -6,6 +6,9 @@ from dataclasses import astuple, dataclass, replace
 
 from ltxchain.base.errors import InputError
 
+# A LoRA that runs beside the weights: "sheet", "voice" or "detail", or the file and the strength of a member's own.
+Branch = str | tuple[str, float]
+
 
 @dataclass(frozen=True)
 class ModalityScales:
@@ -27,11 +30,14 @@ class Guidance:
     video: ModalityScales = ModalityScales()
     audio: ModalityScales = ModalityScales()
     stg_blocks: tuple[int, ...] = ()  # from 0
+    identity: float = 0.0  # how far the sound is pushed away from a pass that does not hear the voice
 
     @property
     def passes(self) -> tuple[str, ...]:
         """The positive pass, then each of the others that has a weight."""
         weighted = [name for name, weight in self.video.weights.items() if weight or self.audio.weights[name]]
+        if self.identity:
+            weighted.append("voiceless")
         return "positive", *(name for name in weighted if name != "perturbed" or self.stg_blocks)
 
 
@@ -45,6 +51,10 @@ class Stage:
     loras: tuple[str, ...] = ()  # "distilled" and "reference", which are added to the user's own
     references: bool = False
     refines_audio: bool = True  # if not, the previous stage's audio is frozen and is also the result
+    branches: tuple[Branch, ...] = ()
+    slots: bool = False  # whether it generates single frames beside the video, which hold finer detail
+    sees_earlier: bool = False  # whether the window's previous stage is its reference
+    drops_audio: bool = False  # whether the audio is refined only for the picture's sake, and the earlier is the result
 
     @property
     def steps(self) -> int:
@@ -55,15 +65,16 @@ class Stage:
         guidance = self.guidance or Guidance()
         audio = ModalityScales() if frozen_audio else guidance.audio
         blocks = tuple(block for block in guidance.stg_blocks if block < depth)
+        identity = 0.0 if frozen_audio else guidance.identity
         if blocks and (guidance.video.stg or audio.stg):
-            return Guidance(guidance.video, audio, blocks)
-        return Guidance(replace(guidance.video, stg=0.0), replace(audio, stg=0.0))
+            return Guidance(guidance.video, audio, blocks, identity)
+        return Guidance(replace(guidance.video, stg=0.0), replace(audio, stg=0.0), identity=identity)
 
     @property
     def identity(self) -> str:
         """For stored keys. Work folders outlive releases, so a new field must add nothing at its default.
 
-        The upsampler counts there by its weights.
+        The upsampler and the branches count there by their weights.
         """
         words = [f"shrink={self.shrink}", f"sigmas={_listed(self.sigmas)}"]
         if self.ancestral:
@@ -72,18 +83,21 @@ class Stage:
             words.append(f"video={_listed(astuple(self.guidance.video))}")
             words.append(f"audio={_listed(astuple(self.guidance.audio))}")
             words.append(f"stg_blocks={','.join(map(str, self.guidance.stg_blocks))}")
+            if self.guidance.identity:
+                words.append(f"identity={float(self.guidance.identity)!r}")
         if self.loras:
             words.append(f"loras={','.join(self.loras)}")
         if self.references:
             words.append("references")
         if not self.refines_audio:
             words.append("keeps_audio")
+        words += [name for name in ("slots", "sees_earlier", "drops_audio") if getattr(self, name)]
         return " ".join(words)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    name: str  # "distilled" or "guided"
+    name: str  # "distilled", "guided" or "detailed"
     stages: tuple[Stage, ...]
 
     @property
@@ -101,6 +115,9 @@ DISTILLED = Recipe(
     (Stage(2, (1.0, 0.99375, 0.9875, 0.98125, 0.975, *_REFINING_SIGMAS)), Stage(1, _REFINING_SIGMAS, "upsampler")),
 )
 ANCESTRAL = Recipe("distilled", tuple(replace(stage, ancestral=True) for stage in DISTILLED.stages))  # LTX-2.5's
+
+# ID-LoRA's own scale is for the dev model. Its users find that a distilled one takes 0.5 to 1.
+IDENTITY_GUIDANCE = {"guided": 3.0, "distilled": 0.75, "detailed": 0.75}
 
 OFFICIAL_STEPS = 30
 OFFICIAL_GUIDANCE = Guidance(ModalityScales(3.0, 1.0, 3.0, 0.7), ModalityScales(7.0, 1.0, 3.0, 0.7), (28,))
@@ -152,6 +169,37 @@ def with_references(recipe: Recipe) -> Recipe:
     """The first stage sees the references, through the IC-LoRA. Every step is plain Euler, on LTX-2.5 too."""
     first, *rest = (replace(stage, ancestral=False) for stage in recipe.stages)
     return replace(recipe, stages=(replace(first, references=True, loras=(*first.loras, "reference")), *rest))
+
+
+def detailed(distilled: Recipe) -> Recipe:
+    """Lightricks' DFR. Both stages have slots, and the second looks at the first through the detail LoRA."""
+    first, second = (replace(stage, slots=True) for stage in distilled.stages)
+    return Recipe("detailed", (first, replace(second, branches=("detail",), sees_earlier=True, drops_audio=True)))
+
+
+def with_sheet(stage: Stage, is_first: bool) -> Stage:
+    """Only the first stage sees a sheet."""
+    return replace(stage, ancestral=False, branches=(*stage.branches, "sheet") if is_first else stage.branches)
+
+
+def with_voice(stage: Stage, is_first: bool, identity: float) -> Stage:
+    """Only the first stage hears a voice, so the later ones must leave its sound alone."""
+    if not is_first:
+        return replace(stage, ancestral=False, refines_audio=False)
+    guidance = replace(stage.guidance or Guidance(), identity=identity) if identity else stage.guidance
+    return replace(stage, ancestral=False, guidance=guidance, branches=(*stage.branches, "voice"))
+
+
+def for_sound_only(stage: Stage) -> Stage:
+    """Beside a frozen picture. A stage that would not change the sound then has nothing to do."""
+    if stage.drops_audio or not stage.refines_audio:
+        return Stage(stage.shrink, (0.0,), loras=stage.loras, refines_audio=False)
+    guidance = stage.guidance and replace(stage.guidance, video=ModalityScales())
+    return replace(stage, ancestral=False, guidance=guidance, references=False, slots=False)
+
+
+def for_picture_only(stage: Stage) -> Stage:
+    return replace(stage, ancestral=False)
 
 
 def _overridden(scales: ModalityScales, **chosen: float | None) -> ModalityScales:

@@ -10,7 +10,7 @@ from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.track.windows import Window
 from ltxchain.work.store import Record
 
-_MODALITIES = "video", "audio", "reference"
+_MODALITIES = "video", "audio", "reference", "slot"
 
 
 @dataclass(frozen=True)

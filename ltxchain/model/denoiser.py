@@ -14,7 +14,7 @@ from ltxchain.memory.device import Device
 from ltxchain.model import embeds, sampler, sparsity, transformer
 from ltxchain.model.block import BlockFunction, run_block
 from ltxchain.model.tokens import StageNoise, Tokens
-from ltxchain.model.window import Latents, WindowInputs
+from ltxchain.model.window import Guide, Latents, WindowInputs
 
 
 @dataclass(frozen=True)
@@ -37,27 +37,28 @@ class Denoiser:
         noise: StageNoise,
         stepped: Callable[[], None] = lambda: None,
     ) -> Latents:
-        """The window's latents, with those that were given. `earlier` is its previous stage."""
-        if earlier is not None and not stage.refines_audio:
-            inputs = replace(inputs, audio=earlier.audio, audio_mask=torch.zeros(len(inputs.audio)), frozen_audio=True)
+        """The window's latents, with those that were given, and its slots. `earlier` is its previous stage."""
+        if earlier is not None:
+            inputs = _with_earlier(inputs, stage, earlier)
+        if not stage.steps:
+            return Latents(inputs.video, inputs.audio)
         tokens = Tokens(inputs, self.device.torch)
         guidance = stage.guidance_for(self.transformer.config.num_layers, inputs.frozen_audio)
         video, audio = tokens.given()
-        if earlier is not None and stage.upsampler:
-            earlier = Latents(self.upsample(stage.upsampler, earlier.video), earlier.audio)
-        start = tokens.padded(earlier)
+        start = tokens.padded(earlier and self._enlarged(earlier, stage, inputs))
         drawn = tokens.noise(noise)
         state = Latents(
             video.mix(start.video, drawn.video, stage.sigmas[0]), audio.mix(start.audio, drawn.audio, stage.sigmas[0])
         )
         is_sparse = self.kernels.attention == "sparse" and earlier is not None
-        del start, drawn, earlier
+        del start, drawn
         thresholds = sparsity.thresholds(stage.sigmas) if is_sparse else None
         velocities = self.velocities(tokens, guidance, prompt, negative, thresholds)
         steps = sampler.steps(velocities, state, video, audio, stage, guidance, partial(tokens.noise, noise))
         for state in steps:  # noqa: B007
             stepped()  # The step is only queued, which keeps the host from waiting on the device.
-        return tokens.unpacked(state)
+        result = tokens.unpacked(state)
+        return Latents(result.video, earlier.audio) if earlier and stage.drops_audio else result
 
     def velocities(
         self,
@@ -79,7 +80,11 @@ class Denoiser:
             if negative is None:
                 raise ValueError("This guidance needs a negative prompt.")
             video, audio = embeds.contexts(negative, dtype, here)
-            passes["negative"] = transformer.Pass(video, None if inputs.frozen_audio else audio)
+            passes["negative"] = transformer.Pass(
+                None if inputs.frozen_video else video, None if inputs.frozen_audio else audio
+            )
+        if "voiceless" in passes:
+            passes["voiceless"] = transformer.Pass(audio_latents=len(inputs.audio))
         if "perturbed" in passes:
             passes["perturbed"] = transformer.Pass(
                 perturbed_video=guidance.stg_blocks if guidance.video.stg else (),
@@ -88,14 +93,14 @@ class Denoiser:
         portion_groups = self.portion_tokens and max(1, self.portion_tokens // tokens.group)
 
         def evaluate(state: Latents, sigma: float) -> dict[str, Latents]:
-            video_sigma = torch.full((1,), sigma, device=here)
-            sigmas = video_sigma, torch.zeros_like(video_sigma) if inputs.frozen_audio else video_sigma
+            video_sigma = torch.full((1,), 0.0 if inputs.frozen_video else sigma, device=here)
+            audio_sigma = torch.full((1,), 0.0 if inputs.frozen_audio else sigma, device=here)
             kernels = replace(self.kernels, sparse_threshold=thresholds[sigma]) if thresholds else self.kernels
             with kernels.exact_attention():
                 results = transformer.velocity(
                     model,
                     state,
-                    sigmas,
+                    (video_sigma, audio_sigma),
                     layouts,
                     self.blocks,
                     self.run_block,
@@ -106,3 +111,23 @@ class Denoiser:
             return dict(zip(passes, results, strict=True))
 
         return evaluate
+
+    def _enlarged(self, earlier: Latents, stage: recipe.Stage, inputs: WindowInputs) -> Latents:
+        """The previous stage's result at this one's size. Its slots are upsampled together, as a clip of their own."""
+        if inputs.frozen_video:
+            return Latents(inputs.video, earlier.audio)
+        if not stage.upsampler:
+            return earlier
+        clips = earlier.video.tensor_split([len(inputs.video)])
+        return Latents(torch.cat([self.upsample(stage.upsampler, clip) for clip in clips if len(clip)]), earlier.audio)
+
+
+def _with_earlier(inputs: WindowInputs, stage: recipe.Stage, earlier: Latents) -> WindowInputs:
+    """With what the stage takes from the window's previous one as given."""
+    if not stage.refines_audio:
+        inputs = replace(inputs, audio=earlier.audio, audio_mask=torch.zeros(len(inputs.audio)), frozen_audio=True)
+    if stage.sees_earlier:
+        video = earlier.video[: len(inputs.video)]
+        reference = Guide.reference(video, 0, inputs.video.shape[1] // video.shape[1], 1.0)
+        inputs = replace(inputs, guides=(*inputs.guides, reference))
+    return inputs

@@ -30,10 +30,12 @@ class Given:
     def hold(self, x: Tensor) -> Tensor:
         return self.mask * x + (1 - self.mask) * self.clean
 
-    def denoised(self, x: Tensor, velocities: Mapping[str, Tensor], sigma: float, scales: ModalityScales) -> Tensor:
-        """The positive pass's prediction, pushed away from each of the others'."""
+    def denoised(
+        self, x: Tensor, velocities: Mapping[str, Tensor], sigma: float, scales: ModalityScales, identity: float = 0.0
+    ) -> Tensor:
+        """The positive pass's prediction, pushed away from each of the others'. `identity` weighs the voiceless one."""
         guided = positive = x - self.mask * sigma * velocities["positive"]
-        for name, weight in scales.weights.items():
+        for name, weight in (scales.weights | {"voiceless": identity}).items():
             if weight and name in velocities:
                 guided = guided + weight * self.mask * sigma * (velocities[name] - velocities["positive"])
         if scales.rescale:
@@ -74,7 +76,9 @@ def steps(
         passes = velocities(state, sigma)
         clean = Latents(
             video.denoised(state.video, {name: v.video for name, v in passes.items()}, sigma, guidance.video),
-            audio.denoised(state.audio, {name: v.audio for name, v in passes.items()}, sigma, guidance.audio),
+            audio.denoised(
+                state.audio, {name: v.audio for name, v in passes.items()}, sigma, guidance.audio, guidance.identity
+            ),
         )
         if not stage.ancestral:
             state = Latents(*(euler_step(x, d, sigma, next_sigma) for x, d in zip(state, clean, strict=True)))

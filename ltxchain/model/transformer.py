@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.kernel_set import PLAIN, Kernels
@@ -31,7 +32,7 @@ class Layout:
     mask_index: Tensor  # [batch, groups], into `masks`
     at: Rotation
     cross_at: Rotation  # by time alone, to meet the other modality
-    first_frame: int = 0  # how many groups the video's first latent frame is
+    marked: tuple[slice, ...] = ()  # the video's groups that are a single frame of it: its first, and its slots
 
 
 class Pass(NamedTuple):
@@ -42,6 +43,7 @@ class Pass(NamedTuple):
     isolated: bool = False
     perturbed_video: tuple[int, ...] = ()  # the numbers of the blocks
     perturbed_audio: tuple[int, ...] = ()
+    audio_latents: int | None = None  # It hears only so many, which leaves out the voice that follows them.
 
     @property
     def first_block(self) -> int:
@@ -69,8 +71,9 @@ def video_layout(
     columns: int,
     reference_frames: int = 0,
     factor: int = 1,
+    slots: range = range(0),
 ) -> Layout:
-    """`mask` and `seconds` are [batch, frames], on the host. A reference's frames come last."""
+    """`mask` and `seconds` are [batch, frames], on the host. `slots` are among those, and a reference's come last."""
     config, centres = model.config, _centres(rows, columns)
     if factor > 1:
         own = centres.view(2, factor**2, -1).repeat(1, mask.shape[1] - reference_frames, 1)
@@ -79,7 +82,8 @@ def video_layout(
         mask, seconds = (by_group(by_frame, reference_frames, factor) for by_frame in (mask, seconds))
     y, x = centres
     space = [y / config.base_height, x / config.base_width]
-    return replace(_layout(model, context, mask, seconds, config.pos_embed_max_pos, space), first_frame=factor**2)
+    marked = tuple(slice(part.start * factor**2, part.stop * factor**2) for part in (range(1), slots) if part)
+    return replace(_layout(model, context, mask, seconds, config.pos_embed_max_pos, space), marked=marked)
 
 
 def _centres(rows: int, columns: int) -> Tensor:
@@ -87,11 +91,17 @@ def _centres(rows: int, columns: int) -> Tensor:
     return (torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).T + 0.5) * PIXELS_PER_LATENT
 
 
-def audio_layout(model: Network, context: Tensor, mask: Tensor) -> Layout:
-    """`mask` is [batch, latents], on the host."""
-    ends = 4 * torch.arange(mask.shape[1]) + 1
-    seconds = ((ends - 4).clamp(min=0) / 100 + ends / 100)[None] / 2
-    return _layout(model, context, mask, seconds, model.config.audio_pos_embed_max_pos, [])
+def audio_layout(model: Network, context: Tensor, mask: Tensor, voice_latents: int = 0) -> Layout:
+    """`mask` is [batch, latents], on the host. A voice's latents come last, and end 0.04 s before the window starts."""
+    voice = _audio_seconds(voice_latents) - (4 * voice_latents + 1) / 100
+    seconds = torch.cat([_audio_seconds(mask.shape[1] - voice_latents), voice])
+    return _layout(model, context, mask, seconds[None], model.config.audio_pos_embed_max_pos, [])
+
+
+def _audio_seconds(latents: int) -> Tensor:
+    """The middle of each."""
+    ends = 4 * torch.arange(latents) + 1
+    return ((ends - 4).clamp(min=0) / 100 + ends / 100) / 2
 
 
 def _layout(
@@ -142,9 +152,15 @@ def velocity(
             if number >= each.first_block:
                 v_told = _varied(v, each.video_context, each.isolated, number in each.perturbed_video)
                 a_told = _varied(a, each.audio_context, each.isolated, number in each.perturbed_audio)
-                states[n] = run(block, *states.get(n, states[0]), v_told, a_told, portion_groups, its_kernels)
+                video, audio = states.get(n, states[0])
+                if each.audio_latents is not None:
+                    audio, a_told = audio[:, : each.audio_latents], _shortened(a_told, each.audio_latents)
+                states[n] = run(block, video, audio, v_told, a_told, portion_groups, its_kernels)
+                del video, audio  # to make room for the next pass
 
     def output(video: Tensor, audio: Tensor) -> Latents:
+        if unheard := tokens[1].shape[1] - audio.shape[1]:  # Those are given, so their velocity counts for nothing.
+            audio = functional.pad(audio, (0, 0, 0, 0, 0, unheard))
         video = modulate(model.norm_out(video), *table_rows(model.scale_shift_table, v_final))
         audio = modulate(model.audio_norm_out(audio), *table_rows(model.audio_scale_shift_table, a_final))
         return Latents(model.proj_out(video).float(), model.audio_proj_out(audio).float())
@@ -155,14 +171,20 @@ def velocity(
 def _projected(model: Network, tokens: tuple[Tensor, Tensor], layout: Layout) -> tuple[Tensor, Tensor]:
     dtype = layout.context.dtype
     video = model.proj_in(tokens[0].to(dtype))
-    if model.config.get("use_keyframes_abs_pos_embedding"):  # LTX-2.5 marks the latent that is a single frame.
-        video[:, : layout.first_frame] += model.keyframes_abs_pos_embedding.to(dtype)
+    if model.config.get("use_keyframes_abs_pos_embedding"):  # only LTX-2.5 has the marker
+        for groups in layout.marked:
+            video[:, groups] += model.keyframes_abs_pos_embedding.to(dtype)
     return video, model.audio_proj_in(tokens[1].to(dtype))
 
 
 def _varied(plain: Conditioning, context: Tensor | None, isolated: bool, perturbed: bool) -> Conditioning:
     heard = plain.context if context is None else context[:, None]
     return plain._replace(context=heard, isolated=isolated, perturbed=perturbed)
+
+
+def _shortened(whole: Conditioning, groups: int) -> Conditioning:
+    at, cross_at = (Rotation(*(table[:, :groups] for table in tables)) for tables in (whole.at, whole.cross_at))
+    return whole._replace(own=whole.own[:, :groups], cross=whole.cross[:, :groups], at=at, cross_at=cross_at)
 
 
 def _conditioning(

@@ -1,6 +1,7 @@
 """What one stage of a window is given, on the host.
 
-Video latents are [frames, rows, columns, channels], and audio latents are [latents, channels].
+Video latents are [frames, rows, columns, channels], and audio latents are [latents, channels]. In a stage's result,
+the video's frames are followed by its slots, if it has any.
 """
 
 from dataclasses import dataclass
@@ -40,6 +41,11 @@ class Guide:
         """It lies along the window's latents, from number `first`."""
         return cls(latents, strength, latent_spans(first, len(latents)), factor, is_reference=True)
 
+    @classmethod
+    def sheet(cls, latent: Tensor, frames: int) -> "Guide":
+        """A still reference along all of a window's latent frames. Each latent of a still video equals its first."""
+        return cls.reference(latent.expand(frames, -1, -1, -1), 0, 1, 1.0)
+
 
 @dataclass(frozen=True)
 class WindowInputs:
@@ -52,6 +58,9 @@ class WindowInputs:
     fps: float
     guides: tuple[Guide, ...] = ()  # its references share one factor
     frozen_audio: bool = False
+    frozen_video: bool = False
+    voice: Tensor | None = None  # audio latents that are heard just before the window, and dropped when the stage ends
+    slots: tuple[int, ...] = ()  # the frames at which single pictures are generated beside the video
 
     @property
     def keyframes(self) -> list[Guide]:
