@@ -1,6 +1,7 @@
 """What both sets of conformance cases need: their layouts, their pass rule, and a case as a window's inputs."""
 
 import json
+import lzma
 import zlib
 from collections import Counter
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load
 
 from ltxchain import recipe
 from ltxchain.model import sampler
@@ -61,7 +62,10 @@ class Cases:
 
     @classmethod
     def read(cls, folder):
-        return cls(json.loads((folder / "manifest.json").read_text()), load_file(folder / "cases.safetensors"))
+        """The bundled sets are compressed. Another set need not be."""
+        path = next(folder.glob("cases.safetensors*"))
+        stored = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        return cls(json.loads((folder / "manifest.json").read_text()), load(stored))
 
     def formula(self, name, shape, mean=0, std=1):
         state = np.random.RandomState((zlib.crc32(name.encode()) + self.manifest["seed"]) % 2**32)

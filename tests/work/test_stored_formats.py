@@ -64,7 +64,8 @@ def test_format_1_embeddings_are_still_this_models(conformance_files, tmp_path):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The picture")
 def test_a_format_3_folder_holds_every_stage(conformance_files, tmp_path):
-    shutil.copytree(FORMAT_3 / "work", tmp_path / "w")
+    shutil.copytree(FORMAT_2 / "work", tmp_path / "w", ignore=shutil.ignore_patterns("ltxchain.*"))
+    shutil.copytree(FORMAT_3 / "work", tmp_path / "w", dirs_exist_ok=True)
     with ltxchain.load(**conformance_files, device="cpu", precision="fp32") as pipe:
         video = pipe.render(FORMAT_1 / "film.toml", tmp_path / "a.mp4", work=tmp_path / "w")
     assert reused(video) == [True] * 4
