@@ -14,7 +14,7 @@ from ltxchain.base.quoting import quote
 from ltxchain.media.files import check_file
 from ltxchain.media.images import Pixels, Size
 
-_DEFAULT_FONT = Path(__file__).with_name("fonts") / "DejaVuSans.ttf"
+_DEFAULT_FONT = Path(__file__).with_name("fonts") / "DejaVuSans.woff"
 _MOST_CHARACTERS = 1_000
 _MOST_FONT_BYTES = 2**28
 _LISTED = 5  # missing characters named in one message
