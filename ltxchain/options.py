@@ -8,7 +8,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
@@ -24,13 +24,16 @@ PrecisionName: TypeAlias = Literal["auto", "bf16", "int8", "fp8", "nf4", "nvfp4"
 TextPrecisionName: TypeAlias = Literal["bf16", "int8", "nf4"]
 Residency: TypeAlias = Literal["auto", "resident", "cycled", "streamed"]
 AttentionName: TypeAlias = Literal["exact", "int8", "sparse"]
-RecipeName: TypeAlias = Literal["distilled", "guided"]
+RecipeName: TypeAlias = Literal["distilled", "guided", "detailed"]
+DecoderName: TypeAlias = Literal["conv", "diffusion"]
 WeightsName: TypeAlias = str | os.PathLike[str]  # a file, or a hub repo
 Lora: TypeAlias = WeightsName | tuple[WeightsName, float]  # or "FILE:STRENGTH"
 Loras: TypeAlias = Lora | Sequence[Lora] | Mapping[Any, float]
 
 # A "part" is a further file of the model's.
 Kind: TypeAlias = Literal["model", "part", "lora", "loras", "choice", "bytes", "switch", "device"]
+
+DETAIL_STRENGTH = 0.5  # Lightricks' own, for the LoRA of the detailed recipe
 
 _WITH_STRENGTH = re.compile(r"(.+):\s*([-+]?(?:\d+\.?\d*|\.\d+))")
 
@@ -43,6 +46,7 @@ class Option:
     shown_default: str | None = None  # in words, where the default depends on something else
     choices: tuple[str, ...] = ()
     is_tagged: bool = False  # among the other options that change the picture
+    strength: float = 1.0  # of a LoRA that is given without one
 
     @property
     def description(self) -> str:
@@ -63,12 +67,17 @@ class LoadArguments(TypedDict, total=False):
     text_encoder: WeightsName | None
     upsampler: WeightsName | None
     video_vae: WeightsName | None
+    diffusion_vae: WeightsName | None
     audio_vae: WeightsName | None
     text_projection: WeightsName | None
     lora: Loras | None
     distilled_lora: Lora | None
     ic_lora: Lora | None
+    sheet_lora: Lora | None
+    voice_lora: Lora | None
+    detail_lora: Lora | None
     recipe: RecipeName | None
+    decoder: DecoderName | None
     device: "str | torch.device | None"
     precision: PrecisionName | None
     text_precision: TextPrecisionName | None
@@ -88,12 +97,23 @@ class Options:
     video_vae: str | None = _option("part", "For a model file that is a transformer alone.", shown="looked for near it")
     audio_vae: str | None = _option("part", "Likewise, with the vocoder.")
     text_projection: str | None = _option("part", "Likewise.")
+    diffusion_vae: str | None = _option("part", "The VAE that has the diffusion decoder.", shown="LTX-2.5's")
     lora: tuple[tuple[str, float], ...] = _option("loras", "May be given several times.", ())
     distilled_lora: tuple[str, float] | None = _option(
         "lora", "For the guided recipe's second stage.", shown="the published one"
     )
     ic_lora: tuple[str, float] | None = _option("lora", "The IC-LoRA through which a reference drives the picture.")
-    recipe: str | None = _choice(RecipeName, "A dev checkpoint is guided.", None, "by the model's name", is_tagged=True)
+    sheet_lora: tuple[str, float] | None = _option("lora", "For shots with a sheet.", shown="the published one")
+    voice_lora: tuple[str, float] | None = _option("lora", "For shots with a voice.", shown="the published one")
+    detail_lora: tuple[str, float] | None = _option(
+        "lora", "For the detailed recipe's second stage.", shown="the published one", strength=DETAIL_STRENGTH
+    )
+    recipe: str | None = _choice(
+        RecipeName, "A dev checkpoint is guided. detailed is for LTX-2.5.", None, "by the model's name", is_tagged=True
+    )
+    decoder: str | None = _choice(
+        DecoderName, "diffusion is LTX-2.5's slower one.", None, "conv, if the VAE has it", is_tagged=True
+    )
     device: str | None = _option("device", "Such as cuda:1 or cpu.", shown="the GPU")
     precision: str = _choice(PrecisionName, "The transformer's.", "auto")
     text_precision: str = _choice(TextPrecisionName, "Gemma's.", "bf16", is_tagged=True)
@@ -103,6 +123,10 @@ class Options:
     residency: str = _choice(Residency, "How long weights stay on the device.", "auto")
     pin: bool = _option("switch", "Page-lock the weights in RAM.", True, "pin")
     compile: bool | None = _option("switch", "Compile the transformer.", shown="where that saves time")
+
+    # Not options, but the names of those that were given, and of those that win over what a script names.
+    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    overriding: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @property
     def parts(self) -> dict[str, str | None]:
@@ -118,7 +142,15 @@ class Options:
     @classmethod
     def parse(cls, **given: object) -> "Options":
         """None means that an option was not given."""
-        return cls(**{name: _parse(name, value) for name, value in given.items() if value is not None})
+        parsed = {name: parse_option(name, value) for name, value in given.items() if value is not None}
+        return cls(**parsed, given=frozenset(parsed))
+
+    def for_scripts(self, scripts: Sequence[Mapping[str, Any]]) -> "Options":
+        """To load a model for scripts that name these options. What was given wins, and then the earlier script."""
+        named = {name: value for script in reversed(scripts) for name, value in script.items()}
+        # Shots bring their own sheet's and voice's LoRAs along, so scripts may differ in those.
+        taken = {name: value for name, value in named.items() if name in FIXED_AT_LOAD and name not in self.given}
+        return replace(self, **taken, overriding=self.given)
 
     @classmethod
     def names(cls) -> set[str]:
@@ -135,10 +167,13 @@ class Options:
         return options, {name: value for name, value in arguments.items() if name not in names}
 
 
-OPTIONS: dict[str, Option] = {declared.name: declared.metadata["option"] for declared in fields(Options)}
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options) if each.metadata}
+FIXED_AT_LOAD = "model", "lora", "ic_lora", "distilled_lora"  # of those that a script may name
+IN_SCRIPTS = *FIXED_AT_LOAD, "sheet_lora", "voice_lora"
 
 
-def _parse(name: str, value: object) -> Any:
+def parse_option(name: str, value: object) -> Any:
+    """The value as `Options` holds it."""
     if name not in OPTIONS:
         raise TypeError(f"load() got an unexpected keyword argument {name!r}")
     option = OPTIONS[name]
@@ -154,7 +189,7 @@ def _parse(name: str, value: object) -> Any:
         case "loras":
             return _loras(value, name)
         case "lora":
-            if len(loras := _loras(value, name)) != 1:
+            if len(loras := _loras(value, name, option.strength)) != 1:
                 raise InputError(f"{name} must be one file, not {len(loras)}", name)
             return loras[0]
         case "device":
@@ -168,7 +203,7 @@ def _text(value: object, name: str) -> str:
     return str(os.fspath(value))
 
 
-def _loras(value: object, name: str) -> tuple[tuple[str, float], ...]:
+def _loras(value: object, name: str, usual_strength: float = 1.0) -> tuple[tuple[str, float], ...]:
     """One or several of: a file, "FILE:STRENGTH", or (file, strength). Also {file: strength}."""
     if isinstance(value, Mapping):
         value = list(value.items())
@@ -178,7 +213,7 @@ def _loras(value: object, name: str) -> tuple[tuple[str, float], ...]:
     for entry in value:
         if isinstance(entry, str) and (match := _WITH_STRENGTH.fullmatch(entry)):
             entry = match[1], float(match[2])
-        file, strength = entry if isinstance(entry, list | tuple) and len(entry) == 2 else (entry, 1)
+        file, strength = entry if isinstance(entry, list | tuple) and len(entry) == 2 else (entry, usual_strength)
         if not isinstance(strength, int | float) or not math.isfinite(strength):
             raise InputError(f"{name} {quote(file)} needs a number as its strength, not {quote(strength)}", name)
         loras.append((_text(file, name), float(strength)))

@@ -41,9 +41,18 @@ class LowRank(Adapter):
     def shape(self) -> tuple[int, ...] | None:
         return _product_shape(self.factors) if len(self.factors) == 2 else None
 
+    @property
+    def rank(self) -> int:
+        return self.factors[1].shape[0]
+
+    @property
+    def scale(self) -> float:
+        """Of the factors' product. It may be read from the file."""
+        return self._scale(self.alpha, self.rank)
+
     def load(self, device: torch.device) -> Change:
         up, down = (factor.read().to(device).float() for factor in self.factors)
-        scale = self._scale(self.alpha, len(down))
+        scale = self.scale
         return lambda rows, first: rows.addmm_(up[first : first + len(rows)], down, alpha=scale)
 
 

@@ -1,26 +1,32 @@
 """A model's files, opened by their headers and matched strictly against modules built on `meta`.
 
-Split and single files become one value here. No weight is read. The upsampler, Gemma and the distilled LoRA are opened
-only when they are first asked for.
+Split and single files become one value here. No weight is read. The upsampler, Gemma, the diffusion decoder and the
+published LoRAs are opened only when they are first asked for.
 """
 
 import json
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 from diffusers.pipelines.ltx2.utils import DEFAULT_NEGATIVE_PROMPT
 
+from ltxchain.base.errors import InputError
 from ltxchain.base.hashing import content_hash
+from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations
+from ltxchain.checkpoint.branches import BranchFiles
 from ltxchain.checkpoint.component import Component, refuse_unused, take_component
+from ltxchain.checkpoint.diffusion_vae import is_diffusion_vae
+from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.gemma import Gemma, GemmaFile, open_gemma
 from ltxchain.checkpoint.lora import LoraFile
 from ltxchain.checkpoint.part_finder import PREFIXES, PartFinder, holds, official_tensors
+from ltxchain.checkpoint.script_weights import refuse_other_weights
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, assuming_config, skeleton_of
 from ltxchain.checkpoint.stage_loras import StageLoras
 from ltxchain.options import Options
@@ -34,6 +40,7 @@ class Checkpoint:
 
     def __init__(self, options: Options, planning: bool = False) -> None:
         self._finder = PartFinder(options.model, options.parts, planning)
+        self._options = options
         self._opening = threading.RLock()
         self._gemma: Gemma | None = None
         self.file = self._finder.model
@@ -51,24 +58,54 @@ class Checkpoint:
         )
         self.guided = self._stage_loras.guided
         self.reference_factor = self._stage_loras.reference_factor
+        self.is_detailed(options.recipe)  # so that a recipe which cannot be served is refused at once
 
         self._components = self._open_transformer_and_connectors()
-        self._components |= self._finder.part("video_vae", partial(self._open_part, "video_vae", ["vae"]))
-        self._components |= self._finder.part(
-            "audio_vae", partial(self._open_part, "audio_vae", ["audio_vae", "vocoder"])
-        )
+        self._components |= self._finder.video_vae(self._open_video_vae, options.decoder)
+        self._components |= self._finder.part("audio_vae", self._open_audio_vae)
         self._transformers: dict[tuple[str, ...], Component] = {(): self._components["transformer"]}
         for role in self._stage_loras.named_roles:  # so that a wrong file is refused at once
             self.transformer_with((role,))
+        self.branches = BranchFiles(self._finder, self["transformer"], options)
+        self.decoder_for(options.decoder)
+        if options.diffusion_vae:  # It wins over the decoder in a file that is given as the video VAE.
+            self._components["diffusion_decoder"] = self._find_diffusion_decoder()
 
     def __getitem__(self, name: str) -> Component:
         with self._opening:
             if name not in self._components:
                 if name == "gemma":
                     self._components[name] = open_gemma(self._text_encoder(), self["connectors"].skeleton)
+                elif name == "diffusion_decoder":
+                    self._components[name] = self._find_diffusion_decoder()
                 else:
                     self._components[name] = self._finder.part(name, self._open_upsampler)
             return self._components[name]
+
+    def refuse_other(self, script_options: Mapping[str, Any]) -> None:
+        """Raises if a script names a model or LoRAs that these are not, unless they were loaded in place of those."""
+        refuse_other_weights(self._options, script_options)
+
+    def is_detailed(self, recipe: str | None) -> bool:
+        """Whether a render has the detailed recipe. None asks for the one that the model was loaded with."""
+        return self._stage_loras.is_detailed(recipe or self._options.recipe)
+
+    def decoder_for(self, decoder: str | None, draft: bool = False) -> str:
+        """Which decodes a render's picture, "conv" or "diffusion". None asks for the one that it was loaded with."""
+        decoder = decoder or self._options.decoder
+        file = self["vae"].files[0]
+        if not is_diffusion_vae(file):
+            if decoder == "diffusion":
+                self["diffusion_decoder"]  # so that a draft refuses what its film would
+            return "diffusion" if decoder == "diffusion" and not draft else "conv"
+        if decoder == "conv":
+            raise InputError(
+                f"The video VAE {str(file.location)!r} has only the diffusion decoder. Load the model with "
+                + setting("video_vae", str(LTX_2_5.video_vae))
+                + ", or leave the decoder out.",
+                "decoder",
+            )
+        return "diffusion"
 
     def transformer_with(self, roles: tuple[str, ...]) -> Component:
         """The transformer with the user's LoRAs, and those of the roles "distilled" and "reference"."""
@@ -165,14 +202,29 @@ class Checkpoint:
             raise file.refusal(f"lacks the tensor {PROJECTION_WEIGHT}. Give a whole, unconverted copy.")
         return file
 
-    def _open_part(self, argument: str, names: list[str], file: TensorFile) -> dict[str, Component]:
-        unused = _tensors_of(file, argument)
-        components = {name: self._take(name, [file], unused) for name in names}
+    def _open_audio_vae(self, file: TensorFile) -> dict[str, Component]:
+        unused = _tensors_of(file, "audio_vae")
+        components = {name: self._take(name, [file], unused) for name in ("audio_vae", "vocoder")}
+        refuse_unused(unused)
+        return components
+
+    def _open_video_vae(self, file: TensorFile) -> dict[str, Component]:
+        """The diffusion VAE's "vae" is its encoder alone."""
+        unused = _tensors_of(file, "video_vae")
+        components = {}
+        if is_diffusion_vae(file):
+            statistics = {name: tensor for name, tensor in unused.items() if "per_channel_statistics" in name}
+            components["diffusion_decoder"] = self._take("diffusion_decoder", [file], unused)
+            unused |= statistics  # Both halves hold them.
+        components["vae"] = self._take("vae", [file], unused)
         refuse_unused(unused)
         channels = self["transformer"].skeleton.config.in_channels
-        if "vae" in components and (has := components["vae"].skeleton.config.latent_channels) != channels:
+        if (has := components["vae"].skeleton.config.latent_channels) != channels:
             raise file.refusal(f"has {has} latent channels, and the model has {channels}. Give the model's video VAE.")
         return components
+
+    def _find_diffusion_decoder(self) -> Component:
+        return self._finder.diffusion_vae(self._open_video_vae)["diffusion_decoder"]
 
     def _open_upsampler(self, file: TensorFile) -> Component:
         unused = dict(file.tensors)

@@ -82,12 +82,17 @@ class Component:
         """The same skeleton and tensors, changed by these LoRAs after its own."""
         if not more or self.name not in ("transformer", "connectors"):
             return self
-        adapters = dict(self.adapters)
+        changed = {key: [*self.adapters.get(key, ()), *found] for key, found in self.claims(more).items()}
+        return replace(self, adapters=self.adapters | changed)
+
+    def claims(self, loras: Sequence[LoraFile]) -> dict[str, list[Adapter]]:
+        """What these LoRAs add to each tensor that they change."""
+        adapters = {}
         for key, stored in self.tensors.items():
             names = official_name(self.name, key), key
-            if found := [adapter for lora in more for adapter in lora.claim(names, stored.shape)]:
-                adapters[key] = [*adapters.get(key, ()), *found]
-        return replace(self, adapters=adapters)
+            if found := [adapter for lora in loras for adapter in lora.claim(names, stored.shape)]:
+                adapters[key] = found
+        return adapters
 
     def row_reader(self, name: str, device: torch.device) -> Callable[[int, int], Tensor]:
         """Gives the tensor's rows from a start to a stop, decoded and with the LoRAs added, in float32."""

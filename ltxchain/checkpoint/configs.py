@@ -107,6 +107,30 @@ def vae(official: Config) -> Config:
     }
 
 
+def video_encoder(official: Config) -> Config:
+    """The diffusion VAE's, which is built as the convolutional one's is. The decoder in the result is never used."""
+    source = official["diffusion_vae"]["encoder"]
+    own = {"encoder_blocks": source["blocks"], "latent_channels": source["out_channels"]}
+    return vae({"vae": official["vae"] | _same(source, "in_channels patch_size spatial_padding_mode") | own})
+
+
+def diffusion_decoder(official: Config) -> Config:
+    """The file's own config has its section under "vae"."""
+    whole = official.get("diffusion_vae") or official["vae"]
+    source = whole["decoder"]
+    if (whole["model_output_type"], source["default_num_inference_steps"]) != ("x0", 1):
+        raise ValueError("a decoder of several steps")
+    return {
+        **_same(source, "out_channels patch_size head_dim stage_channels stage_depths"),
+        "latent_channels": source["in_channels"],
+        "stage_kernels": [*source["stage_kernels"][:4], source["stage5_kernel"]],
+        "upsample_strides": [stride for stride, _ in source["upsamples"]],
+        "upsample_reductions": [reduction for _, reduction in source["upsamples"]],
+        "timestep": source["timestep_scale_multiplier"],
+        "time_channels": source.get("t_emb_dim", 384),
+    }
+
+
 def audio_vae(official: Config) -> Config:
     params = official["audio_vae"]["model"]["params"]
     source, stft = params["ddconfig"], official["audio_vae"]["preprocessing"]["stft"]

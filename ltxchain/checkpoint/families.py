@@ -31,6 +31,11 @@ class Family:
     audio_vae: HubFile | None
     distilled_lora: HubFile
     distilled_lora_rank: int
+    # None where no such file is known.
+    diffusion_vae: HubFile | None
+    sheet_lora: HubFile
+    voice_lora: HubFile | None  # ID-LoRA's, not Lightricks'
+    detail_lora: HubFile | None
 
     @property
     def name(self) -> str:
@@ -61,6 +66,10 @@ LTX_2_3 = Family(
     audio_vae=None,
     distilled_lora=HubFile("Lightricks/LTX-2.3", "ltx-2.3-22b-distilled-lora-384-1.1.safetensors"),
     distilled_lora_rank=384,
+    diffusion_vae=None,
+    sheet_lora=HubFile("Lightricks/LTX-2.3-22b-IC-LoRA-Ingredients", "ltx-2.3-22b-ic-lora-ingredients-0.9.safetensors"),
+    voice_lora=HubFile("AviadDahan/LTX-2.3-ID-LoRA-TalkVid-3K", "lora_weights.safetensors"),
+    detail_lora=None,
 )
 _REPO = "Lightricks/LTX-2.5"
 LTX_2_5 = replace(
@@ -78,6 +87,12 @@ LTX_2_5 = replace(
     audio_vae=HubFile(_REPO, "vae/ltx-2.5-audio-vae-bf16.safetensors"),
     distilled_lora=HubFile(_REPO, "loras/ltx-2.5-22b-distilled-lora-450-bf16.safetensors"),
     distilled_lora_rank=450,
+    diffusion_vae=HubFile(_REPO, "vae/ltx-2.5-video-vae-bf16.safetensors"),
+    sheet_lora=HubFile(f"{_REPO}-22b-IC-LoRA-Ingredients", "ltx-2.5-22b-ic-lora-ingredients-0.9.safetensors"),
+    voice_lora=None,
+    detail_lora=HubFile(
+        f"{_REPO}-22b-IC-LoRA-Pixel-Spatial-Upscaler", "ltx-2.5-22b-ic-lora-pixel-spatial-upscaler-x2-1.0.safetensors"
+    ),
 )
 FAMILIES = LTX_2_3, LTX_2_5
 FP8_MODEL = HubFile("Lightricks/LTX-2.3-fp8", "ltx-2.3-22b-distilled-fp8.safetensors")

@@ -19,6 +19,11 @@ DEFAULT_MODEL = LTX_2_3.model
 
 _DEMO_FOLDER = Path(__file__).parents[1] / "demo" / "weights"
 DEMO_IC_LORA = _DEMO_FOLDER / "ic-lora.safetensors"
+_DEMO_LORAS = {  # that the name "demo" stands for, by argument
+    "ic_lora": DEMO_IC_LORA,
+    "sheet_lora": _DEMO_FOLDER / "sheet-lora.safetensors",
+    "voice_lora": _DEMO_FOLDER / "voice-lora.safetensors",
+}
 MODELS: dict[str, Location] = {
     "demo": _DEMO_FOLDER / "model.safetensors",
     **{family.name: family.model for family in FAMILIES},
@@ -36,6 +41,8 @@ def find_model(given: str) -> Location:
 
 def find_file(given: str, argument: str) -> Location:
     """A local file, OWNER/REPO/FILE, or an OWNER/REPO that holds one safetensors file."""
+    if given == "demo" and argument in _DEMO_LORAS:
+        return _DEMO_LORAS[argument]
     path = expand_home(given)
     if path.is_file():
         return path.absolute()

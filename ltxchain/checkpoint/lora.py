@@ -51,10 +51,12 @@ _HDR_KEYS = "hdr_transform", "use_hdr_transform"
 class LoraFile:
     """A LoRA that is `for_one_stage` changes the transformer alone, since the stages share a prompt's embeddings."""
 
-    def __init__(self, location: Path | HubFile, strength: float, for_one_stage: bool = False) -> None:
-        self.file = TensorFile(location, "lora")
+    def __init__(
+        self, location: Path | HubFile, strength: float, for_one_stage: bool = False, argument: str = "lora"
+    ) -> None:
+        self.file = TensorFile(location, argument)
         self._refuse_hdr()
-        self._strength = strength
+        self.strength = strength
         self._for_one_stage = for_one_stage
         self._alpha = self._alpha_in_header()
         self._modules = self._group_by_module()
@@ -159,11 +161,11 @@ class LoraFile:
         alpha = roles.get("alpha", self._alpha)
         adapters: list[Adapter] = []
         if factors := present("up", "down"):
-            adapters.append(LowRank(self.file, self._strength, factors, alpha))
+            adapters.append(LowRank(self.file, self.strength, factors, alpha))
         if present(*_LOKR_ROLES):
             outer, inner = (present(side) or present(f"{side}_a", f"{side}_b") for side in ("lokr_w1", "lokr_w2"))
-            adapters.append(Kronecker(self.file, self._strength, outer, inner, alpha))
-        return adapters + [Difference(self.file, self._strength, tensor) for tensor in present("diff", "diff_b")]
+            adapters.append(Kronecker(self.file, self.strength, outer, inner, alpha))
+        return adapters + [Difference(self.file, self.strength, tensor) for tensor in present("diff", "diff_b")]
 
     def _is_for_ltx_2_0(self, module: str) -> bool:
         """Its blocks have the shapes of later versions, and its text layers do not."""

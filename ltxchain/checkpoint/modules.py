@@ -12,6 +12,7 @@ from diffusers.pipelines.ltx2.vocoder import LTX2VocoderWithBWE
 from torch.overrides import TorchFunctionMode
 
 from ltxchain.checkpoint.configs import Config
+from ltxchain.checkpoint.diffusion_vae import DiffusionDecoder
 
 # Their attributes are looked up at run time, which a type checker cannot follow.
 Network = Any
@@ -26,7 +27,10 @@ def build(component: str, config: Config) -> Network:
     constructor = _class_of(component, config)
     if component == "gemma":
         return constructor(constructor.config_class(**config, attn_implementation="sdpa")).eval()
-    return constructor(**config).eval()
+    network = constructor(**config).eval()
+    if component == "video_encoder":  # diffusers' class always builds both halves
+        network.decoder = None
+    return network
 
 
 def build_skeleton(component: str, config: Config) -> Network:
@@ -84,6 +88,8 @@ def _class_of(component: str, config: Config) -> Any:
         "transformer": diffusers.LTX2VideoTransformer3DModel,
         "connectors": diffusers.LTX2TextConnectors,
         "vae": diffusers.AutoencoderKLLTX2Video,
+        "video_encoder": diffusers.AutoencoderKLLTX2Video,
+        "diffusion_decoder": DiffusionDecoder,
         "audio_vae": diffusers.AutoencoderKLLTX2Audio,
         "vocoder": LTX2VocoderWithBWE,
         "upsampler": diffusers.LTX2LatentUpsamplerModel,

@@ -39,6 +39,7 @@ _RULES: dict[str, _Rules] = {
         (r"^encoder\.mid_block\.resnets", "encoder.down_blocks.8.res_blocks"),
         (r"^", "vae."),
     ],
+    "diffusion_decoder": [*_STATISTICS, (r"^", "vae.")],
     "audio_vae": [*_STATISTICS, (r"^", "audio_vae.")],
     "vocoder": [
         (r"\.conv_in\.", ".conv_pre."),

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from ltxchain.base.errors import InputError, warn
 from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import locations, published
-from ltxchain.checkpoint.families import LTX_2_3, Family, family_of, stated_version
+from ltxchain.checkpoint.diffusion_vae import is_diffusion_vae
+from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family, family_of, stated_version
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.gemma import Gemma, GemmaFile, GemmaFolder, check_kind, check_width, is_gemma
@@ -31,8 +32,10 @@ _IN_RATIONAL_UPSAMPLER = "upsampler.conv.weight"
 # The first is known by the SHA-256 of this small tensor, in its quantised copies too.
 _TOKENIZER_CONFIG = "hf_asset__tokenizer_config.json"
 SUPERSEDED_TOKENIZER_CONFIG = "794a39f8330ce05020774c70c091225bc5f031b9cacf41fc20e52eb54b4b52d8"
+_LAST_PUBLISHED_BLOCK = f"{TRANSFORMER}transformer_blocks.47.attn1.to_q.weight"
 _TITLES = {
     "video_vae": "video VAE",
+    "diffusion_vae": "diffusion VAE",
     "audio_vae": "audio VAE",
     "text_projection": "text projection",
     "text_encoder": "text encoder",
@@ -48,8 +51,8 @@ def official_tensors(file: TensorFile) -> dict[str, Stored]:
 def holds(file: TensorFile, argument: str) -> bool:
     if argument == "upsampler":
         return "initial_conv.weight" in file.stored
-    if argument == "video_vae" and "CausalDiffusionVAE" in str(file.metadata.get("config")):
-        return True  # so that it is refused by name
+    if argument == "diffusion_vae":
+        return is_diffusion_vae(file)
     prefixes = PREFIXES.get(argument, TRANSFORMER)
     prefix = official_prefix(file.stored)
     return any((prefix + name).startswith(prefixes) for name in file.stored)
@@ -68,6 +71,11 @@ class PartFinder:
         self._refuse_other_parts()
         self._is_whole = holds(self.model, "video_vae")
 
+    @property
+    def has_published_shape(self) -> bool:
+        """Whether the published LoRAs can fit its transformer."""
+        return _LAST_PUBLISHED_BLOCK in official_tensors(self.model)
+
     def readable(self, location: Location) -> Location:
         return published.described(location) if self._planning and isinstance(location, HubFile) else location
 
@@ -75,7 +83,7 @@ class PartFinder:
         """`opened` of the part's file. It refuses a file that does not fit, and so tells the neighbours apart."""
         if given := self._given(argument):
             file = TensorFile(self.readable(locations.find_file(given, argument)), argument)
-            if argument in PREFIXES and not holds(file, argument):
+            if argument != "upsampler" and not holds(file, argument):
                 raise file.refusal(f"holds no {_TITLES[argument]} of {self.family.title}. " + self._remedy(argument))
             return opened(file)
         if holds(self.model, argument):
@@ -90,6 +98,36 @@ class PartFinder:
         if default is None:
             raise self._not_found(argument)
         return opened(TensorFile(self.readable(default), argument))
+
+    def video_vae(self, opened: Callable[[TensorFile], T], decoder: str | None) -> T:
+        """As `part`. The diffusion VAE has the same encoder, so it serves where no convolutional one is at hand."""
+        if decoder == "conv" or self._given("video_vae") or self._is_whole:
+            return self.part("video_vae", opened)
+        if isinstance(self.location, HubFile):
+            published = self.family.video_vae
+            is_wanted = decoder == "diffusion" or self.names("diffusion_vae")
+            is_spared = is_wanted and published is not None and published.cached() is None
+            return self.diffusion_vae(opened) if is_spared else self.part("video_vae", opened)
+        has_diffusion = self.names("diffusion_vae") or self._has_near("diffusion_vae", opened)
+        if has_diffusion and not self._has_near("video_vae", opened):
+            return self.diffusion_vae(opened)
+        return self.part("video_vae", opened)
+
+    def diffusion_vae(self, opened: Callable[[TensorFile], T]) -> T:
+        """As `part`, but Lightricks' file is fetched for a model of any origin, since few keep both VAEs."""
+        argument = "diffusion_vae"
+        if self._given(argument) or holds(self.model, argument):
+            return self.part(argument, opened)
+        if self.family.diffusion_vae is None:
+            raise InputError(
+                f"The diffusion decoder is {LTX_2_5.title}'s, and {self.model.name!r} is {self.family.title}. Use "
+                + setting("model", LTX_2_5.name)
+                + ", or leave the decoder out.",
+                "decoder",
+            )
+        if isinstance(self.location, Path) and self._has_near(argument, opened):
+            return self.part(argument, opened)
+        return opened(TensorFile(self.readable(self.family.diffusion_vae), argument))
 
     def text_encoder(self) -> Gemma:
         gemma = self._find_text_encoder()
@@ -185,9 +223,18 @@ class PartFinder:
                 with suppress(InputError):  # the folders hold other models' files, in any form
                     yield TensorFile(path, argument)
 
+    def _has_near(self, argument: str, opened: Callable[[TensorFile], object]) -> bool:
+        """Whether any neighbour fits as that part."""
+        for file in self._files_near(argument):
+            with suppress(InputError):
+                if self._may_be(file, argument):
+                    opened(file)
+                    return True
+        return False
+
     def _may_be(self, file: TensorFile, argument: str) -> bool:
         """A part inside another model or a text encoder belongs to that one."""
-        if _IN_RATIONAL_UPSAMPLER in file.stored:
+        if _IN_RATIONAL_UPSAMPLER in file.stored or (argument == "video_vae" and is_diffusion_vae(file)):
             return False
         return holds(file, argument) and not holds(file, "model") and not is_gemma(file)
 

@@ -1,6 +1,7 @@
 """Lightricks' files as their configs describe them, so that a plan needs no network and no login."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -18,6 +19,10 @@ _GEMMA_3_VISION_VALUES = 421_290_864  # never loaded, but downloaded with the re
 _ITEM_BYTES = {"F32": 4, "BF16": 2, "F8_E4M3": 1, "U8": 1}
 # The fp8 file's size shows that it has 43 of the 48 blocks in fp8. Which they are does not matter to a plan.
 _FP8_BLOCKS = tuple(f"model.diffusion_model.transformer_blocks.{number}." for number in range(3, 46))
+
+# With the ranks below, these layers account for the sizes of the LoRAs' files.
+_PICTURE_LAYERS = r"blocks\.\d+\.(attn[12]|ff)\.(?!to_gate)"
+_SOUND_LAYERS = r"blocks\.\d+\.\w*audio\w+\.(?!to_gate)"
 
 
 class _Entry(NamedTuple):
@@ -46,7 +51,7 @@ class _DescribedFile(HubFile):
 
 
 def described(file: HubFile) -> HubFile:
-    """The file with a header that is worked out here, if it is one of Lightricks'."""
+    """The file with a header that is worked out here, if it is one of the published ones."""
     return _DescribedFile(file.repo, file.name) if file in _FILES else file
 
 
@@ -96,11 +101,21 @@ def _gemma_with_projection() -> _Layout:
     return _component(LTX_2_5, "gemma") | projection | {"tokenizer_json": _Entry("U8", (32_169_626,))}
 
 
-def _distilled_lora(family: Family) -> _Layout:
+def _diffusion_vae() -> _Layout:
+    encoder = {name: entry for name, entry in _component(LTX_2_5, "vae").items() if name.startswith("vae.encoder.")}
+    return encoder | {
+        name: _Entry("BF16", entry.shape) for name, entry in _component(LTX_2_5, "diffusion_decoder").items()
+    }
+
+
+def _lora(family: Family, largest_rank: int, layers: str = "") -> _Layout:
+    """Of the layers whose names have that pattern."""
     layout = {}
     for name, entry in _linear_weights(family).items():
+        if not re.search(layers, name):
+            continue
         outputs, inputs = entry.shape
-        rank = min(family.distilled_lora_rank, outputs, inputs)
+        rank = min(largest_rank, outputs, inputs)
         module = name.removeprefix("model.").removesuffix(".weight")
         layout[f"{module}.lora_A.weight"] = _Entry("BF16", (rank, inputs))
         layout[f"{module}.lora_B.weight"] = _Entry("BF16", (outputs, rank))
@@ -123,5 +138,9 @@ _FILES: dict[object, tuple[Family, Callable[[], _Layout]]] = {
     LTX_2_5.video_vae: (LTX_2_5, partial(_components, LTX_2_5, "vae")),
     LTX_2_5.audio_vae: (LTX_2_5, partial(_components, LTX_2_5, "audio_vae vocoder")),
     **{family.upsampler: (family, partial(_components, family, "upsampler")) for family in FAMILIES},
-    **{family.distilled_lora: (family, partial(_distilled_lora, family)) for family in FAMILIES},
+    **{family.distilled_lora: (family, partial(_lora, family, family.distilled_lora_rank)) for family in FAMILIES},
+    **{family.sheet_lora: (family, partial(_lora, family, 128, _PICTURE_LAYERS)) for family in FAMILIES},
+    LTX_2_3.voice_lora: (LTX_2_3, partial(_lora, LTX_2_3, 128, _SOUND_LAYERS)),
+    LTX_2_5.detail_lora: (LTX_2_5, partial(_lora, LTX_2_5, 32, _PICTURE_LAYERS)),
+    LTX_2_5.diffusion_vae: (LTX_2_5, _diffusion_vae),
 }

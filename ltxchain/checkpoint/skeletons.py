@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ltxchain.base.errors import InputError
-from ltxchain.base.remedies import setting
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.component import MisfitError
 from ltxchain.checkpoint.configs import Config
+from ltxchain.checkpoint.diffusion_vae import is_diffusion_vae
 from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5, Family
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import Network, build_skeleton
@@ -24,6 +24,8 @@ def translate(name: str, *files: TensorFile, family: Family = LTX_2_3) -> Config
     """
     if name == "upsampler":
         return configs.upsampler(_stated(files[0]) or family.config["upsampler"])
+    if name in ("video_encoder", "diffusion_decoder"):
+        return _of_diffusion_vae(name, files[0])
     official = dict(family.config)
     for file in reversed(files[:1] if name == "connectors" else files):
         official |= _stated(file)
@@ -35,12 +37,11 @@ def translate(name: str, *files: TensorFile, family: Family = LTX_2_3) -> Config
 
 def skeleton_of(name: str, files: Sequence[TensorFile], family: Family) -> Network:
     try:
-        if name == "vae":
-            refuse_diffusion_vae(files[0])
-        config = translate(name, *files, family=family)
+        kind = "video_encoder" if name == "vae" and is_diffusion_vae(files[0]) else name
+        config = translate(kind, *files, family=family)
         if config.get("rope_type", "split") != "split" or config.get("decoder_causal"):
             raise ValueError("another version's config")
-        return build_skeleton(name, config)
+        return build_skeleton(kind, config)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
@@ -58,12 +59,11 @@ def assuming_config(name: str, file: TensorFile, family: Family) -> Iterator[Non
         raise _not_of(family, name, file, f"it has no config, and its {name} is not the published one") from error
 
 
-def refuse_diffusion_vae(file: TensorFile) -> None:
-    if "CausalDiffusionVAE" in str(file.metadata.get("config")):
-        raise file.refusal(
-            "is the diffusion VAE (CausalDiffusionVAE), which is not supported. Give the convolutional one, "
-            "which takes the same latents: " + setting("video_vae", str(LTX_2_5.video_vae)) + "."
-        )
+def _of_diffusion_vae(name: str, file: TensorFile) -> Config:
+    official = LTX_2_5.config | {"diffusion_vae": _stated(file).get("vae", LTX_2_5.config["diffusion_vae"])}
+    if name == "video_encoder":
+        return configs.video_encoder(official)
+    return configs.diffusion_decoder(official) | {"has_type_emb": any(key.endswith(".type_emb") for key in file.stored)}
 
 
 def _stated(file: TensorFile) -> Config:
@@ -72,4 +72,5 @@ def _stated(file: TensorFile) -> Config:
 
 def _not_of(family: Family, name: str, file: TensorFile, reason: str) -> InputError:
     kind = {"upsampler": "upsampler", "vae": "video VAE", "audio_vae": "audio VAE", "vocoder": "audio VAE"}
+    kind["diffusion_decoder"] = "diffusion VAE"
     return file.refusal(f"is not an {family.title} {kind.get(name, 'checkpoint')}: {reason}. Give Lightricks' file.")

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +10,10 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ltxchain.kernels import library
+from ltxchain.kernels.branched import Branched, BranchedInput, base_of
 from ltxchain.kernels.quantised import EightBitProduct, Int8Linear, QuantisedInput, QuantisedLinear
 
-Input = Tensor | QuantisedInput
+Input = Tensor | QuantisedInput | BranchedInput
 
 EXACT_ATTENTION = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
@@ -32,12 +33,17 @@ class Kernels:
     sparse_threshold: float | None = None  # for the block at work; None where it attends to everything
 
     def fuses(self, first: nn.Module, *others: nn.Module) -> TypeGuard[EightBitProduct]:
-        """Whether these layers, which read one input, run on kernels that also do the work on either side of them."""
+        """Whether these layers, which read one input, run on kernels that also do the work on either side of them.
+
+        A branch needs the layer's input unquantised and adds to its result, so there only the product is fused.
+        """
         fits = isinstance(first, EightBitProduct) and first.in_features % _TRITON_WIDTH == 0
         return self.layers == "triton" and fits and _are_alike(first, *others)
 
     def shared_input(self, x: Tensor, first: nn.Module, *others: nn.Module) -> Input:
         """What to give these layers in place of `x`, so that it is quantised once for all of them."""
+        if any(isinstance(layer, Branched) for layer in (first, *others)):
+            return BranchedInput(self.shared_input(x, base_of(first), *[base_of(layer) for layer in others]), x)
         if self.fuses(first, *others):
             return first.fused_input(x)
         if isinstance(first, QuantisedLinear) and _are_alike(first, *others) and not self._by_library(first):
@@ -46,6 +52,11 @@ class Kernels:
         return x
 
     def linear(self, layer: nn.Module, x: Input) -> Tensor:
+        if isinstance(layer, Branched):
+            shared = x if isinstance(x, BranchedInput) else BranchedInput(x, cast(Tensor, x))
+            return layer.added_to(self.linear(layer.base, shared.ready), shared.tokens)
+        if isinstance(x, BranchedInput):
+            return self.linear(layer, x.ready)
         if self.fuses(layer):
             return layer.fused_product(x)
         if self._by_library(layer):

@@ -5,9 +5,12 @@ figures against a weightless run of the real shapes.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
+from ltxchain.checkpoint.branches import BranchLayer
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import BF16, FP8, INT8, Precision
@@ -20,6 +23,15 @@ Grid = tuple[int, int]  # rows and columns of latents
 _MEL_MARGIN, _VOCODER_MARGINS = 40, 40
 # The four times wider hidden state, and its 8-bit copy. The library also holds the layer's input and its result.
 _FUSED_FEED_FORWARD_COPIES = {"triton": 6, "library": 8}
+# By the module of a block: whose tokens its queries are, and whose its keys and values.
+_ATTENDS = {
+    **dict.fromkeys(("attn1", "ff"), ("video", "video")),
+    **dict.fromkeys(("audio_attn1", "audio_ff"), ("audio", "audio")),
+    "attn2": ("video", "text"),
+    "audio_attn2": ("audio", "text"),
+    "audio_to_video_attn": ("video", "audio"),
+    "video_to_audio_attn": ("audio", "video"),
+}
 
 
 class Arithmetic(NamedTuple):
@@ -35,7 +47,12 @@ def step_arithmetic(transformer: Network, video_tokens: int, audio_tokens: int) 
 
 
 def stage_arithmetic(
-    transformer: Network, stage: Stage, video_tokens: int, audio_tokens: int, frozen_audio: bool = False
+    transformer: Network,
+    stage: Stage,
+    video_tokens: int,
+    audio_tokens: int,
+    frozen_audio: bool = False,
+    branches: Mapping[str, BranchLayer] | None = None,
 ) -> Arithmetic:
     """Of one of the stage's steps, with all its passes. `video_tokens` includes keyframes and references."""
     config, n, m, text = transformer.config, video_tokens, audio_tokens, TEXT_POSITIONS
@@ -51,7 +68,24 @@ def stage_arithmetic(
     linear += exchanges * 4 * (n * v * a + m * a * a) + 2 * (video_mixes * n * v * v + audio_mixes * m * a * a)
     attention = blocks * text * (n * v + m * a) + exchanges * 2 * n * m * a
     attention += video_mixes * n * n * v + audio_mixes * m * m * a
-    return Arithmetic(2 * linear, 4 * attention)
+    beside = branch_arithmetic(branches, n, m) * blocks // depth if branches else 0  # which is never quantised
+    return Arithmetic(2 * linear, 4 * attention + beside)
+
+
+def branch_arithmetic(branches: Mapping[str, BranchLayer], video_tokens: int, audio_tokens: int) -> int:
+    """Of the LoRAs beside the blocks' layers, in one pass."""
+    tokens = {"video": video_tokens, "audio": audio_tokens, "text": TEXT_POSITIONS, None: 0}
+    return sum(2 * tokens[_reads(path)] * layer.rank * sum(layer.sides) for path, layer in branches.items())
+
+
+@cache
+def _reads(path: str) -> str | None:
+    """Whose tokens the layer at this path is given. None outside the blocks, where too little is done to count."""
+    if not path.startswith("transformer_blocks."):
+        return None
+    _, _, module, layer, *_ = path.split(".")
+    queries, keys = _ATTENDS[module]
+    return keys if layer in ("to_k", "to_v") else queries
 
 
 def decode_arithmetic(vae: Network, latents: int, grid: Grid) -> int:
@@ -71,11 +105,15 @@ def denoise_bytes(
     layers: str = "plain",
     passes: int = 1,
     reference_tokens: int = 0,
+    branched: bool = False,
 ) -> int:
     """`frames` counts the window's latent frames and its keyframes. `layers` names the 8-bit layers' kernels."""
     if precision in (INT8, FP8) and layers in _FUSED_FEED_FORWARD_COPIES:
         # A fused product writes only its result, as that of bf16 does.
         precision = replace(BF16, feed_forward_copies=_FUSED_FEED_FORWARD_COPIES[layers])
+    if branched:  # A branch reads its layer's input unquantised, so that stays until the layer's result is whole.
+        copies = precision.attention_copies + 1, precision.feed_forward_copies + 2
+        precision = replace(precision, attention_copies=copies[0], feed_forward_copies=copies[1])
     config, size = transformer.config, precision.dtype.itemsize
     v, a, per_frame = config.cross_attention_dim, config.audio_cross_attention_dim, math.prod(grid)
     tokens = frames * per_frame + reference_tokens

@@ -14,7 +14,8 @@ from ltxchain.placement.parts import PARTS
 def files_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles]) -> list[TensorFile]:
     """`loras` has those that each stage adds."""
     components = sorted({PARTS[part].component for plan in plans for part in plan.tiers})
-    return model.checkpoint.files_for(components, tuple(sorted({role for roles in loras for role in roles})))
+    files = model.checkpoint.files_for(components, tuple(sorted({role for roles in loras for role in roles})))
+    return list(dict.fromkeys([*files, *(lora.file for plan in plans for lora in plan.branches)]))
 
 
 def download_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles], progress: Progress) -> None:

@@ -1,8 +1,6 @@
 """What a track will take: its chunks, arithmetic, memory, disk and time."""
 
-from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any, TypedDict
 
 from ltxchain.base.remedies import setting
 from ltxchain.chain.chain import Survey
@@ -11,66 +9,14 @@ from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
-from ltxchain.pipeline.price import PlannedShot, price_of
+from ltxchain.pipeline.plan import Plan, PlannedChunk, PlannedPhase
+from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.savings import int8_advice, savings, sparse_advice
 from ltxchain.pipeline.timing import Timing, new_steps
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import MemoryPlan, PhasePlan
 from ltxchain.placement.shortfall import refusal
 from ltxchain.tuning.measurements import load_rates
-
-
-class PlannedChunk(TypedDict):
-    start: int
-    end: int
-    shot: int
-    retake: bool
-
-
-class PlannedPhase(TypedDict):
-    name: str
-    residency: str
-    blocks: int
-    streamed_blocks: int
-    vram_bytes: int
-    teraflops: float | None  # None where it is too small to count
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`vram_bytes` and `ram_bytes` are the forecast peaks. `problem` says why a job does not fit.
-
-    Given a work folder, the arithmetic and the time cover only what that does not hold yet.
-    """
-
-    fits: bool
-    problem: str | None
-    precision: str
-    frames: int
-    fps: float
-    width: int
-    height: int
-    vram_bytes: int
-    vram_budget_bytes: int | None
-    ram_bytes: int
-    ram_budget_bytes: int
-    pinned_bytes: int
-    pageable_bytes: int
-    mapped_bytes: int
-    expected_seconds: float | None  # None until `doctor` has measured this device
-    chunks: list[PlannedChunk]
-    phases: list[PlannedPhase]
-    shots: list[PlannedShot] = field(default_factory=list)
-    recipe: str = "distilled"
-    decoded_frames: int = 0
-    download_bytes: int = 0
-    cache_bytes: int = 0  # of disk, for converted weights that are not there yet
-    notices: list[str] = field(default_factory=list)
-    savings: list[str] = field(default_factory=list)  # what each faster, lossy option would save on a card
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return asdict(self)
 
 
 def forecast(model: Model, job: Job, survey: Survey) -> Plan:
@@ -134,6 +80,7 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
         ],
         shots=price.shots,
         recipe=workload.recipe.name,
+        decoder=workload.decoder.name,
         decoded_frames=decoded_frames,
         download_bytes=sum(file.nbytes for file in downloads.missing(job.weight_files)),
         cache_bytes=model.placement.host.cache_bytes(plan, workload.loras),

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ltxchain.base.progress import Progress
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.kernels.precision import Precision
 from ltxchain.memory.device import Device
 from ltxchain.memory.staging import HostMemory, Staged, Tier
+from ltxchain.placement.branch_weights import BranchWeights
 from ltxchain.placement.early_read import EarlyRead
 from ltxchain.placement.memory_plan import MemoryPlan, Precisions
 from ltxchain.placement.parts import PARTS
@@ -35,6 +37,7 @@ class Host:
         self._weights: dict[tuple[str, Precision, LoraRoles], Weights] = {}
         self._units: dict[tuple[str, Precision], list[Unit]] = {}
         self._early: EarlyRead | None = None  # while `reading_transformer`
+        self._branches: BranchWeights | None = None  # the last that were used
 
     @property
     def precision(self) -> Precision | None:
@@ -57,6 +60,21 @@ class Host:
         if key not in self._units:
             self._units[key] = self.weights(component, precisions).units(PARTS[part])
         return self._units[key]
+
+    def load_branches(
+        self, branches: Branches, precisions: Precisions, loras: LoraRoles, progress: Progress
+    ) -> BranchWeights:
+        """One combination is held at a time, so the RAM that a film needs does not grow with its cast."""
+        network = self.weights("transformer", precisions, loras).network
+        if self._branches is None or self._branches.branches != branches or self._branches.network is not network:
+            self.unload_branches()
+            self._branches = BranchWeights(branches, network, precisions.transformer.dtype, progress)
+        return self._branches
+
+    def unload_branches(self) -> None:
+        if self._branches:
+            self._device.fence()  # a copy may still be reading them
+            self._branches = None
 
     def cache_bytes(self, plan: MemoryPlan, stage_loras: list[LoraRoles]) -> int:
         """The disk that converted weights will still take, for stages with these LoRAs."""
@@ -104,6 +122,8 @@ class Host:
 
     def make_way(self, plan: MemoryPlan, ram: int) -> None:
         """Unload what this plan holds differently, and what it does not use and has no room for in `ram` bytes."""
+        if not plan.branches:
+            self.unload_branches()
         stale, idle = [], []
         for (part, n), held in self.loaded.items():
             if held.weights.precision != plan.precisions.of(PARTS[part].component):

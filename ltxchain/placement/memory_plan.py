@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.kernels.precision import BF16, Precision
 from ltxchain.memory.budget import MIB
 from ltxchain.memory.staging import Tier
+from ltxchain.placement.parts import PARTS
 
 GEMMA_TOKENS = 2 * TEXT_POSITIONS  # whose hidden states are on the device at once
 CONNECTOR_PROMPTS = 8  # that pass through the connectors together
 TEXT_PHASES = "gemma", "video_connector", "audio_connector"
-DENOISE_PHASES = "first_stage", "denoise"  # A track of one stage has only the second.
-CODEC_PHASES = "encode", "decode"
+DENOISE_PHASES = "first_stage", "second_stage", "denoise"  # A track's last stage is always "denoise".
+CODEC_PHASES = "encode", "preview", "decode"  # Previews have a phase of their own if their decoder is another.
 # Largest first. None is the whole window; 1 is a frame at a time.
 FEED_FORWARD_TOKENS = None, 4096, 1
 CODEC_BYTES = 128 * MIB, 32 * MIB, 4 * MIB, 1
@@ -62,6 +64,7 @@ class MemoryPlan:
     ram_bytes: int
     host_bytes: dict[Tier, int]
     shortfall: str | None  # why it does not fit
+    branches: Branches = ()  # that any window has
 
     @property
     def precision(self) -> Precision:
@@ -80,8 +83,17 @@ class MemoryPlan:
 
     def stage_phase(self, stage: int) -> str:
         """The name of the phase in which that stage, counted from 0, is denoised."""
-        return "first_stage" if stage == 0 and "first_stage" in self.phases else "denoise"
+        return DENOISE_PHASES[stage] if DENOISE_PHASES[stage] in self.phases else "denoise"
+
+    def decode_phase(self, component: str) -> str:
+        """The name of the phase in which that component decodes."""
+        is_previews = "preview" in self.phases and PARTS[self.phases["preview"].parts[0]].component == component
+        return "preview" if is_previews else "decode"
 
 
 def reported_name(phase: str) -> str:
-    return "text" if phase in TEXT_PHASES else "denoise" if phase in DENOISE_PHASES else phase
+    if phase in TEXT_PHASES:
+        return "text"
+    if phase in DENOISE_PHASES:
+        return "denoise"
+    return "decode" if phase == "preview" else phase

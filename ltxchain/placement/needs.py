@@ -2,15 +2,35 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.model import costs
 from ltxchain.model.video_decoder import VideoDecoder
-from ltxchain.placement.memory_plan import CONNECTOR_PROMPTS, GEMMA_TOKENS, TEXT_PHASES, PortionSizes, Precisions
+from ltxchain.placement.memory_plan import (
+    CONNECTOR_PROMPTS,
+    DENOISE_PHASES,
+    GEMMA_TOKENS,
+    TEXT_PHASES,
+    PortionSizes,
+    Precisions,
+)
 from ltxchain.track.windows import Geometry
+
+
+@dataclass(frozen=True)
+class StageExtras:
+    """The most that any window of one stage has, beyond its own latents and its keyframes."""
+
+    sheet: bool = False
+    slots: int = 0  # more latent frames of the stage's size
+    reference_factor: int = 0  # how many times smaller the stage before is, if this one has that as a reference
+    voice_latents: int = 0
+    passes: int = 1  # through the transformer in one step
+    branches: frozenset[Branches] = frozenset()  # each combination that a window has
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,24 @@ class Demand:
     passes: int = 1  # through the transformer in one step of the first stage
     references: bool = False  # whether the first stage is given a reference video
     reading_bytes: int = 0  # of RAM, to read the largest picture
+    extras: tuple[StageExtras, ...] = ()  # for each stage, if any has some
+    upscaled: bool = False  # whether the last stage enlarges a finished film
+    decoder: str = "conv"
+    preview_decoder: str | None = None  # if there are previews
+
+    @property
+    def branches(self) -> Branches:
+        """That any window has."""
+        found = {lora for stage in self.extras for together in stage.branches for lora in together}
+        return tuple(sorted(found, key=lambda lora: str(lora.file.location)))
+
+    @property
+    def before_upscaling(self) -> "Demand":
+        if not self.upscaled:
+            return self
+        (width, height), shrinks = self.geometry.size, self.geometry.shrinks[:-1]
+        geometry = replace(self.geometry, size=(width // 2, height // 2), shrinks=tuple(n // 2 for n in shrinks))
+        return replace(self, geometry=geometry, extras=self.extras[:-1], upscaled=False)
 
 
 PROMPT_ONLY = Demand(Geometry((32, 32), (1,)), window_frames=1, window_audio=1, prompts=1)
@@ -37,6 +75,7 @@ PROMPT_ONLY = Demand(Geometry((32, 32), (1,)), window_frames=1, window_audio=1, 
 class Need(NamedTuple):
     parts: tuple[str, ...]  # The blocks of the first may be streamed.
     working_bytes: int
+    branches: frozenset[Branches] = frozenset()  # One combination at a time joins the first part.
 
 
 def phase_needs(
@@ -80,29 +119,55 @@ def _encode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, port
 def _denoise(
     checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes, layers: str
 ) -> dict[str, Need]:
-    """The first stage may have several passes and a reference. The second has four times the tokens."""
-    precision, frames, grids = precisions.transformer, demand.window_frames, demand.geometry.grids
-    reference = frames * math.prod(grids[0]) // (checkpoint.reference_factor or 1) ** 2 if demand.references else 0
+    """Each stage after the first has four times the tokens of the one before, and starts with an upsampler."""
+    precision, grids = precisions.transformer, demand.geometry.grids
+    names = *DENOISE_PHASES[: len(grids) - 1], "denoise"
+    needs = {}
+    for stage, (name, grid) in enumerate(zip(names, grids, strict=True)):
+        extras = demand.extras[stage] if demand.extras else StageExtras()
+        frames = demand.window_frames + extras.slots
+        branches = frozenset(filter(None, extras.branches))
+        working = costs.denoise_bytes(
+            checkpoint["transformer"].skeleton,
+            frames,
+            grid,
+            demand.window_audio + extras.voice_latents,
+            precision,
+            portions.feed_forward_tokens,
+            layers,
+            passes=max(extras.passes, 1 if stage else demand.passes),
+            reference_tokens=_reference_tokens(checkpoint, demand, stage, extras),
+            branched=bool(branches),
+        )
+        parts: tuple[str, ...] = ("transformer",)
+        if stage:
+            parts += *demand.upsamplers, "video_statistics"
+            for upsampler in demand.upsamplers:
+                working = max(working, costs.upsample_bytes(checkpoint[upsampler].skeleton, frames, grid, precision))
+        needs[name] = Need(parts, working, branches)
+    return needs
 
-    def stage(grid: costs.Grid, **more: int) -> int:
-        skeleton, tokens = checkpoint["transformer"].skeleton, portions.feed_forward_tokens
-        return costs.denoise_bytes(skeleton, frames, grid, demand.window_audio, precision, tokens, layers, **more)
 
-    first = Need(("transformer",), stage(grids[0], passes=demand.passes, reference_tokens=reference))
-    if demand.geometry.stages == 1:
-        return {"denoise": first}
-    upsampling = [
-        costs.upsample_bytes(checkpoint[name].skeleton, frames, grids[-1], precision) for name in demand.upsamplers
-    ]
-    second = Need(("transformer", *demand.upsamplers, "video_statistics"), max([stage(grids[-1]), *upsampling]))
-    return {"first_stage": first, "denoise": second}
+def _reference_tokens(checkpoint: Checkpoint, demand: Demand, stage: int, extras: StageExtras) -> int:
+    """Of a reference video, a sheet and the stage before. Each is as long as the window."""
+    factors = [1] if extras.sheet else []
+    if extras.reference_factor:
+        factors.append(extras.reference_factor)
+    if demand.references and stage == 0:
+        factors.append(checkpoint.reference_factor or 1)
+    return sum(demand.window_frames * math.prod(demand.geometry.grids[stage]) // factor**2 for factor in factors)
 
 
 def _decode(checkpoint: Checkpoint, demand: Demand, precisions: Precisions, portions: PortionSizes) -> dict[str, Need]:
-    decoder = VideoDecoder.of(checkpoint)
     audio_vae, vocoder = (checkpoint[name].skeleton for name in ("audio_vae", "vocoder"))
     sound = costs.audio_decode_bytes(audio_vae, vocoder, demand.timeline_audio)
-    grid = demand.geometry.grids[-1]
-    working = decoder.working_bytes(grid, precisions.transformer, portions.codec_bytes, sound)
-    parts = *decoder.parts, "audio_decoder", "audio_statistics", "vocoder"
-    return {"decode": Need(parts, working)}
+
+    def need(name: str, grid: costs.Grid) -> Need:
+        decoder = VideoDecoder.of(checkpoint, name)
+        working = decoder.working_bytes(grid, precisions.transformer, portions.codec_bytes, sound)
+        return Need((*decoder.parts, "audio_decoder", "audio_statistics", "vocoder"), working)
+
+    needs = {}
+    if demand.preview_decoder and demand.preview_decoder != demand.decoder:
+        needs["preview"] = need(demand.preview_decoder, demand.geometry.grids[0])
+    return needs | {"decode": need(demand.decoder, demand.geometry.grids[-1])}

@@ -23,6 +23,7 @@ PARTS = {
     "video_statistics": Part("vae", ("latents_",), mappable=False),
     "audio_statistics": Part("audio_vae", ("latents_",), mappable=False),
     "video_decoder": Part("vae", ("decoder.",), mappable=False),
+    "diffusion_decoder": Part("diffusion_decoder", mappable=False),
     "audio_decoder": Part("audio_vae", ("decoder.",), mappable=False),
     "vocoder": Part("vocoder", mappable=False),
     "video_encoder": Part("vae", ("encoder.",), mappable=False),

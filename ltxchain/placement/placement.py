@@ -9,13 +9,15 @@ import torch
 
 from ltxchain.base.errors import NotEnoughMemoryError, warn
 from ltxchain.base.progress import SILENT, Progress
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import Precision
 from ltxchain.memory.budget import on_windows
 from ltxchain.memory.device import Device, is_drivers_refusal, is_out_of_memory
 from ltxchain.memory.phase_timer import Phases
-from ltxchain.memory.staging import Staged
+from ltxchain.memory.staging import Staged, StagingPair
 from ltxchain.memory.streaming import Block, BlockStream, streaming_order
+from ltxchain.placement.branch_weights import BranchWeights
 from ltxchain.placement.host import LoraRoles, UnitKey
 from ltxchain.placement.machine import CONTEXT_BYTES
 from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES, MemoryPlan, PortionSizes
@@ -34,7 +36,9 @@ class Placement:
         self._given: MemoryPlan | None = None
         self._plan: MemoryPlan | None = None
         self._loras: LoraRoles = ()
-        self._onloaded: tuple[str, BlockStream] | None = None  # the phase that is on the device, and its blocks
+        # The phase that is on the device, with its LoRAs and its blocks.
+        self._onloaded: tuple[tuple[str, Branches], BlockStream] | None = None
+        self._attached: BranchWeights | None = None
 
     @property
     def plan(self) -> MemoryPlan:
@@ -80,20 +84,21 @@ class Placement:
 
     @contextmanager
     def on_device(
-        self, phase: str, demand: Demand, loras: LoraRoles = (), layers: str = "plain"
+        self, phase: str, demand: Demand, loras: LoraRoles = (), layers: str = "plain", branches: Branches = ()
     ) -> Iterator[BlockStream]:
         """One phase's parts, placed as they would be for that demand on those kernels. Yields its blocks."""
         with self.following(self.plan_for(demand, layers=layers)):
-            yield self._onload(phase, loras)
+            yield self._onload(phase, loras, branches)
 
-    def run(self, phase: str, work: Callable[[BlockStream], T], loras: LoraRoles = ()) -> T:
+    def run(self, phase: str, work: Callable[[BlockStream], T], loras: LoraRoles = (), branches: Branches = ()) -> T:
         """Do `work` with the phase's parts on the device, where they stay until another phase or `leave`.
 
-        If memory runs out, more is left on the host and `work` starts again.
+        `loras` are in the transformer's weights, and `branches` run beside them. If memory runs out, more is
+        left on the host and `work` starts again.
         """
         while True:
             try:
-                return work(self._onload(phase, loras))
+                return work(self._onload(phase, loras, branches))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -113,19 +118,19 @@ class Placement:
         self._offload(keeping=self._staying())
 
     def close(self) -> None:
+        self.host.unload_branches()
         self.host.unload(list(self.host.loaded))
 
-    def _onload(self, name: str, loras: LoraRoles) -> BlockStream:
+    def _onload(self, name: str, loras: LoraRoles, branches: Branches) -> BlockStream:
         if name in DENOISE_PHASES:
             if others := self.host.with_other_loras(self.plan.precisions, loras):
                 self.leave()
                 self.host.unload(others)
             self._loras = loras
-        if self._onloaded is not None and self._onloaded[0] == name:
+        if self._onloaded is not None and self._onloaded[0] == (name, branches):
             return self._onloaded[1]
 
         phase = self.plan.phases[name]
-        loaded = self.host.loaded
         blocks = [(phase.parts[0], n + 1) for n in range(phase.blocks)]
         passing = streaming_order(blocks)[: phase.streamed]
         units = [(part, n) for part in phase.parts for n in range(len(self.plan.tiers[part]))]
@@ -135,13 +140,22 @@ class Placement:
         if missing := [key for part in phase.parts for key in self.host.missing(part, self.plan)]:
             with self._phases("load"):
                 self.host.load(missing, self.plan, self._loras, self._progress)
-        Staged(pair for key in arriving for pair in loaded[key].staged.pairs).onload(self._device)
-        self._onloaded = name, BlockStream(list(map(self._block, blocks)), phase.streamed, self._device)
+        if branches:
+            with self._phases("load"):
+                self._attached = self.host.load_branches(branches, self.plan.precisions, loras, self._progress)
+            self._attached.attach()
+        Staged(pair for key in arriving for pair in self._pairs(key)).onload(self._device)
+        self._onloaded = (name, branches), BlockStream(list(map(self._block, blocks)), phase.streamed, self._device)
         return self._onloaded[1]
 
     def _block(self, key: UnitKey) -> Block:
         held = self.host.loaded[key]
-        return Block(held.weights.network.get_submodule(held.unit.path), held.staged)
+        return Block(held.weights.network.get_submodule(held.unit.path), Staged(self._pairs(key)))
+
+    def _pairs(self, key: UnitKey) -> list[StagingPair]:
+        """A unit's tensors, with those of the LoRAs beside its layers."""
+        beside = self._attached.pairs(key[1]) if self._attached and key[0] == "transformer" else []
+        return [*self.host.loaded[key].staged.pairs, *beside]
 
     def _staying(self) -> set[UnitKey]:
         parts = {part for name, phase in self.plan.phases.items() if name not in TEXT_PHASES for part in phase.parts}
@@ -155,6 +169,9 @@ class Placement:
         if self._onloaded is not None:
             (_, stream), self._onloaded = self._onloaded, None
             stream.close()
+        if self._attached:
+            self._attached.detach()
+            self._attached = None
         for key, held in self.host.loaded.items():
             if key not in keeping:
                 held.staged.offload()

@@ -6,6 +6,7 @@ from ltxchain.kernels.precision import BF16, FP32, INT8, INT8_WEIGHTS, PRECISION
 from ltxchain.memory.budget import MIB, format_bytes
 from ltxchain.memory.streaming import SLOTS, streaming_order
 from ltxchain.options import Options
+from ltxchain.placement.branch_weights import unit_sizes
 from ltxchain.placement.host import Host, UnitKey
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.memory_plan import (
@@ -20,7 +21,7 @@ from ltxchain.placement.memory_plan import (
     Precisions,
     reported_name,
 )
-from ltxchain.placement.needs import Demand, phase_needs
+from ltxchain.placement.needs import Demand, Need, phase_needs
 from ltxchain.placement.parts import PARTS
 from ltxchain.placement.tiers import assign_tiers, tier_bytes
 
@@ -82,8 +83,11 @@ class Planner:
     def _best_precision(self, demand: Demand) -> Precision:
         """The first that no step reads from disk, and failing that the best quantised one.
 
-        One that the device has no room for is passed over, unless none fits.
+        One that the device has no room for is passed over, unless none fits. How the film is finished plays no part,
+        since the takes that were approved must stay.
         """
+        decoder = self.host.checkpoint.decoder_for("diffusion", draft=True) if demand.decoder != "conv" else "conv"
+        demand = replace(demand.before_upscaling, decoder=decoder, preview_decoder=None)
         suited = [PRECISIONS[name] for name in self.host.checkpoint["transformer"].suited_precisions]
         candidates = [FP32, *suited] if self.machine.emulates_bf16 else suited
         if self.machine.is_geforce and suited[:2] == [BF16, INT8] and self._must_stream(demand, BF16):
@@ -138,14 +142,14 @@ class Planner:
         machine = self.machine
         residency = self.options.residency
         phases = self._phases(demand, precisions, portions)
-        together = self._all_resident(phases, precisions)
+        together = self._all_resident(demand, phases, precisions)
         all_fit = all(self._fits(phase.peak_bytes) for phase in together.values())
         if resident := residency == "resident" or (residency == "auto" and all_fit):
             phases |= together
         largest = max(phases, key=lambda name: phases[name].peak_bytes)
         vram_bytes = phases[largest].peak_bytes + machine.room
 
-        ram_bytes = self._ram_beside_weights(demand, phases)
+        ram_bytes = self._ram_beside_weights(demand, phases) + self._branch_bytes(demand, precisions)
         needed = {part for phase in phases.values() for part in phase.parts}
         units = {part: self.host.units(part, precisions) for part in PARTS if part in needed}
         reused = _streamed_blocks(phases) if self.once else None
@@ -159,14 +163,25 @@ class Planner:
             shortfall = _short_of(f"device memory to {work}", vram_bytes, machine.vram or 0)
         elif ram_bytes > machine.ram:
             shortfall = _short_of("RAM", ram_bytes, machine.ram)
-        return MemoryPlan(precisions, portions, phases, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall)
+        return MemoryPlan(
+            precisions, portions, phases, resident, tiers, vram_bytes, ram_bytes, host_bytes, shortfall, demand.branches
+        )
 
-    def _all_resident(self, phases: dict[str, PhasePlan], precisions: Precisions) -> dict[str, PhasePlan]:
+    def _all_resident(
+        self, demand: Demand, phases: dict[str, PhasePlan], precisions: Precisions
+    ) -> dict[str, PhasePlan]:
         """The phases after the text's, each with all of their weights on the device."""
         staying = {name: phase for name, phase in phases.items() if name not in TEXT_PHASES}
         parts = {part for phase in staying.values() for part in phase.parts}
-        weight_bytes = sum(sum(self._sizes(part, precisions)) for part in parts)
+        weight_bytes = sum(sum(self._sizes(part, precisions)) for part in parts) + self._branch_bytes(
+            demand, precisions
+        )
         return {name: replace(phase, weight_bytes=weight_bytes) for name, phase in staying.items()}
+
+    def _branch_bytes(self, demand: Demand, precisions: Precisions) -> int:
+        """Of the largest combination of LoRAs that a window has."""
+        combinations = {branches for stage in demand.extras for branches in stage.branches}
+        return max((sum(unit_sizes(each, precisions.transformer.dtype).values()) for each in combinations), default=0)
 
     def _ram_beside_weights(self, demand: Demand, phases: dict[str, PhasePlan]) -> int:
         width, height = demand.geometry.canvas
@@ -177,7 +192,7 @@ class Planner:
     def _phases(self, demand: Demand, precisions: Precisions, portions: PortionSizes) -> dict[str, PhasePlan]:
         layers = self._layers_for(precisions.transformer)
         needs = phase_needs(self.host.checkpoint, demand, precisions, portions, layers)
-        return {name: self._phase(name, *need, precisions) for name, need in needs.items()}
+        return {name: self._phase(name, need, precisions) for name, need in needs.items()}
 
     def _layers_for(self, precision: Precision) -> str:
         """Until they are chosen, int8 on a card is given room for the library's, the larger of the two fused kinds."""
@@ -185,9 +200,14 @@ class Planner:
             return "plain"
         return self.layers or ("library" if self.machine.kind == "cuda" and precision is INT8 else "plain")
 
-    def _phase(self, name: str, parts: tuple[str, ...], working: int, precisions: Precisions) -> PhasePlan:
+    def _phase(self, name: str, need: Need, precisions: Precisions) -> PhasePlan:
         """With as few blocks streamed as the budget and the residency allow."""
-        trunk, *blocks = self._sizes(parts[0], precisions)
+        parts, working, combinations = need
+        added = [unit_sizes(branches, precisions.transformer.dtype) for branches in combinations]
+        trunk, *blocks = (
+            size + max((sizes.get(number, 0) for sizes in added), default=0)
+            for number, size in enumerate(self._sizes(parts[0], precisions))
+        )
         fixed = trunk + sum(sum(self._sizes(part, precisions)) for part in parts[1:])
         blocks = streaming_order(blocks)
 

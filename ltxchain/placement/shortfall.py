@@ -32,6 +32,8 @@ def refusal(planner: Planner, demand: Demand, plan: MemoryPlan) -> str:
         _other_residency(planner, demand),
         _lower_precisions(planner, demand, plan.precision.name),
         _lower_text_precisions(planner, demand),
+        _other_decoder(planner, demand),
+        _no_upscaling(planner, demand),
         _smaller_sizes(planner, demand),
         _shorter_windows(planner, demand),
         _smaller_pictures(planner, demand),
@@ -62,8 +64,9 @@ def give_way(plan: MemoryPlan, name: str, crowded: bool) -> tuple[MemoryPlan, st
         # Half of those that were resident. The first two only make room for the slots.
         streamed = max(SLOTS + 1, (phase.streamed + phase.blocks + 1) // 2)
         phases = plan.phases | {name: replace(phase, streamed=streamed)}
-        if name == "first_stage" and phases["denoise"].streamed < streamed:  # or the second would run out as well
-            phases["denoise"] = replace(phases["denoise"], streamed=streamed)
+        for later in DENOISE_PHASES[DENOISE_PHASES.index(name) + 1 :] if name in DENOISE_PHASES else ():
+            if later in phases and phases[later].streamed < streamed:  # or that stage would run out as well
+                phases[later] = replace(phases[later], streamed=streamed)
         return replace(plan, phases=phases), f"{cause}; {streamed} of {phase.blocks} blocks are now streamed."
 
     if name in DENOISE_PHASES and (tokens := portions.feed_forward_tokens) != FEED_FORWARD_TOKENS[-1]:
@@ -97,13 +100,27 @@ def _lower_text_precisions(planner: Planner, demand: Demand) -> Way:
         yield f"with text precision {lower}", planner.with_options(text_precision=lower), demand
 
 
+def _other_decoder(planner: Planner, demand: Demand) -> Way:
+    if demand.decoder != "conv" and planner.host.checkpoint.decoder_for(demand.decoder, draft=True) == "conv":
+        yield "with decoder 'conv'", planner, replace(demand, decoder="conv")
+
+
+def _no_upscaling(planner: Planner, demand: Demand) -> Way:
+    if demand.upscaled:
+        yield "without upscale", planner, demand.before_upscaling
+
+
 def _smaller_sizes(planner: Planner, demand: Demand) -> Way:
-    """Of about the same shape."""
-    longest = max(demand.geometry.size)
-    for steps in range((longest - 1) // _SIZE_STEP, 0, -1):
-        width, height = (max(1, round(side * steps / longest)) * _SIZE_STEP for side in demand.geometry.size)
-        geometry = replace(demand.geometry, size=(width, height))
-        yield f"at {width}x{height}", planner, replace(demand, geometry=geometry)
+    """Of about the same shape. They are named as a script has them, before any upscaling."""
+    size, scale = demand.before_upscaling.geometry.size, 2 if demand.upscaled else 1
+    for steps in range((max(size) - 1) // _SIZE_STEP, 0, -1):
+        width, height = (max(1, round(side * steps / max(size))) * _SIZE_STEP for side in size)
+        geometry = replace(demand.geometry, size=(scale * width, scale * height))
+        yield (
+            f"at {width}x{height}{' upscaled' if demand.upscaled else ''}",
+            planner,
+            replace(demand, geometry=geometry),
+        )
 
 
 def _shorter_windows(planner: Planner, demand: Demand) -> Way:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ltxchain.base.errors import warn
 from ltxchain.checkpoint.modules import Network
+from ltxchain.kernels.branched import Branched, base_of
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.memory.device import is_out_of_memory
 from ltxchain.model.block import Conditioning, run_block
@@ -59,7 +60,9 @@ class CompiledBlock:
         arguments = block, video, audio, v, a, portion_frames, kernels
         if self._failed:
             return run_block(*arguments)
-        case = video.shape, audio.shape, portion_frames, v.perturbed, v.isolated, type(block.attn1.to_q), kernels
+        branches = [(path, layer.down.shape) for path, layer in block.named_modules() if isinstance(layer, Branched)]
+        layers = type(base_of(block.attn1.to_q)), *branches
+        case = video.shape, audio.shape, portion_frames, v.perturbed, v.isolated, layers, kernels
         # On the host, so that the check needs no more of the device than a block does.
         expected = None if case in self._checked else [_sample(x) for x in run_block(*arguments)]
         try:

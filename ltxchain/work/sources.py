@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ltxchain.base.errors import LtxchainError, warn
 from ltxchain.base.files import replacing
@@ -20,6 +21,8 @@ from ltxchain.base.hashing import content_hash
 from ltxchain.base.progress import SILENT, Progress
 from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.component import Component
+from ltxchain.checkpoint.diffusion_vae import is_diffusion_vae
 from ltxchain.checkpoint.formats.digest import NOTICEABLE_BYTES
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 
@@ -30,6 +33,7 @@ SOURCES = "ltxchain.sources.json"
 class _Record:
     first: dict[str, str] = field(default_factory=dict)  # the digest, or the mark, first seen under each name
     lost: bool = False  # whether an earlier record was damaged, so that no name is known to be any file's
+    encoders: dict[str, dict[str, Any]] = field(default_factory=dict)  # the VAE that first had each encoder
 
 
 class Sources:
@@ -48,6 +52,20 @@ class Sources:
         if self._is_first(file):
             return file.fingerprint
         return content_hash(file.fingerprint, file.digest.value())
+
+    def encoder_key(self, checkpoint: Checkpoint) -> str:
+        """What stands for the video VAE's encoder and statistics in a key.
+
+        It is the key of the whole file. LTX-2.5's two VAEs differ only in their decoders, so the second of them to
+        meet a folder takes the first one's key.
+        """
+        vae = checkpoint["vae"]
+        (file,) = vae.files
+        if self._record.encoders and self._is_first(file):
+            first = self._record.encoders.get(_encoder_name(vae))
+            if first and first["is_diffusion"] != is_diffusion_vae(file):
+                return str(first["key"])
+        return vae.key(self.name)
 
     def text_salt(self, checkpoint: Checkpoint) -> tuple[str, ...]:
         """What Gemma's config and tokenizer add to a key: nothing, if they are the ones first seen."""
@@ -79,6 +97,10 @@ class Sources:
                 record.first.setdefault(file.fingerprint, file.digest.mark)
             if encodes_prompts:
                 record.first.setdefault(_text_name(checkpoint), checkpoint.text_digest)
+            vae = checkpoint["vae"]
+            if checkpoint.family.diffusion_vae and vae.files[0] in files:
+                first = {"key": vae.key(self.name), "is_diffusion": is_diffusion_vae(vae.files[0])}
+                record.encoders.setdefault(_encoder_name(vae), first)
         self._marked = [file for file in files if record.first.get(file.fingerprint) == file.digest.mark]
         hash_whole([file for file in files if at_once or file not in self._marked], progress)
         self._replace_marks([file for file in self._marked if not file.digest.unread_bytes])
@@ -110,10 +132,10 @@ class Sources:
             return _Record()
         try:
             saved = json.loads((self._folder / SOURCES).read_bytes())
-            return _Record(dict(saved["first"]), bool(saved["lost"]))
+            return _Record(dict(saved["first"]), bool(saved["lost"]), _read_encoders(saved.get("encoders", {})))
         except (FileNotFoundError, NotADirectoryError):
             return _Record()
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             warn(
                 f"{quote(self._folder / SOURCES)} is damaged, so it is not known which files the folder's work was "
                 "made from, and that work is done again. If the model's files are the same, delete it instead."
@@ -138,6 +160,18 @@ def hash_whole(files: Sequence[TensorFile], progress: Progress) -> None:
     with (progress if unread >= NOTICEABLE_BYTES else SILENT).task("Hashing weights", unread) as task:
         for file in files:
             file.digest.value(task.advance)
+
+
+def _read_encoders(saved: Any) -> dict[str, dict[str, Any]]:
+    return {name: {"key": first["key"], "is_diffusion": first["is_diffusion"]} for name, first in saved.items()}
+
+
+def _encoder_name(vae: Component) -> str:
+    """From a sample of each tensor outside the decoder, as a file's fingerprint is."""
+    samples = [
+        (name, stored.shape, stored.sample()) for name, stored in vae.tensors.items() if not name.startswith("decoder.")
+    ]
+    return content_hash("encoder", sorted(samples))
 
 
 def _text_name(checkpoint: Checkpoint) -> str:

@@ -14,12 +14,12 @@ from ltxchain.base.errors import LtxchainWarning
 from ltxchain.kernels import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs
-from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES
+from ltxchain.placement.memory_plan import TEXT_PHASES
 from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.support import media_files
 from tests.support.checkpoints import checkpoint_of, write_real_headers_25
-from tests.support.weightless import LONGEST_PROMPT, MACHINES, peaks_of, render_watched, weightless
+from tests.support.weightless import LONGEST_PROMPT, MACHINES, TWO_STAGES, peaks_of, render_watched, weightless
 
 TWO_WINDOWS = 217  # frames; a longer track only repeats the second
 
@@ -34,10 +34,10 @@ def assert_each_phase_fits(files, card, precision, layers, output, size, **optio
     """Each stage is held against its own plan, which may leave about one block's room unused."""
     with weightless(files, card, precision, layers=layers, **options) as (pipe, ledger):
         video, watched = render_watched(pipe, ledger, LONGEST_PROMPT, output, size=size, frames=TWO_WINDOWS)
-    assert video.warnings == [] and list(watched) == [*TEXT_PHASES, *DENOISE_PHASES, "decode"]
+    assert video.warnings == [] and list(watched) == [*TEXT_PHASES, *TWO_STAGES, "decode"]
     ratios = {name: phase.peak_bytes / peak for name, (peak, phase) in watched.items()}
     assert all(1 <= ratio <= 1.2 for ratio in ratios.values()), ratios
-    unused = [phase.peak_bytes - peak for peak, phase in map(watched.get, DENOISE_PHASES)]
+    unused = [phase.peak_bytes - peak for peak, phase in map(watched.get, TWO_STAGES)]
     assert max(unused) < GIB / 2, unused
 
 

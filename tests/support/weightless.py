@@ -19,7 +19,6 @@ from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.placement.machine import CARD_ROOM
-from ltxchain.placement.memory_plan import DENOISE_PHASES
 from ltxchain.placement.placement import Placement
 from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
 from tests.support import recipes, second_device
@@ -27,6 +26,7 @@ from tests.support.checkpoints import write_real_headers, write_sparse
 from tests.support.hollow_kernels import hollow_kernels
 
 LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
+TWO_STAGES = "first_stage", "denoise"  # the names of their phases
 # The card, the RAM, the size, the precision that `auto` should choose, and the kernels that it is run on.
 MACHINES = [
     ("16GiB", "32GiB", "960x960", "int8", "library"),
@@ -82,14 +82,14 @@ def render_watched(pipe, ledger, prompt, output, **shot):
     """The video, and for each of the plan's own phases, such as one stage, its peak and its plan."""
     watched, run = {}, Placement.run
 
-    def watching(placement, name, work, *loras):
+    def watching(placement, name, work, *loras, **branches):
         def measured(blocks):
             ledger.take_peak()  # of the phase before, whose weights have only now left
             result = work(blocks)
             watched[name] = max(ledger.peak, watched.get(name, [0])[0]), placement.plan.phases[name]
             return result
 
-        return run(placement, name, measured, *loras)
+        return run(placement, name, measured, *loras, **branches)
 
     with mock.patch.object(Placement, "run", watching):
         return pipe.txt2vid(prompt, output, progress=False, **shot), watched
@@ -136,9 +136,9 @@ def _print_table(folder, seconds=9):
     for card, ram, size, precision, layers in MACHINES:
         with weightless(files, card, precision, layers=layers, ram=ram) as (pipe, ledger):
             _, watched = render_watched(pipe, ledger, LONGEST_PROMPT, folder / "out.mkv", size=size, seconds=seconds)
-        phases = [watched[name] for name in ("gemma", *DENOISE_PHASES, "decode")]
+        phases = [watched[name] for name in ("gemma", *TWO_STAGES, "decode")]
         cells = [f"{peak / GIB:.2f} / {phase.peak_bytes / GIB:.2f}" for peak, phase in phases]
-        streamed = ", ".join(str(watched[name][1].streamed) for name in DENOISE_PHASES)
+        streamed = ", ".join(str(watched[name][1].streamed) for name in TWO_STAGES)
         print(f"| {' | '.join([card, ram, size, precision, layers, *cells, streamed])} |", flush=True)
 
 

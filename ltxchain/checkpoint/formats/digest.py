@@ -41,6 +41,11 @@ class Digest:
         return hashlib.sha256(ascii((str(self._path.resolve()), self._first_stamp)).encode()).hexdigest()[:32]
 
     @property
+    def has_changed(self) -> bool:
+        """By the file's size and times alone. One that has gone has changed."""
+        return not self._path.exists() or _stamp(self._path) != self._stamp
+
+    @property
     def unread_bytes(self) -> int:
         """What `value` would still have to read."""
         return 0 if self._known() else max(0, self._size - len(self._blocks) * _BLOCK_BYTES)

@@ -19,6 +19,7 @@ from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint.formats.digest import Digest
 
 CPU = torch.device("cpu")
+SAMPLE_BYTES = 1024
 
 
 class TensorSource(Protocol):
@@ -106,6 +107,14 @@ class Stored:
     def read_bytes(self, most: int) -> bytes:
         with self._opened() as file:
             return file.read(min(self.nbytes, most))
+
+    def sample(self) -> bytes:
+        """A few bytes from its middle. Unlike a read, it does not make the file's digest catch up."""
+        count = min(self.nbytes, SAMPLE_BYTES)
+        start = self.file.data_start + self.offset + (self.nbytes - count) // 2
+        with self.file.path.open("rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(count)
 
     def read_into(self, host: Tensor) -> Tensor:
         """With no second copy in RAM, unless the dtype or the layout differs."""

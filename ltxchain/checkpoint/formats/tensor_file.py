@@ -20,7 +20,7 @@ from ltxchain.base.files import replacing
 from ltxchain.base.hashing import as_bytes
 from ltxchain.checkpoint.formats import comfy, gguf_file, unsupported
 from ltxchain.checkpoint.formats.digest import Digest
-from ltxchain.checkpoint.formats.stored import Encoded, Form, Stored
+from ltxchain.checkpoint.formats.stored import SAMPLE_BYTES, Encoded, Form, Stored
 from ltxchain.checkpoint.sources.hub import LARGEST_HEADER, HubFile
 
 DTYPES = {
@@ -39,7 +39,6 @@ DTYPES = {
     "U8": torch.uint8,
     "BOOL": torch.bool,
 }
-_SAMPLE_BYTES = 1024
 
 
 class TensorFile:
@@ -92,7 +91,7 @@ class TensorFile:
         digest = hashlib.sha256(json.dumps(self.metadata, sort_keys=True).encode())
         with self.path.open("rb", buffering=0) as file:
             for name, tensor in sorted(self.stored.items()):
-                count = min(tensor.nbytes, _SAMPLE_BYTES)
+                count = min(tensor.nbytes, SAMPLE_BYTES)
                 file.seek(self.data_start + tensor.offset + (tensor.nbytes - count) // 2)
                 digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode() + file.read(count))
         return digest.hexdigest()[:32]

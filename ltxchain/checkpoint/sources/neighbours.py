@@ -7,6 +7,7 @@ _MODEL_FOLDERS = "diffusion_models", "unet", "checkpoints"
 # ComfyUI's own loaders read the audio VAE and the projection from `checkpoints`.
 FOLDERS = {
     "video_vae": ("vae",),
+    "diffusion_vae": ("vae",),
     "audio_vae": ("vae", "checkpoints"),
     "text_projection": ("text_encoders", "clip", "checkpoints"),
     "text_encoder": ("text_encoders", "clip"),
