@@ -36,7 +36,7 @@ class DiffusionDecoderConfig:
     has_type_emb: bool = True
 
 
-class DiffusionDecoder(nn.Module):
+class DiffusionDecoderNetwork(nn.Module):
     """It has no forward pass: that is in `model/`."""
 
     def __init__(self, **arguments: Any) -> None:

@@ -12,7 +12,7 @@ from diffusers.pipelines.ltx2.vocoder import LTX2VocoderWithBWE
 from torch.overrides import TorchFunctionMode
 
 from ltxchain.checkpoint.configs import Config
-from ltxchain.checkpoint.diffusion_vae import DiffusionDecoder
+from ltxchain.checkpoint.diffusion_vae import DiffusionDecoderNetwork
 
 # Their attributes are looked up at run time, which a type checker cannot follow.
 Network = Any
@@ -89,7 +89,7 @@ def _class_of(component: str, config: Config) -> Any:
         "connectors": diffusers.LTX2TextConnectors,
         "vae": diffusers.AutoencoderKLLTX2Video,
         "video_encoder": diffusers.AutoencoderKLLTX2Video,
-        "diffusion_decoder": DiffusionDecoder,
+        "diffusion_decoder": DiffusionDecoderNetwork,
         "audio_vae": diffusers.AutoencoderKLLTX2Audio,
         "vocoder": LTX2VocoderWithBWE,
         "upsampler": diffusers.LTX2LatentUpsamplerModel,
