@@ -3,17 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from ltxchain.base.errors import InputError
-from ltxchain.base.paths import absolute
-from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, WeightsName
+from ltxchain.pipeline.recorded import pin_script
+from ltxchain.pipeline.recorded import seeds_to_pin as seeds_to_pin
 from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
-from ltxchain.track import pinning
 from ltxchain.track.track import Track
-from ltxchain.work.film_record import finished_film, work_ledger
-from ltxchain.work.films import Film
 
 if TYPE_CHECKING:
     from ltxchain.base.display import OnPreview, Watcher
@@ -81,31 +77,7 @@ def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | No
     The seeds are those of the script's last finished film in `work`, or in the work folder of `output`. With neither,
     they are the shots' positions. Gives the seeds that were written, by the shot's number from 1.
     """
-    track = Track.read(script)
-    seeds = seeds_to_pin(Request.of(track, output, work=work))
-    pinning.write_seeds(track, seeds)
-    return {shot + 1: seed for shot, seed in seeds.items()}
-
-
-def seeds_to_pin(request: Request) -> dict[int, int]:
-    """By the shot's index."""
-    track = request.track
-    if request.work_folder is None:
-        return pinning.seeds_to_pin(track, None)
-    folder = absolute(request.work_folder)
-    ledger = work_ledger(folder, Film.of(track, request.output and absolute(request.output), is_asking=True))
-    if len(ledger.candidates) > 1:
-        raise InputError(
-            f"{len(ledger.candidates)} films in {quote(folder)} could be this one. Name its output.", "output"
-        )
-    if (record := finished_film(ledger)) is None:
-        named = quote(track.script) if track.script else "this track"
-        raise InputError(
-            f"No finished film is recorded in {quote(folder)} for {named}. Name the folder and the output that the "
-            "film was rendered with; or put the script back as it was then, and pin it with no work folder.",
-            "work",
-        )
-    return pinning.seeds_to_pin(track, record)
+    return pin_script(script, output, work)
 
 
 def render_once(

@@ -5,17 +5,18 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
-from ltxchain.media.formats import check_format
+from ltxchain.media.formats import FORMATS, check_format
 from ltxchain.media.writer import check_output
 from ltxchain.request import PATHS, Request, as_path
 from ltxchain.track.track import media_of
 
+FormatName: TypeAlias = Literal["mp4", "mov", "webm", "gif", "mkv"]
 Destination = tuple[str, Path]  # a file to be written, with the argument that asks for it
 
 
@@ -54,6 +55,15 @@ def refuse_clashes(requests: Sequence[Request], files: Iterable[Destination]) ->
         if problem := taken.get(path.resolve()):
             raise InputError(f"{argument} {quote(path)} {problem}; name another", argument)
         taken[path.resolve()] = "would be written by two tracks"
+
+
+def suffix_of(format: object) -> str:
+    """Of a format that is named as "mov", or as ".MOV"."""
+    suffix = "." + format.strip().lower().removeprefix(".") if isinstance(format, str) else ""
+    if suffix not in FORMATS:
+        names = ", ".join(known.removeprefix(".") for known in FORMATS)
+        raise InputError(f"format must be one of {names}, not " + quote(format), "format")
+    return suffix
 
 
 def made_folder(given: object, argument: str) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
@@ -123,6 +123,9 @@ class Request:
         data |= {"track": as_given(self.track), "script": self.track.script}
         data["shots"] = self.shots and [shot + 1 for shot in self.shots]
         return {name: str(value) if isinstance(value, Path) else value for name, value in data.items()}
+
+    def for_take(self, shot: int, seed: int, output: Path) -> "Request":
+        return replace(self, shots=(shot,), take=seed, output=output)
 
     @property
     def work_folder(self) -> Path | None:

@@ -3,14 +3,16 @@
 What is read may come from another machine. Data of any other shape raises a `ValueError`.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ltxchain.base.errors import InputError, LtxchainError, NotEnoughMemoryError, Place
 from ltxchain.base.events import Event, Failed, Finished, Notice, Preview, Started, Step
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Command, Install, Message, Part, Phrase, Setting
+
+Result = TypeVar("Result")
 
 _PARTS: dict[str, type[Setting | Command | Install | Phrase]] = {
     kind.__name__.lower(): kind for kind in (Setting, Command, Install, Phrase)
@@ -112,6 +114,17 @@ def event_from_dict(data: object) -> Event:
     raise _unknown("an event", data)
 
 
+def from_dict(kind: type[Result], data: Any) -> Result:
+    """A dataclass such as a `Video` or a `Plan`, from what its `to_dict` gave. Keys that it lacks are passed over."""
+    declared = fields(kind)  # type: ignore[arg-type]
+    try:
+        given = {field.name: data[field.name] for field in declared if field.name in data}
+        paths = {field.name: Path(given[field.name]) for field in declared if field.type is Path}
+        return kind(**given | paths)
+    except (KeyError, TypeError):
+        raise _unknown(f"a {kind.__name__.lower()}", data) from None
+
+
 def _part_to_json(part: Part) -> str | dict[str, Any]:
     return part if isinstance(part, str) else {"kind": type(part).__name__.lower(), **asdict(part)}
 
@@ -120,9 +133,9 @@ def _part_from_json(data: object) -> Part:
     match data:
         case str():
             return data
-        case {"kind": str(kind), **fields} if kind in _PARTS:
+        case {"kind": str(kind), **values} if kind in _PARTS:
             try:
-                part = _PARTS[kind](**fields)
+                part = _PARTS[kind](**values)
                 str(part)  # which fails if a field has the wrong type
             except (TypeError, AttributeError):
                 raise _unknown("part of a message", data) from None

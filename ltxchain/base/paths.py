@@ -1,4 +1,4 @@
-"""Paths as people type them."""
+"""Paths as people type them, and those that several parts must agree on."""
 
 import os
 from pathlib import Path
@@ -21,3 +21,8 @@ def working_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise InputError("The working directory has been removed. Change to another one.") from None
+
+
+def token_file() -> Path:
+    """Where a server keeps the token that it made, and where a client on the same machine finds it."""
+    return expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "ltxchain" / "token"
