@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.output.result import Video
     from ltxchain.output.tags import info
-    from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
+    from ltxchain.pipeline.plan import Plan
     from ltxchain.storyboarding.draft import storyboard
     from ltxchain.track.track import Track
     from ltxchain.tuning.doctor import doctor
@@ -43,7 +43,7 @@ __all__ = [
 _HOMES = {
     "ConnectorEmbeds": "model.embeds",
     "Pipeline": "pipeline.pipeline",
-    "Plan": "pipeline.forecast",
+    "Plan": "pipeline.plan",
     "Track": "track.track",
     "Video": "output.result",
     "doctor": "tuning.doctor",

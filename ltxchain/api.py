@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.output.result import Video
     from ltxchain.pipeline.driver import Outcome
-    from ltxchain.pipeline.forecast import Plan
     from ltxchain.pipeline.pipeline import Pipeline
+    from ltxchain.pipeline.plan import Plan
 
 
 class _LoadAndShot(ShotArguments, LoadArguments, total=False):

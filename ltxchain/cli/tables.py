@@ -9,7 +9,7 @@ from ltxchain.memory.budget import format_bytes
 
 if TYPE_CHECKING:
     from ltxchain.output.result import Video
-    from ltxchain.pipeline.forecast import Plan
+    from ltxchain.pipeline.plan import Plan
     from ltxchain.pipeline.takes import Takes
 
 

@@ -31,7 +31,7 @@ from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
     from ltxchain.model.embeds import ConnectorEmbeds
-    from ltxchain.pipeline.forecast import Plan
+    from ltxchain.pipeline.plan import Plan
 
 
 class BasePipeline(ABC):

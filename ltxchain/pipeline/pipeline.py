@@ -13,10 +13,11 @@ from ltxchain.options import Options
 from ltxchain.pipeline import driver, prompts
 from ltxchain.pipeline.driver import Outcome
 from ltxchain.pipeline.fetching import download_for
-from ltxchain.pipeline.forecast import Plan, forecast
+from ltxchain.pipeline.forecast import forecast
 from ltxchain.pipeline.job import prepare
 from ltxchain.pipeline.methods import BasePipeline
 from ltxchain.pipeline.model import Model, describe_model, open_model
+from ltxchain.pipeline.plan import Plan
 from ltxchain.pipeline.processes import Processes
 from ltxchain.pipeline.recorded import Recorded, recorded_film
 from ltxchain.pipeline.rendering import explained
