@@ -84,6 +84,13 @@ def sparse_attention(queries: Tensor, keys: Tensor, values: Tensor, threshold: f
     return queries
 
 
+def window_attention(queries: Tensor, keys: Tensor, values: Tensor, window: tuple[int, int]) -> Tensor:
+    """One frame, [rows, columns, heads, head width], attends to a window in each of a stack of frames."""
+    moves_inside_borders, scale = True, None
+    settings = [window[0]], [window[1]], len(keys), moves_inside_borders, scale
+    return torch.ops.comfy_kitchen.window_attention(queries[None, None], keys[None], values[None], *settings)[0, 0]  # type: ignore[no-any-return]
+
+
 def quantise_nvfp4(rows: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     """The values and the groups' scales. Rows of zeros are added, up to a multiple of 16."""
     epsilon, pads, high_half_first = 0.0, len(rows) % 16 != 0, True

@@ -14,7 +14,8 @@ from torch import Tensor
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.precision import Precision
-from ltxchain.model import costs, video_codec
+from ltxchain.model import costs, diffusion_stream, video_codec
+from ltxchain.model.diffusion_layout import DiffusionLayout
 
 Read = Callable[[int, int], Tensor]  # a timeline's latents, from a start to a stop
 
@@ -38,12 +39,13 @@ class VideoDecoder(ABC):
     @staticmethod
     def of(checkpoint: Checkpoint, name: str | None = None) -> "VideoDecoder":
         """With no name, the one that the model's files call for."""
-        return ConvolutionalDecoder(checkpoint["vae"].skeleton)
+        kind = _KINDS[checkpoint.decoder_for(name)]
+        return kind(checkpoint[kind.component].skeleton)
 
     @staticmethod
     def for_drafts(checkpoint: Checkpoint, name: str | None = None) -> "VideoDecoder":
         """The fastest that is at hand, where `name` is to decode the finished film."""
-        return VideoDecoder.of(checkpoint, name)
+        return VideoDecoder.of(checkpoint, checkpoint.decoder_for(name, draft=True))
 
     @abstractmethod
     def coverage(self, frames: range, latents: int) -> Coverage:
@@ -116,6 +118,42 @@ class ConvolutionalDecoder(VideoDecoder):
     def _strides(self) -> list[int]:
         """For each convolution, how many frames it makes of one."""
         return [layer.growth[0] for layer in video_codec.decoder_convolutions(self.skeleton)]
+
+
+@dataclass(frozen=True)
+class DiffusionDecoder(VideoDecoder):
+    name = "diffusion"
+    component = "diffusion_decoder"
+    parts = ("diffusion_decoder",)
+
+    def coverage(self, frames: range, latents: int) -> Coverage:
+        """Each layer makes only what these frames depend on, so no context comes out."""
+        given = self._layout.frames_behind(frames, latents)[0].given
+        needed = range(min(given.start, latents - 1), min(given.stop, latents))
+        return Coverage(needed, needed, frames)
+
+    def position(self, frames: range, latents: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """It counts from the timeline's start, as the noise does. The end matters only where it is in reach."""
+        needed = self.coverage(frames, latents).needed
+        return (frames.start, len(frames)), (needed.start, needed.stop == latents)
+
+    def stream(
+        self, network: Network, read: Read, latents: int, coverage: Coverage, portion_bytes: int, kernels: str
+    ) -> Iterator[Tensor]:
+        return diffusion_stream.decode_stream(network, read, latents, coverage.decoded, portion_bytes, kernels)
+
+    def operations(self, frames: int, grid: costs.Grid) -> int:
+        return frames * self._layout.frame_operations(grid)
+
+    def working_bytes(self, grid: costs.Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
+        return self._layout.working_bytes(grid, precision.dtype.itemsize, portion_bytes, meanwhile)
+
+    @cached_property
+    def _layout(self) -> DiffusionLayout:
+        return DiffusionLayout(self.skeleton)
+
+
+_KINDS: dict[str, type[VideoDecoder]] = {kind.name: kind for kind in (ConvolutionalDecoder, DiffusionDecoder)}
 
 
 def _groups(read: Read, latents: int, coverage: Coverage) -> Iterator[Tensor]:

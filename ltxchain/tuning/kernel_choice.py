@@ -11,6 +11,7 @@ import torch
 from ltxchain.base.errors import InputError, NotEnoughMemoryError
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import setting
+from ltxchain.checkpoint.diffusion_vae import DiffusionDecoderNetwork
 from ltxchain.checkpoint.modules import Network
 from ltxchain.kernels.kernel_set import Kernels
 from ltxchain.kernels.precision import NVFP4, Precision
@@ -24,6 +25,7 @@ from ltxchain.tuning import lossy_races, products, races
 from ltxchain.tuning.codec_race import codec_race
 from ltxchain.tuning.compiled import CompiledBlock
 from ltxchain.tuning.measurements import checked_once, measured_once
+from ltxchain.tuning.neighbourhood_race import neighbourhood_race
 from ltxchain.tuning.race import Entry, Race
 
 _FORCING_VARIABLE = "LTXCHAIN_KERNELS"
@@ -114,9 +116,14 @@ class KernelChooser:
                 attention = recorded.attention
         return KernelChoice(attention, compile, layers, norms, precision.name)
 
-    def for_decoder(self, vae: Network) -> str:
-        """What runs between the video decoder's convolutions."""
-        race = codec_race(self._device, vae.decoder.conv_in.conv.weight.dtype, video_codec.activated_widths(vae))
+    def for_decoder(self, network: Network) -> str:
+        """The diffusion decoder's attention, or what runs between the other decoder's convolutions."""
+        if isinstance(network, DiffusionDecoderNetwork):
+            windows, dtype = map(tuple, network.config.stage_kernels), next(network.parameters()).dtype
+            race = neighbourhood_race(self._device, dtype, windows, network.config.head_dim)
+        else:
+            dtype = network.decoder.conv_in.conv.weight.dtype
+            race = codec_race(self._device, dtype, video_codec.activated_widths(network))
         with self._checking():
             return self._winner(race, _forced(), None)
 
