@@ -103,12 +103,12 @@ class PartFinder:
         """As `part`. The diffusion VAE has the same encoder, so it serves where no convolutional one is at hand."""
         if decoder == "conv" or self._given("video_vae") or self._is_whole:
             return self.part("video_vae", opened)
+        is_wanted = decoder == "diffusion" or self.names("diffusion_vae")
         if isinstance(self.location, HubFile):
             published = self.family.video_vae
-            is_wanted = decoder == "diffusion" or self.names("diffusion_vae")
             is_spared = is_wanted and published is not None and published.cached() is None
             return self.diffusion_vae(opened) if is_spared else self.part("video_vae", opened)
-        has_diffusion = self.names("diffusion_vae") or self._has_near("diffusion_vae", opened)
+        has_diffusion = self.family.diffusion_vae and (is_wanted or self._has_near("diffusion_vae", opened))
         if has_diffusion and not self._has_near("video_vae", opened):
             return self.diffusion_vae(opened)
         return self.part("video_vae", opened)

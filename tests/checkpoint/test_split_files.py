@@ -13,7 +13,6 @@ from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.checkpoint import configs
-from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.modules import build
 from ltxchain.checkpoint.skeletons import PROJECTION_WEIGHT, translate
@@ -112,14 +111,6 @@ def test_with_none_or_several_the_flag_is_named(models, tmp_path, argument):
 def test_a_part_has_its_own_fingerprint_and_may_replace_that_of_a_whole_file(models):
     whole, mixed = checkpoint_of("demo"), checkpoint_of("demo", video_vae=str(models / PATHS["video_vae"]))
     assert [name for name in COMPONENTS if whole[name].fingerprint != mixed[name].fingerprint] == ["vae"]
-
-
-def test_the_diffusion_vae_is_refused_with_the_file_to_get(models):
-    config = json.dumps({"vae": {"_class_name": "CausalDiffusionVAE"}})
-    save_file({"decoder.blocks.0.weight": torch.ones(1)}, models / PATHS["video_vae"], {"config": config})
-    for named in ({}, {"video_vae": models / PATHS["video_vae"]}):
-        with pytest.raises(ltxchain.InputError, match=f"is the diffusion VAE.*{LTX_2_5.video_vae}"):
-            opened(models, **named)
 
 
 def test_a_file_under_the_wrong_flag_is_told_for_what_it_is(models):

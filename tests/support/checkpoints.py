@@ -16,10 +16,11 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.families import LTX_2_5
-from ltxchain.checkpoint.formats.tensor_file import DTYPES, encode_header
+from ltxchain.checkpoint.formats.tensor_file import DTYPES, TensorFile, encode_header
 from ltxchain.checkpoint.locations import MODELS
 from ltxchain.checkpoint.modules import build, build_skeleton
 from ltxchain.checkpoint.names import official_name
+from ltxchain.checkpoint.published import described
 from ltxchain.options import Options
 
 DATA = Path(__file__).parents[1] / "data"
@@ -60,10 +61,7 @@ def write_real_headers(folder):
         ("model", "model-tensors.tsv.gz", "official_name"),
         ("upsampler", "upsampler-tensors.tsv", "name"),
     ):
-        layout = {
-            row[key]: torch.empty([int(n) for n in row["shape"].split("x")], dtype=DTYPES[row["dtype"]], device="meta")
-            for row in read_table(REAL / table)
-        }
+        layout = {row[key]: _on_meta(row) for row in read_table(REAL / table)}
         version = {"model_version": "2.3.0"} if name == "model" else {}
         write_sparse(
             folder / f"{name}.safetensors", layout, {"config": (REAL / f"{name}-config.json").read_text(), **version}
@@ -83,7 +81,10 @@ def write_real_headers(folder):
 
 
 def write_real_headers_25(folder):
-    """The same for LTX-2.5, in ComfyUI's folders and under the published names."""
+    """The same for LTX-2.5, in ComfyUI's folders and under the published names.
+
+    The diffusion VAE is among them, but not in the result: it is found when it is wanted.
+    """
 
     def config(name):
         return (REAL_25 / f"{name}-config.json").read_text()
@@ -99,17 +100,30 @@ def write_real_headers_25(folder):
     }
     layouts = {argument: {} for argument in metadata}
     for row in read_table(REAL_25 / "tensors.tsv.gz"):
-        shape = [int(side) for side in row["shape"].split("x")]
         layout = layouts["model" if row["file"] == "transformer" else row["file"]]
-        layout[row["official_name"]] = torch.empty(shape, dtype=DTYPES[row["dtype"]], device="meta")
+        layout[row["official_name"]] = _on_meta(row)
 
     paths = {argument: folder / getattr(LTX_2_5, argument).name for argument in metadata}
     for argument, path in paths.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_sparse(path, layouts[argument], metadata[argument])
+    rows = read_table(REAL_25 / "diffusion-vae-tensors.tsv.gz")
+    layout = {row["official_name"]: _on_meta(row) for row in rows}
+    write_sparse(folder / LTX_2_5.diffusion_vae.name, layout, {"config": config("diffusion-vae"), **version})
     # The file's own tokenizer reads as zeros, and one beside it wins.
     character_tokenizer().save(str(paths["text_encoder"].with_name("tokenizer.json")))
     return paths
+
+
+def write_published_header(path, file):
+    """A sparse file with the tensors that a plan takes this file on the hub to have."""
+    tensors = TensorFile(described(file), "lora").stored
+    write_sparse(path, {name: torch.empty(t.shape, dtype=t.dtype, device="meta") for name, t in tensors.items()})
+    return path
+
+
+def _on_meta(row):
+    return torch.empty([int(side) for side in row["shape"].split("x")], dtype=DTYPES[row["dtype"]], device="meta")
 
 
 def write_demo_as_25(folder):
