@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from PIL.Image import Image
@@ -19,9 +19,11 @@ from ltxchain.media.frames import SoundCursor, numbered_frames
 from ltxchain.media.images import Pixels
 from ltxchain.media.sheet import SheetShot, check_sheet_path, contact_sheet, save_sheet
 from ltxchain.media.sound import Samples
-from ltxchain.memory.phase_timer import PhaseRow
 from ltxchain.output.health import ChunkRow
 from ltxchain.track.windows import sample_of
+
+if TYPE_CHECKING:  # A server's client has results, and no torch.
+    from ltxchain.memory.phase_timer import PhaseRow
 
 _LARGEST_EMBEDDED = 50_000_000  # bytes; a notebook that holds more is hard to save or open
 
@@ -31,7 +33,7 @@ class ShotRow(TypedDict):
     start: int
     end: int
     seed: int
-    prompt: str
+    prompt: str  # of a shot that is not generated: its title, or its file's name
     shot: int  # from 1
     join: str
 
@@ -58,7 +60,7 @@ class Video:
     precision: str
     warnings: list[str]
     chunks: list[ChunkRow]
-    phases: list[PhaseRow]
+    phases: list["PhaseRow"]
     decoded_frames: int = 0
     shots: list[ShotRow] = field(default_factory=list)
     retakes: list[RetakeRow] = field(default_factory=list)
@@ -99,7 +101,9 @@ class Video:
         target = None if path is None else check_sheet_path(path)
         shots = [
             SheetShot(
-                f"{row['shot']} {row['name'] or row['prompt']}", range(row["start"], row["end"]), row["join"] == "cut"
+                f"{row['shot']} {row['name'] or row['prompt']}",
+                range(row["start"], row["end"]),
+                row["join"] != "continue",
             )
             for row in self.shots
         ]
