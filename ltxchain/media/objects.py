@@ -74,7 +74,11 @@ def image_file(value: object) -> Path:
 
 
 def sound_file(value: object) -> Path:
-    """A float WAV file of `(samples, rate)`. Samples are [n], [channels, n] or [n, channels]."""
+    return _stored("sound", io.BytesIO(wav_bytes(value)), ".wav")
+
+
+def wav_bytes(value: object) -> bytes:
+    """A float WAV of `(samples, rate)`. Samples are [n], [channels, n] or [n, channels]."""
     if not isinstance(value, tuple | list) or len(value) != 2 or isinstance(value[0], numbers.Number):
         raise InputError("must be a file or a pair of samples and their rate, such as (samples, 48000)")
     samples = _samples(value[0])
@@ -90,7 +94,7 @@ def sound_file(value: object) -> Path:
             frame = av.AudioFrame.from_ndarray(samples[start : start + 65_536].reshape(1, -1), "flt", layout)
             frame.sample_rate = stream.rate
             container.mux(stream.encode(frame))
-    return _stored("sound", data, ".wav")
+    return data.getvalue()
 
 
 def _array(value: object) -> NDArray[Any]:
