@@ -81,6 +81,11 @@ class Pipeline(BasePipeline):
     def recorded(self, request: Request) -> Recorded:
         return recorded_film(request)
 
+    def budgets(self) -> dict[str, int | None]:
+        """For ltxchain's own front ends: the memory that it keeps within, as the options `vram` and `ram`."""
+        machine = self._model.placement.planner.machine
+        return {"vram": machine.vram, "ram": machine.ram}
+
     def close(self) -> None:
         """Free the weights' device, pinned and pageable memory."""
         with self._busy:
