@@ -28,8 +28,15 @@ def identifier_for(subject: object) -> str:
 def keep(record: dict[str, Any], subject: object = None) -> str:
     """Gives its identifier, which follows from `subject`, or else from the record itself."""
     identifier = identifier_for(record if subject is None else subject)
-    _write(folder() / f"{identifier}.json", json.dumps(record).encode())
+    receive(identifier, record)
     return identifier
+
+
+def receive(identifier: str, record: dict[str, Any]) -> None:
+    """Keep it under an identifier that is given, such as a server's."""
+    if not IDENTIFIER.fullmatch(identifier):
+        raise ValueError("That is not the identifier of a script.")
+    _write(folder() / f"{identifier}.json", json.dumps(record).encode())
 
 
 def find(identifier: object) -> Any:

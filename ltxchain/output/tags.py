@@ -15,11 +15,13 @@ from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import one_line, quote
 from ltxchain.base.remedies import setting
 from ltxchain.media.tagging import read_tag
+from ltxchain.options import FIXED_AT_LOAD
 from ltxchain.output import private_scripts
 from ltxchain.script import values
 from ltxchain.script.fields import Fields, plain, with_paths
 from ltxchain.script.names import folded
 from ltxchain.script.resolve import resolve
+from ltxchain.script.schema import LISTS
 from ltxchain.script.writing import script_text, write_script
 from ltxchain.track.track import script_path
 
@@ -76,16 +78,17 @@ class Info:
 
     def __repr__(self) -> str:
         track = self.track or {"script": _ELSEWHERE}
-        settings = {name: value for name, value in track.items() if not isinstance(value, list)}
+        settings = {name: value for name, value in track.items() if name != "cast" and not isinstance(value, list)}
         rows: list[tuple[str, object]] = [("ltxchain", self.version), ("model", self.model)]
         rows += [("lora", f"{row['file']} at {row['strength']:g}") for row in self.loras]
         rows += [("precision", self.precision), *self.options.items(), *settings.items()]
         if self.draft or self.shots:
             holds = f"shots {', '.join(map(str, self.shots))}" if self.shots else "every shot"
             rows.append(("this file", f"a draft of {holds}" if self.draft else holds))
-        for kind in ("shot", "keyframe", "retake"):
-            for number, table in enumerate(track.get(f"{kind}s", []), 1):
-                rows.append((f"{kind} {number}", ", ".join(f"{name} {value!r}" for name, value in table.items())))
+        tables = {f"cast {name}": member for name, member in track.get("cast", {}).items()}
+        tables |= {f"{kind} {n}": table for kind in LISTS for n, table in enumerate(track.get(f"{kind}s", []), 1)}
+        for label, table in tables.items():
+            rows.append((label, ", ".join(f"{name} {value!r}" for name, value in table.items())))
         width = max(len(name) for name, _ in rows)
         return "\n".join(one_line(f"{name:<{width}}  {value}") for name, value in rows)
 
@@ -101,7 +104,7 @@ class Info:
 
 
 def with_base_names(fields: Fields, size: tuple[int, int]) -> Fields:
-    """With the size spelt out, and with each media file under its base name."""
+    """With the size spelt out, and with each file under its base name. A tag has the weights that were loaded."""
     names: dict[Path, str] = {}
     taken: set[str] = set()
 
@@ -113,7 +116,11 @@ def with_base_names(fields: Fields, size: tuple[int, int]) -> Fields:
             taken.add(folded(name))
         return _beside_script(names[path])
 
-    return with_paths({"size": "{}x{}".format(*size)} | fields, unique_name)
+    return with_paths({"size": "{}x{}".format(*size)} | _without_weights(fields), unique_name)
+
+
+def _without_weights(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name not in FIXED_AT_LOAD}
 
 
 def base_name(file: str) -> str:
@@ -177,7 +184,7 @@ def _with_script(tags: dict[str, Any]) -> Info:
     _check(tags, _CHECKS)
     checked = resolve(tags["track"], None, script="their script")["_fields"]
     assert isinstance(checked, Mapping)
-    track = with_paths(plain(checked), _only_base_name)
+    track = with_paths(_without_weights(plain(checked)), _only_base_name)
     if any(number > len(track["shots"]) for number in tags["shots"] or ()):
         raise InputError(f"shots cannot be {quote(tags['shots'])}, in a script of {len(track['shots'])}")
     return replace(Info(**{name: tags[name] for name in _CHECKS}), track=track)

@@ -7,7 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
-from ltxchain.script.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.options import Lora, Loras, WeightsName
+from ltxchain.script.parts import Keyframe, Member, Retake, Scales, Shot
 
 
 class Array(Protocol):
@@ -26,6 +27,7 @@ SoundSource: TypeAlias = File | tuple[Array, int]  # the samples, and their rate
 Shots: TypeAlias = Sequence[Mapping[str, object] | Shot]
 Keyframes: TypeAlias = Sequence[Mapping[str, object] | Keyframe]
 Retakes: TypeAlias = Sequence[Mapping[str, object] | Retake]
+Members: TypeAlias = Mapping[str, Mapping[str, object]] | Sequence[Mapping[str, object] | Member]
 ScalesTable: TypeAlias = Mapping[str, object] | Scales
 
 
@@ -42,7 +44,13 @@ class _Settings(TypedDict, total=False):
     steps: int | None
     guidance: float | None
     negative_prompt: str | None
+    identity_guidance: float | None
+    style: str | None
+    fade_in: Time | None
+    fade_out: Time | None
+    subtitles: File | None
     scales: ScalesTable | None
+    cast: Members | None
     keyframes: Keyframes | None
     retakes: Retakes | None
 
@@ -50,6 +58,14 @@ class _Settings(TypedDict, total=False):
 class TrackKeys(_Settings, total=False):
     """A script's top level. Its lists may be named in the singular, as TOML's are."""
 
+    model: WeightsName | None
+    lora: Loras | None
+    ic_lora: Lora | None
+    distilled_lora: Lora | None
+    sheet_lora: Lora | None
+    voice_lora: Lora | None
+    handles: Time | None
+    font: File | None
     shots: Shots | None
     shot: Shots | None
     keyframe: Keyframes | None

@@ -17,16 +17,17 @@ def shots_in(text: str) -> Fields:
     return {"shots": _sheet(_rows(text)[1], warn).rows}
 
 
-def with_seeds(text: str, seeds: Mapping[int, int]) -> str:
-    """`seeds` maps a shot's index to its seed. A column is added for them if there is none."""
+def with_cells(text: str, changes: Mapping[int, Mapping[str, object]]) -> str:
+    """`changes` maps a shot's index to its keys' new values. A column is added for a key that has none."""
     separator, rows = _rows(text)
     numbers = _sheet(rows, lambda _: None).numbers
     header = list(map(spelling, rows[0]))
-    column = header.index("seed") if "seed" in header else max(map(len, rows))
-    cells = {numbers[index]: str(seed) for index, seed in seeds.items()} | ({} if "seed" in header else {0: "seed"})
-    for number, cell in cells.items():
-        rows[number] += [""] * (column + 1 - len(rows[number]))
-        rows[number][column] = cell
+    for key in dict.fromkeys(key for keys in changes.values() for key in keys):
+        column = header.index(key) if key in header else max(map(len, rows))
+        cells = {numbers[index]: keys[key] for index, keys in changes.items() if key in keys}
+        for number, cell in (cells | ({} if key in header else {0: key})).items():
+            rows[number] += [""] * (column + 1 - len(rows[number]))
+            rows[number][column] = "" if cell is None else str(cell)
     written = io.StringIO()
     csv.writer(written, delimiter=separator, lineterminator="\r\n" if "\r\n" in text else "\n").writerows(rows)
     return (hint[0] if (hint := _HINT.match(text)) else "") + written.getvalue()

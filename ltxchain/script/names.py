@@ -1,4 +1,4 @@
-"""Comparing the names of shots."""
+"""Comparing the names of shots and of the cast."""
 
 import difflib
 import unicodedata

@@ -18,7 +18,7 @@ MOST_BYTES = 2**20
 _ENDLESS_KEY = re.compile(r"(?:\.[ \t]*+[\w-]++[ \t]*+){32}")
 
 # TOML's comments and its four kinds of string. One that is never closed takes the rest, so no text is scanned twice.
-_PROSE = (
+PROSE = (
     r"#[^\n]*+"
     r'|"""(?:[^"\\]|\\[\s\S]?|"(?!""))*+"{0,5}'
     r"|\x27{3}(?:[^']|'(?!\x27{2}))*+'{0,5}"
@@ -26,7 +26,7 @@ _PROSE = (
     r"|'[^'\n]*+'?"
 )
 # Each match is prose, to be passed over, or else the header of a table in a list, such as [[shot]].
-HEADERS = re.compile(rf"""^[ \t]*+\[\[[ \t]*+["']?(?P<table>\w++)["']?[ \t]*+\]\][^\n]*+|{_PROSE}""", re.MULTILINE)
+HEADERS = re.compile(rf"""^[ \t]*+\[\[[ \t]*+["']?(?P<table>\w++)["']?[ \t]*+\]\][^\n]*+|{PROSE}""", re.MULTILINE)
 
 _CURLY_QUOTES = ("[=:]\\s*[\u201c\u201d\u2018\u2019]|^[\u201c\u201d]", "use straight quotes")
 _NO_BREAK_SPACE = ("^[^\"']*\u00a0", "replace the no-break space with a plain one")
@@ -110,7 +110,7 @@ def script_source(path: Path) -> str:
 
 
 def _toml(text: str) -> object:
-    if _ENDLESS_KEY.search(re.sub(_PROSE, "x", text)):
+    if _ENDLESS_KEY.search(re.sub(PROSE, "x", text)):
         raise RecursionError
     try:
         # As two lists, [[Shot]] and [[shot]] would lose their order.

@@ -23,7 +23,9 @@ _UNTITLED = re.compile(r"(X(\.\d+)?|\.\.\.\d+)?")  # by read.csv() and by readr
 _REMARKS = ("status", "state")  # Lists of shots often have these, and they only look like `start`.
 _IN_TOML = "only a TOML script can hold it"
 _OTHER_NAMES = {"cut": "join"}
-_SETTINGS = {*TABLES["track"], *Options.names(), "keyframes", "retakes", "scales"}
+# A list of shots may have notes under these names, and loses nothing if they are passed over with a word.
+_NOTES = {"style", "cast", "font", "subtitles", "handles"}
+_SETTINGS = {*TABLES["track"], *Options.names(), "keyframes", "retakes", "scales"} - _NOTES
 
 
 class Column(NamedTuple):
@@ -76,6 +78,8 @@ def read_sheet(frame: Frame, kind: str, argument: str, notice: Notify, others: C
     if ignored:
         notice(f"Ignored {'a column' if len(ignored) == 1 else 'columns'} of the {kind}s: {', '.join(ignored)}.")
     rows = {n + 1: {key: _cell(column.cells[n]) for key, column in used.items()} for n in range(frame.count)}
+    if "images" in used and kind == "cast":
+        rows = {number: row | {"images": _files(row["images"])} for number, row in rows.items()}
     filled = {number: row for number, row in rows.items() if any(cell is not None for cell in row.values())}
     return Sheet(list(filled.values()), list(filled), {key: column.name for key, column in used.items()})
 
@@ -98,6 +102,11 @@ def together(lines: list[str], argument: str | None, first: InputError) -> Input
 
 def _cell(cell: object) -> object:
     return None if isinstance(cell, str) and not cell.strip() else cell
+
+
+def _files(cell: object) -> object:
+    """One cell may name several, with semicolons between them."""
+    return [name.strip() for name in cell.split(";") if name.strip()] if isinstance(cell, str) else cell
 
 
 def _mistake(column: Column, problem: str, meant: str | None = None) -> InputError:

@@ -11,11 +11,18 @@ from typing import Any
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.script.files import Files
-from ltxchain.script.names import folded
+from ltxchain.script.names import folded, no_such_name
 from ltxchain.script.parts import Join, Shot
 from ltxchain.script.schema import DEFAULT_SECONDS, TABLES
 from ltxchain.script.tables import Table, a_row
 from ltxchain.script.values import LATENT_FRAMES, MOST_SECONDS, nearest_frame, shown_time
+
+_SOURCES = "prompt", "title", "still", "footage"  # A shot has one of these.
+_ONLY_GENERATED = (
+    *("image", "video", "negative_prompt", "reference", "reference_strength"),
+    *("continues", "extent", "window", "sheet", "speaker"),
+)
+_MOST_SEARCHES = 10
 
 
 class ShotList:
@@ -24,35 +31,61 @@ class ShotList:
     def __init__(self, top: Table, tables: list[Table], files: Files) -> None:
         self.tables = tables
         self.placed: list[Shot] = []  # up to the first shot whose length is not known
-        self.by_name: dict[str, int] = {}  # a folded name, and its shot's index
-        self.names_known = True  # False once a name is wrong
+        self.scenes: dict[int, int] = {}  # for each shot that has `continues`, the index of the one that it names
+        self._by_name: dict[str, int] = {}  # a folded name, and its shot's index
+        self._names_known = True  # False once a name is wrong
+        self._searches = 0
         self._top = top
         self._files = files
         self._fps: Fraction | None = top.get("fps")
         self._elapsed = Fraction(0)  # the sum of the lengths that are known
+        self._generated = 0  # how many of the shots so far are
         for index in range(len(tables)):
             self._add(index)
+        for index in range(len(tables)):
+            self._find_scene(index)
 
     @property
     def frames(self) -> int | None:
         """The track's length, if every shot has one."""
         return (self.placed[-1].end or None) if self.placed and len(self.placed) == len(self.tables) else None
 
+    def index_named(self, table: Table, key: str) -> int | None:
+        """Of the shot that this key gives by its name or its number."""
+        shot: str | int | None = table.get(key)
+        if shot is None or not self.tables:
+            return None
+        if isinstance(shot, int):
+            if shot <= len(self.tables):
+                return shot - 1
+            table.report(key, f"{key} is {shot}, and the last is {len(self.tables)}; shots count from 1")
+            return None
+        if folded(shot) not in self._by_name and self._names_known:
+            # A search among thousands of names is slow, so only the first few mistakes get one.
+            self._searches += 1
+            searched = self.tables if self._searches <= _MOST_SEARCHES else []
+            table.report(key, *no_such_name(shot, [name for other in searched if (name := other.checked.get("name"))]))
+        return self._by_name.get(folded(shot))
+
+    def ungenerated_kind(self, index: int) -> str | None:
+        """The key that a shot has in place of a prompt."""
+        table = self.tables[index]
+        return None if "prompt" in table else next((key for key in _SOURCES if key in table), None)
+
     def _add(self, index: int) -> None:
         table = self.tables[index]
-        prompt = table.require("prompt", "'A lighthouse in a storm'")
-        join: Join | None = self._own(table, "join")
-        join = "cut" if index == 0 else join
-        image, video = self._opening(table, continues=join == "continue")
+        shown = self._shown(index)
+        join = self._join(index)
+        image, video = self._opening(index, join)
         name = self._name(index)
         seed = self._own(table, "seed")
-        audio = self._own(table, "audio")
-        negative_prompt = self._own(table, "negative_prompt")
+        keys = "audio", "negative_prompt", "transition", "continues", "skip", "window", "sheet", "speaker", "extent"
+        own = {key: self._own(table, key) for key in keys}
         reference, strength = table.get("reference"), table.get("reference_strength")
-        if strength and "reference_strength" in table and "reference" not in table:
-            table.report("reference_strength", "reference_strength has no reference to apply to; add one, or remove it")
-        if self._own(table, "start") and index == 0:
-            table.report("start", "start must be 0 on the first shot; for a lead-in, put another shot before it")
+        self._check_together(index, join)
+        is_generated = self.ungenerated_kind(index) is None
+        position = self._generated
+        self._generated += is_generated
 
         on_time = len(self.placed) == index
         seconds = self._length(index, self._elapsed if on_time else None)
@@ -65,20 +98,20 @@ class ShotList:
         if on_time:
             source = self._length_key(index)
             shot = Shot(
-                prompt=prompt or "",
                 start=start,
                 end=end,
                 join=join or "cut",
                 image=image,
                 video=video,
                 name=name,
-                seed=index if seed is None else seed,
-                audio=audio,
-                negative_prompt=negative_prompt,
+                seed=(position if seed is None else seed) if is_generated else 0,
                 reference=reference,
                 reference_strength=strength,
                 pinned=seed is not None,
                 fits_sound=source is not None and source[1] == "audio",
+                footage_frames=self._footage_frames(table),
+                **shown,
+                **own,
             )
             self.placed.append(shot)
 
@@ -86,23 +119,94 @@ class ShotList:
         """A key that the shot of a flat track does not have, or leaves to the track."""
         return TABLES["shot"][key].default if table is self._top else table.get(key)
 
+    def _shown(self, index: int) -> dict[str, Any]:
+        """Its prompt, or what it has in place of one."""
+        table = self.tables[index]
+        given = [key for key in _SOURCES if key in table]
+        if not given:
+            table.require("prompt", "'A lighthouse in a storm'")
+        shown = {key: table.get(key) for key in _SOURCES}
+        if len(given) > 1:
+            meant = {"title": "name", "still": "image", "footage": "video"}[given[1]]
+            remedy = f"remove one, or write {meant} in place of {given[1]}" if "prompt" in given else "remove one"
+            table.report(given[1], f"{given[0]} and {given[1]} are both given, and a shot shows one; {remedy}")
+        elif kind := self.ungenerated_kind(index):
+            for key in (*_ONLY_GENERATED, *([] if kind == "footage" else ["skip"])):
+                if key in table:
+                    table.report(key, f"{key} has no effect on a shot that shows {_a(kind)}; remove it")
+        if shown["title"] and (self._top.get("font") or "font" not in self._top):
+            try:
+                self._files.check_title(shown["title"], self._top.get("font"))
+            except InputError as error:
+                table.report("title", "title " + str(error))
+        return shown | {"prompt": shown["prompt"] or ""}
+
+    def _join(self, index: int) -> Join | None:
+        """A shot carries on from the one before unless it says otherwise, or cannot."""
+        table = self.tables[index]
+        join: Join | None = self._own(table, "join")
+        if index == 0 or join != "continue":
+            return "cut" if join == "continue" else join
+        if kind := self.ungenerated_kind(index):
+            problem = f"{_a(kind)} cannot carry on from the shot before; set join = 'cut'"
+        elif "continues" in table:
+            problem = "continues goes back to a scene after a cut; set join = 'cut', or remove continues"
+        elif kind := self.ungenerated_kind(index - 1):
+            remedy = "set join = 'cut', and name any scene to go back to in continues"
+            problem = f"it cannot carry on from {_a(kind)}; {remedy}"
+        else:
+            return join
+        if "join" in table:
+            table.report("join", f"join is 'continue', but {problem}")
+        return "cut"
+
+    def _check_together(self, index: int, join: Join | None) -> None:
+        """Keys that need, or rule out, another."""
+        table = self.tables[index]
+        if table.get("reference_strength") and "reference_strength" in table and "reference" not in table:
+            table.report("reference_strength", "reference_strength has no reference to apply to; add one, or remove it")
+        if self._own(table, "start") and index == 0:
+            table.report("start", "start must be 0 on the first shot; for a lead-in, put another shot before it")
+        if self._own(table, "transition") and join in ("continue", "cut"):
+            table.report("transition", "transition has no effect; set join = 'dissolve' or 'fade', or remove it")
+        if self._own(table, "pause") and self._length_key(index) != (table, "audio"):
+            cause = "its length is given" if "audio" in table else "it has none"
+            table.report("pause", f"pause follows a shot's own audio, and {cause}; remove the pause, or mend that")
+        window, overlap = self._own(table, "window"), self._top.get("overlap")
+        if window and overlap and window <= overlap:
+            least = overlap + LATENT_FRAMES
+            table.report("window", f"window ({window}) must be more than overlap ({overlap}); use {least} or more")
+
+    def _find_scene(self, index: int) -> None:
+        table = self.tables[index]
+        if self.ungenerated_kind(index) or (earlier := self.index_named(table, "continues")) is None:
+            return
+        if earlier >= index:
+            table.report("continues", f"continues names shot {earlier + 1}, which is not before it; name one that is")
+        elif kind := self.ungenerated_kind(earlier):
+            table.report("continues", f"continues names shot {earlier + 1}, {_a(kind)}; name one that has a prompt")
+        else:
+            self.scenes[index] = earlier
+
     def _name(self, index: int) -> str | None:
         table = self.tables[index]
         name: str | None = self._own(table, "name")
-        self.names_known &= name is not None or table is self._top or "name" not in table
-        if name and (first := self.by_name.setdefault(folded(name), index)) != index:
+        self._names_known &= name is not None or table is self._top or "name" not in table
+        if name and (first := self._by_name.setdefault(folded(name), index)) != index:
             table.report("name", f"name {quote(name)} is also shot {first + 1}'s; give each shot its own")
         return name
 
-    def _opening(self, table: Table, continues: bool) -> tuple[Path | None, Path | None]:
+    def _opening(self, index: int, join: Join | None) -> tuple[Path | None, Path | None]:
         """The image or the footage that a shot starts from."""
+        table = self.tables[index]
         image, video = table.get("image"), table.get("video")
         if image and video:
             table.report("video", "image and video are both given, and a shot starts from one; remove the other")
-        if continues and image:
-            table.report("image", "image cannot start a continuing shot; set join = 'cut', or use " + a_row("keyframe"))
-        elif continues and video:
-            table.report("video", "video cannot start a continuing shot; set join = 'cut'")
+        remedy = "remove continues" if "continues" in table else "set join = 'cut'" if join == "continue" else None
+        if remedy and image:
+            table.report("image", f"image cannot start a continuing shot; {remedy}, or use " + a_row("keyframe"))
+        elif remedy and video:
+            table.report("video", f"video cannot start a continuing shot; {remedy}")
         return image, video
 
     def _length_key(self, index: int) -> tuple[Table, str] | None:
@@ -111,7 +215,7 @@ class ShotList:
         last = index == len(self.tables) - 1
         places = [(table, "frames"), (table, "seconds")]
         places += [] if last else [(self.tables[index + 1], "start")]
-        places += [(table, "audio")]
+        places += [(table, "audio"), (table, "footage")]
         places += [(self._top, "audio")] if last else []
         return next(((place, key) for place, key in places if key in place), None)
 
@@ -130,8 +234,10 @@ class ShotList:
             table.report("seconds", f"its length is missing; add seconds or frames{remedy}")
             return None
         place, key = source
+        if key == "footage":
+            return self._after_skip(table, self._footage_frames(table))
         if key == "audio":
-            return self._rest_of_sound(place, table, Fraction(0) if place is table else start)
+            return self._own_sound(table) if place is table else self._rest_of_sound(place, table, start)
         if key == "start":
             return self._until_start(place, start)
         length: Fraction | None = frames / self._fps if frames and self._fps else seconds
@@ -159,6 +265,33 @@ class ShotList:
                 f"start is {shown_time(start)}, but shot {index} ends at {shown_time(expected)}; "
                 f"remove this start, or the length of shot {index}",
             )
+
+    def _footage_frames(self, table: Table) -> int | None:
+        footage = table.get("footage")
+        try:
+            return self._files.frames(footage, self._fps) if footage and self._fps else None
+        except InputError as error:
+            table.checked["footage"] = None  # so that it is reported once
+            table.report("footage", f"footage {error}")
+            return None
+
+    def _own_sound(self, table: Table) -> Fraction | None:
+        """A take's sound is skipped with its picture."""
+        seconds = self._rest_of_sound(table, table, Fraction(0))
+        if seconds is None or self._fps is None:
+            return None
+        frames = nearest_frame(seconds + (self._own(table, "pause") or 0), self._fps)
+        return frames / self._fps if "footage" in table else self._after_skip(table, frames)
+
+    def _after_skip(self, table: Table, frames: int | None) -> Fraction | None:
+        if frames is None or self._fps is None:
+            return None
+        skipped = nearest_frame(self._own(table, "skip") or 0, self._fps)
+        if skipped >= frames:
+            whole = f"its {'footage' if 'footage' in table else 'audio'} ({shown_time(frames / self._fps)})"
+            table.report("skip", f"skip ({shown_time(skipped / self._fps)}) leaves nothing of {whole}; skip less")
+            return None
+        return (frames - skipped) / self._fps
 
     def _rest_of_sound(self, owner: Table, table: Table, start: Fraction | None) -> Fraction | None:
         """From `start` seconds into the owner's audio to the first whole frame after its end."""
@@ -202,3 +335,7 @@ class ShotList:
         # A soundtrack within the limit may pass it by the rounding to a whole frame.
         if self._elapsed <= MOST_SECONDS < total and (place, key) != (self._top, "audio"):
             table.report(key, f"{cause} takes the track to {shown_time(total)}, past the limit of 4 hours")
+
+
+def _a(kind: str) -> str:
+    return kind if kind == "footage" else f"a {kind}"

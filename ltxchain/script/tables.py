@@ -24,7 +24,6 @@ _OTHER_NAMES = {
     "text": "prompt",
     "time": "at",
     "frame": "at",
-    "transition": "join",
     "width": "size",
     "height": "size",
     "resolution": "size",
@@ -32,7 +31,13 @@ _OTHER_NAMES = {
     "soundtrack": "audio",
     "sound": "audio",
     "scene": "shot",
-    "title": "name",
+    "from": "skip",
+    "offset": "skip",
+    "trim": "skip",
+    "description": "look",
+    "image": "images",
+    "audio": "voice",
+    "characters": "cast",
     "label": "name",
     "cfg": "guidance",
     "guidance_scale": "guidance",
@@ -90,9 +95,10 @@ class Table:
         kind: str | None = None,
         row: int | None = None,
         nested: tuple[str, ...] = (),
+        label: str | None = None,
     ) -> None:
         self.checked: dict[str, Any] = {}
-        self.label = f"{kind} {row}" if row else kind or ""
+        self.label = label or (f"{kind} {row}" if row else kind or "")
         self._kind = kind
         self._row = row
         self._keys = keys
@@ -120,14 +126,18 @@ class Table:
         self._mistakes.found.append(InputError(message, name, place=place, problem=problem, suggestion=suggestion))
 
     def get(self, name: str) -> Any:
-        """The key's value, or its default if it is not given. None if it is wrong, which is reported once."""
-        key = self._keys[name]
+        """The key's value, or its default if it is not given. None if it is wrong, which is reported once.
+
+        None too for a key that a track of one shot does not have.
+        """
+        if (key := self._keys.get(name)) is None:
+            return None
         if name not in self._fields:
             return None if name in self._misspelt else key.default
         if name not in self.checked:
             value = self._fields[name]
             try:
-                self.checked[name] = self._files.read(key.file, value) if key.file else key.read(value)
+                self.checked[name] = self._files.read(key, value)
             except InputError as error:
                 self.checked[name] = None
                 self.report(name, f"{name} " + str(error))
@@ -164,13 +174,32 @@ class Table:
             for row, entry in enumerate(entries, 1)
         ]
 
+    def members(self) -> "list[Table] | None":
+        """The cast's tables, which are given under their names or as rows. None if they are neither."""
+        cast = self._fields.get("cast", [])
+        if isinstance(cast, Mapping):
+            if slips := [name for name, member in cast.items() if not isinstance(member, Mapping)]:
+                self.report("cast", f"cast has {quote(slips[0])} outside any member; start each one as in [cast.mara]")
+                return None
+            cast = [{"name": name, **member} for name, member in cast.items()]
+        try:
+            entries = _list_of_tables(cast, "cast", None)
+        except InputError as error:
+            self.report("cast", "cast " + str(error))
+            return None
+        tables = []
+        for row, entry in enumerate(entries, 1):
+            label = f"cast {quote(entry['name'])}" if entry.get("name") else None
+            tables.append(Table(entry, TABLES["cast"], self._mistakes, self._files, kind="cast", row=row, label=label))
+        return None if "cast" in self._misspelt else tables
+
     def _report_unknown(self, given: object) -> None:
         name = spelling(given)[:40]
         own = [*self._keys, *self._nested]
         remedy, meant = "", None
         if len(self._mistakes.found) > _MOST_LISTED:
             pass  # It will only be counted.
-        elif self._kind and name in TABLES["track"]:
+        elif self._kind and name in TABLES["track"] and _OTHER_NAMES.get(name) not in own:
             remedy = "; it applies to the whole track, so " + _TO_THE_TOP
         elif "shot" in self._nested and name in TABLES["shot"]:
             remedy = " at the top level; move it into " + a_row("shot")

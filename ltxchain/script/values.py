@@ -5,22 +5,28 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar, get_args
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.paths import expand_home, working_folder
 from ltxchain.base.quoting import quote
-from ltxchain.script.parts import Join
+from ltxchain.script.parts import Extent, Join, Modality
+
+Word = TypeVar("Word", bound=str)
 
 MOST_PIXELS = 4096  # a side
 MOST_SECONDS = 4 * 3600
 MOST_FPS = 120
 LATENT_FRAMES = 8
+MOST_WINDOW = 481  # frames: the 20 s that the model was trained for
+MOST_MEMBER_CHARACTERS = 40
 _MOST_NAME_CHARACTERS = 100
+_MOST_HANDLE_SECONDS = 10
 
 # What `--shots` reads as a number or a range, so no name may look like it.
 SHOT_NUMBERS = re.compile(r"(\d{1,9})(?:\s*[-\u2013:]\s*(\d{1,9}))?", re.ASCII)
@@ -28,9 +34,10 @@ SHOT_NUMBERS = re.compile(r"(\d{1,9})(?:\s*[-\u2013:]\s*(\d{1,9}))?", re.ASCII)
 # Bounded, and with no exponent: Fraction("1e999999999") would compute all of its digits.
 _DECIMAL = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:[.,]\d{1,30})?)", re.ASCII)
-_RATIO = re.compile(r"(\d{1,40}) ?/ ?([1-9]\d{0,39})", re.ASCII)
+_RATIO = re.compile(r"(-?\d{1,40}) ?/ ?([1-9]\d{0,39})", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}", re.ASCII)
 _UNIT = re.compile(r"(?<=\d) ?(s|secs?|seconds?)$", re.IGNORECASE)
+_EXTENT = re.compile(r"(\d{1,7}) ?\+ ?([1-9]\d{0,6}) ?\+ ?(\d{1,7})(?: at (-?\d{1,7}))?", re.ASCII)
 _NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120)]
 
 
@@ -63,7 +70,7 @@ def seed(value: object) -> int:
 
 
 def window(value: object) -> int:
-    return _on_latent_grid(value, 17, 481)
+    return _on_latent_grid(value, 17, MOST_WINDOW)
 
 
 def overlap(value: object) -> int:
@@ -128,6 +135,44 @@ def length(value: object) -> Fraction:
     return seconds
 
 
+def handles(value: object) -> Fraction:
+    seconds = _seconds(value)
+    if not 0 <= seconds <= _MOST_HANDLE_SECONDS:
+        raise _must_be(f"from 0 to {_MOST_HANDLE_SECONDS} s", value)
+    return seconds
+
+
+def skip(value: object) -> Fraction:
+    """Below 0, it reaches into a handle."""
+    seconds = _seconds(value)
+    if not -_MOST_HANDLE_SECONDS <= seconds <= MOST_SECONDS:
+        raise _must_be(f"from -{_MOST_HANDLE_SECONDS} s to 4 hours", value)
+    return seconds
+
+
+def offset(value: object) -> Fraction:
+    """A broadcast timeline starts at ten hours, which is later than any time in a track."""
+    seconds = _seconds(value)
+    if abs(seconds) > 24 * 3600:
+        raise _must_be("from -24 to 24 hours", value)
+    return seconds
+
+
+def transition(value: object) -> Fraction:
+    if _word(value) in get_args(Join):
+        raise InputError(f"is a length in seconds; write join = {_word(value)!r}")
+    return length(value)
+
+
+def extent(value: object) -> Extent:
+    if isinstance(value, Extent):
+        return value
+    found = _EXTENT.fullmatch(_word(value) or "")
+    if not found:
+        raise InputError(f"must be as pin writes it, such as '12+96+12', not {quote(value)}; remove it, and pin again")
+    return Extent(int(found[1]), int(found[2]), int(found[3]), int(found[4]) if found[4] else None)
+
+
 def text(value: object) -> str:
     if not isinstance(value, str):
         raise _must_be("text", value)
@@ -140,6 +185,22 @@ def prompt(value: object) -> str:
     if not (words := text(value)):
         raise InputError("is empty; describe what is seen and heard")
     return words
+
+
+def title(value: object) -> str:
+    """A year is a title too, though TOML and spreadsheets make a number of it."""
+    if not (words := str(value) if type(value) is int else text(value)):
+        raise InputError("is empty; give the words to show")
+    return words
+
+
+def member(value: object) -> str:
+    """The name of a member of the cast, which may be written with its @."""
+    label = text(value).removeprefix("@")
+    is_word = all(letter in "_-" or unicodedata.category(letter)[0] in "LMN" for letter in label)
+    if not is_word or not 0 < len(label) <= MOST_MEMBER_CHARACTERS:
+        raise _must_be(f"one word of up to {MOST_MEMBER_CHARACTERS} letters, digits, _ or -", value)
+    return unicodedata.normalize("NFC", label)
 
 
 def name(value: object) -> str:
@@ -162,12 +223,20 @@ def shot(value: object) -> str | int:
 
 
 def join(value: object) -> Join:
-    if _word(value) not in ("continue", "cut"):
-        raise _must_be("'continue' or 'cut'", value)
-    return "cut" if _word(value) == "cut" else "continue"
+    joins: tuple[Join, ...] = get_args(Join)
+    return _one_of(joins, value)
+
+
+def modality(value: object) -> Modality:
+    modalities: tuple[Modality, ...] = get_args(Modality)
+    return _one_of(modalities, value)
 
 
 def file_name(value: object) -> Path:
+    return expand_home(file_text(value))
+
+
+def file_text(value: object) -> str:
     given = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(given, str) or not given.strip():
         raise _must_be("the path of a file", value)
@@ -175,7 +244,7 @@ def file_name(value: object) -> Path:
         raise InputError(f"{quote(given)} is a URL, and only local files are read; download it first")
     if "\0" in given:
         raise _must_be("a path without null characters", value)
-    return expand_home(given)
+    return given
 
 
 def path(value: object, folder: Path) -> Path:
@@ -202,6 +271,13 @@ def shown_time(seconds: Fraction) -> str:
 
 def _word(value: object) -> str | None:
     return value.strip().lower() if isinstance(value, str) else None
+
+
+def _one_of(words: Sequence[Word], value: object) -> Word:
+    for word in words:
+        if word == _word(value):
+            return word
+    raise _must_be(f"{', '.join(map(repr, words[:-1]))} or {words[-1]!r}", value)
 
 
 def _must_be(wanted: str, value: object) -> InputError:

@@ -21,8 +21,9 @@ def script_text(fields: Fields, suffix: str = ".toml") -> str:
     named = {name[:-1] if name[:-1] in LISTS else name: value for name, value in fields.items()}
     if suffix.lower() == ".json":
         return json.dumps(named, indent=2, ensure_ascii=False) + "\n"
-    settings = {name: value for name, value in named.items() if name not in (*LISTS, "scales")}
+    settings = {name: value for name, value in named.items() if name not in (*LISTS, "scales", "cast")}
     tables = [("[scales]", named["scales"])] if named.get("scales") else []
+    tables += [(f"[cast.{_toml_key(name)}]", member) for name, member in named.get("cast", {}).items()]
     tables += [(f"[[{kind}]]", row) for kind in LISTS for row in named.get(kind, [])]
     return "\n".join([_toml_lines(settings), *(f"{header}\n{_toml_lines(table)}" for header, table in tables)])
 
@@ -78,6 +79,10 @@ def toml_line(name: str, value: object, remark: str | None = None) -> str:
         raise InputError(f"{name} {quote(value)} is not valid text, so no script can hold it; rename it", name)
     shown = "".join(letter if letter.isprintable() else f"\\U{ord(letter):08X}" for letter in text)
     return f"{name} = {shown}  # {remark}\n" if remark else f"{name} = {shown}\n"
+
+
+def _toml_key(name: str) -> str:
+    return name if name.isascii() else f'"{name}"'
 
 
 def _toml_lines(table: Fields) -> str:

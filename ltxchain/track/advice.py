@@ -1,16 +1,21 @@
 """Warnings about a track that is valid, but is probably not what its maker meant."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from ltxchain.base.quoting import quote
 from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.sound import sound_seconds
+from ltxchain.media.voices import VOICE_SECONDS
+from ltxchain.script.marks import shot_at
 from ltxchain.script.parts import Retake
-from ltxchain.script.values import shown_time
+from ltxchain.script.transitions import skipped_frames
+from ltxchain.script.values import MOST_WINDOW, shown_time
+from ltxchain.track.casting import Caster
 from ltxchain.track.names import describe_shot
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Run
@@ -30,6 +35,11 @@ def advice(track: Track, runs: Sequence[Run], size: tuple[int, int]) -> list[str
         _misfits(track, size),
         _hidden_shots(track),
         _idle_retakes(track, runs),
+        _jumps(track),
+        _idle_skips(track),
+        _idle_casting(track),
+        _repeated_lines(track, runs),
+        _long_voices(track),
     )
     for found in kinds:
         warnings += islice(found, _MOST_OF_A_KIND)
@@ -41,10 +51,10 @@ def advice(track: Track, runs: Sequence[Run], size: tuple[int, int]) -> list[str
 def _unseen_shots(track: Track, runs: Sequence[Run]) -> Iterator[str]:
     seen = {window.shot for run in runs for window in run.windows}
     for index, shot in enumerate(track.shots):
-        if index not in seen:
+        if shot.is_generated and index not in seen:
             yield (
                 f"{describe_shot(track, index)} is too short for its prompt to have any effect: prompts change every "
-                f"8 frames, and it has {shot.end - shot.start}; lengthen it, or remove it"
+                f"8 frames, and it has {shot.frames}; lengthen it, or remove it"
             )
 
 
@@ -57,7 +67,7 @@ def _sound_lengths(track: Track) -> Iterator[str]:
     for index, shot in enumerate(track.shots):
         if shot.audio and not shot.fits_sound:
             # A pause after a line is usual, and a line that is cut off is not.
-            seconds = (shot.end - shot.start) / track.fps
+            seconds = shot.frames / track.fps + ((shot.is_generated and shot.skip) or 0)
             if sound_seconds(shot.audio, limit=seconds + 1) > seconds + Fraction(1, 4):
                 yield (
                     f"audio {quote(shot.audio.name)} is cut off where {describe_shot(track, index)} ends, after "
@@ -79,10 +89,13 @@ def _mismatch(key: str, sound: Path, track: Track, remedy: str) -> Iterator[str]
 
 
 def _misfits(track: Track, size: tuple[int, int]) -> Iterator[str]:
-    images = [shot.image for shot in track.shots if shot.image] + [keyframe.image for keyframe in track.keyframes]
+    images = [path for shot in track.shots for path in (shot.image, shot.still) if path]
+    images += [keyframe.image for keyframe in track.keyframes]
     for image in dict.fromkeys(images):
         yield from image_misfits(image, size)
-    for clip in dict.fromkeys(path for shot in track.shots for path in (shot.video, shot.reference) if path):
+    for clip in dict.fromkeys(
+        path for shot in track.shots for path in (shot.video, shot.reference, shot.footage) if path
+    ):
         yield from footage_misfits(clip, size, track.fps)
 
 
@@ -90,7 +103,9 @@ def _hidden_shots(track: Track) -> Iterator[str]:
     starts = [shot.start for shot in track.shots]
     for number, retake in enumerate(track.retakes, 1):
         index = bisect_left(starts, retake.start)
-        if index < len(starts) and track.shots[index].end <= retake.end:
+        if retake.only or retake.anchor or index == len(starts):
+            continue
+        if track.shots[index].is_generated and track.shots[index].end <= retake.end:
             yield (
                 f"retake {number} hides all of {describe_shot(track, index)}, which is then rendered twice; for "
                 f"another take of the whole shot, change the shot's own seed (now {track.shots[index].seed})"
@@ -102,6 +117,62 @@ def _idle_retakes(track: Track, runs: Sequence[Run]) -> Iterator[str]:
     first_of: dict[Retake, int] = {}
     for index, retake in enumerate(track.retakes):
         if index not in used:
-            yield f"retake {index + 1} covers only a start image, and changes nothing; lengthen it, or remove it"
+            kept = "sound that is given" if retake.only == "sound" else "a start image"
+            if not track.shots[
+                retake.anchor.shot if retake.anchor else shot_at(track.shots, retake.start)
+            ].is_generated:
+                kept = "what is not generated"
+            yield f"retake {index + 1} covers only {kept}, and changes nothing; lengthen it, or remove it"
         elif first_of.setdefault(retake, index) != index:
             yield f"retake {index + 1} repeats retake {first_of[retake] + 1}; for another try, give it another seed"
+
+
+def _jumps(track: Track) -> Iterator[str]:
+    for index, (before, take) in enumerate(pairwise(track.takes), 1):
+        if before and take and track.shots[index].join == "continue" and (gap := take.offset - before.offset):
+            cause = "skip" if track.shots[index].skip else "extent"
+            yield (
+                f"{describe_shot(track, index)} carries on from the shot before, but {gap} frames between them are "
+                f"trimmed away, so the picture jumps; for a seamless join, remove its {cause}, which renders it again"
+            )
+
+
+def _idle_skips(track: Track) -> Iterator[str]:
+    for index, (shot, take) in enumerate(zip(track.shots, track.takes, strict=True)):
+        if take and skipped_frames(shot, track.fps) > max(shot.start + take.offset - take.origin, 0):
+            yield (
+                f"the skip of {describe_shot(track, index)} has no effect, since its take stays in step with the "
+                "soundtrack; to drop its first frames, lengthen the shot before, and shorten this one"
+            )
+
+
+def _idle_casting(track: Track) -> Iterator[str]:
+    caster = Caster(track)
+    for index, shot in enumerate(track.shots):
+        wanted, used = caster.wanted(shot), caster.cast(shot)[1]
+        if wanted.speaker and not used.speaker:
+            yield (
+                f"the voice of {quote(wanted.speaker.name)} plays no part in {describe_shot(track, index)}, whose "
+                f"sound is given by audio {quote((shot.audio or track.audio or Path()).name)}; set speaker = 'none'"
+            )
+        if (wanted.sheet, wanted.pictured) != (used.sheet, used.pictured):
+            yield f"{describe_shot(track, index)} follows its reference video, so its sheet of images plays no part"
+    if not track.cast and any(shot.speaker for shot in track.shots):
+        yield "speaker plays no part, since the script has no cast; add a member with that name and a voice"
+
+
+def _repeated_lines(track: Track, runs: Sequence[Run]) -> Iterator[str]:
+    chunks = Counter(each.shot for run in runs for each in run.windows if each.casting.speaker and not each.retake)
+    for index, count in chunks.items():
+        if count > 1:
+            remedy = "remove its window" if track.shots[index].window else f"keep it to {MOST_WINDOW} frames"
+            yield (
+                f"{describe_shot(track, index)} has a voice and {count} chunks, and each may say its line again; "
+                f"{remedy}, or split it into shots"
+            )
+
+
+def _long_voices(track: Track) -> Iterator[str]:
+    for voice in dict.fromkeys(member.voice for member in track.cast if member.voice):
+        if sound_seconds(voice, limit=VOICE_SECONDS + 1) > VOICE_SECONDS + 1:
+            yield f"only the first {VOICE_SECONDS} s of voice {quote(voice.name)} are used; about 5 s of speech is best"

@@ -42,7 +42,10 @@ def numbered_stems(track: Track) -> list[str]:
 
 
 def select_shots(track: Track, spec: object, argument: str = "shots") -> list[int]:
-    """The indexes, from 0 and in order, of shots chosen by numbers from 1, ranges and names, as in "1,3-4,chorus"."""
+    """The indexes, from 0 and in order, of shots chosen by numbers from 1, ranges and names, as in "1,3-4,chorus".
+
+    "all" is every shot, unless one has that name.
+    """
     entries = spec if isinstance(spec, Iterable) and not isinstance(spec, str | bytes) else [spec]
     chooser = _Chooser(track)
     try:
@@ -64,6 +67,8 @@ class _Chooser:
             yield from map(self._one, entry)
         elif not isinstance(entry, str) or folded(entry.strip()) in self._by_name:
             yield self._one(entry)
+        elif folded(entry.strip()) == "all":
+            yield from range(len(self._shots))
         elif "," in entry:
             for part in entry.split(","):
                 yield from self.indexes(part)

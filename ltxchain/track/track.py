@@ -1,5 +1,6 @@
 """What to render. A `Track` that exists has been checked, so nothing below it checks again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -8,21 +9,23 @@ from typing import Any, Unpack
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.base.signatures import spelt_out
+from ltxchain.options import FIXED_AT_LOAD
 from ltxchain.script import values
 from ltxchain.script.arguments import File, TrackKeys
-from ltxchain.script.fields import Fields, as_table, in_seconds, overridden, plain
-from ltxchain.script.files import Files
-from ltxchain.script.parts import Keyframe, Retake, Scales, Shot
+from ltxchain.script.cast import CastReader
+from ltxchain.script.fields import Fields, as_table, in_seconds, overridden, plain, walk_files
+from ltxchain.script.files import Files, Locate
+from ltxchain.script.parts import Keyframe, Member, Retake, Scales, Shot, Take, Transition
 from ltxchain.script.reading import read_script
 from ltxchain.script.resolve import resolve
-from ltxchain.script.schema import DEFAULT_FPS, LISTS, TABLES
+from ltxchain.script.schema import DEFAULT_FPS, LISTS, TABLES, Key
 from ltxchain.script.tables import Mistakes, Table
 from ltxchain.script.writing import save_script
 
 
 @dataclass(frozen=True, init=False, repr=False)
 class Track:
-    """A film to render: its shots, soundtrack, keyframes and retakes.
+    """A film to render: its shots, cast, soundtrack, keyframes and retakes.
 
     It takes the keys of a script, and `Track.read` takes the script itself:
 
@@ -44,9 +47,20 @@ class Track:
     steps: int | None
     guidance: float | None
     negative_prompt: str | None
+    identity_guidance: float | None
+    style: str | None
+    handles: Fraction  # seconds, as are the fades
+    fade_in: Fraction | None
+    fade_out: Fraction | None
+    subtitles: Path | None
+    font: Path | None
+    options: Mapping[str, Any] = field(hash=False)  # the model and the LoRAs that it names, as `Options` holds them
     scales: Scales
+    cast: tuple[Member, ...]
     frames: int
     shots: tuple[Shot, ...]
+    takes: tuple[Take | None, ...]  # for each shot; None if it is not generated
+    transitions: tuple[Transition | None, ...]  # into each shot, and then out of the last
     keyframes: tuple[Keyframe, ...]  # in order of time
     retakes: tuple[Retake, ...]  # in the script's order
     script: Path | None = field(compare=False)  # that it was read from, by which its film is known
@@ -93,7 +107,8 @@ class Track:
     def to_dict(self) -> dict[str, Any]:
         """The track's script as plain data, with every seed and with absolute paths. `Track(**that)` equals this."""
         rows = zip(self._fields["shots"], self.shots, strict=True)
-        return plain(self._fields | {"shots": [table | {"seed": shot.seed} for table, shot in rows]})
+        shots = [table | {"seed": shot.seed if shot.is_generated else None} for table, shot in rows]
+        return plain(self._fields | {"shots": shots})
 
     def save(self, path: File) -> Path:
         """Write the track as a .toml or .json script, and return its path."""
@@ -109,7 +124,7 @@ class Track:
         facts += [_count(len(entries), noun) for noun, entries in parts.items() if entries]
         if self.audio:
             facts.append(f"audio {quote(self.audio.name)}")
-        return f"<Track {quote(self.shots[0].prompt)}: {', '.join(facts)}, seed {self.seed}>"
+        return f"<Track {quote(self.shots[0].caption)}: {', '.join(facts)}, seed {self.seed}>"
 
 
 def one_shot(prompt: object, **fields: object) -> Track:
@@ -126,6 +141,11 @@ def with_shot_seed(track: Track, index: int, seed: int) -> Track:
     return _track(vars(track) | {"shots": tuple(shots), "_fields": track._fields | {"shots": tables}}, track.script)
 
 
+def with_changed_shots(track: Track, changes: Mapping[int, Mapping[str, object]]) -> Track:
+    """The track with these keys in the shots of these indexes."""
+    return track.replace(shots=[table | dict(changes.get(n, {})) for n, table in enumerate(track._fields["shots"])])
+
+
 def as_given(track: Track) -> Fields:
     """As `to_dict`, but with only the seeds that were given, so that the other shots can still be pinned."""
     return plain(track._fields)
@@ -135,11 +155,42 @@ def from_given(fields: Fields, script: Path | None) -> Track:
     return _track(resolve(fields, Path()), script)
 
 
+def with_located_files(
+    fields: Mapping[str, object],
+    locate: Locate,
+    *,
+    script: Path | None = None,
+    label: str | None = None,
+    flat: bool = False,
+) -> Track:
+    """A track from a script that comes from elsewhere, and may name no file here.
+
+    `locate` is given each file's name as it is written, and gives the file or raises an `InputError`. Nothing else is
+    opened. `label` is what messages call the script.
+    """
+    return _track(resolve(fields, locate, script=label, flat=flat), script)
+
+
 def media_of(track: Track) -> set[Path]:
-    """Every file that the track reads."""
-    paths = [track.audio, track.mix, *(keyframe.image for keyframe in track.keyframes)]
-    paths += [path for shot in track.shots for path in (shot.image, shot.video, shot.audio, shot.reference)]
-    return {path for path in paths if path}
+    """Every file that the track reads, but for weights."""
+    return {path for path, key in _files_of(track) if key.file != "lora"}
+
+
+def lora_files_of(track: Track) -> set[Path]:
+    """Those that apply shot by shot, and so are not loaded with the model."""
+    loras = ((path, key) for path, key in _files_of(track) if key.file == "lora")
+    return {path for path, key in loras if key.table == "cast" or key.name not in FIXED_AT_LOAD}
+
+
+def _files_of(track: Track) -> list[tuple[Path, Key]]:
+    found = []
+
+    def note(path: Path, key: Key) -> Path:
+        found.append((path, key))
+        return path
+
+    walk_files(as_given(track), note)
+    return found
 
 
 def script_path(path: File) -> Path:
@@ -152,8 +203,10 @@ def script_path(path: File) -> Path:
 def _checked_overrides(changes: Fields) -> Fields:
     """Settings are checked here, so that the script is not blamed for them and their paths are the caller's."""
     mistakes = Mistakes()
-    table = Table(changes, TABLES["track"], mistakes, Files(Path()), nested=("scales",))
+    table = Table(changes, TABLES["track"], mistakes, Files(Path()), nested=("scales", "cast"))
     checked = {name: table.get(name) for name in TABLES["track"] if name in table}
+    if "cast" in table:
+        checked["cast"] = CastReader(table).members
     mistakes.raise_any(None)
     return overridden(changes, checked)
 

@@ -6,14 +6,17 @@ it as its own first frame, so the window's frame 0 is the timeline's frame 8a.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import attrgetter
 from pathlib import Path
 
-from ltxchain.script.parts import Keyframe, Shot
+from ltxchain.script.parts import Keyframe, Modality, Retake, Shot, Take
+from ltxchain.script.values import MOST_WINDOW
+from ltxchain.track.casting import Caster, Casting
+from ltxchain.track.run_marks import keyframes_by_run, retakes_by_run, takes_by_run
 from ltxchain.track.track import Track
 
 AUDIO_LATENTS_PER_SECOND = 25
@@ -49,11 +52,11 @@ class Window:
 
     shot: int  # its shot's index
     index: int  # within its shot; for a retake, its first latent
-    prompt: str
+    prompt: str  # with the style and the looks written into it
     seed: int
     video: Span
     audio: Span
-    frames: range  # of the output
+    frames: range  # of the film, where what it delivers is seen; empty if all of that is trimmed away
     keyframes: tuple[Keyframe, ...]  # with frames counted from the window's start
     retake: bool = False
     take: int = 0  # its shot's seed
@@ -61,19 +64,21 @@ class Window:
     retake_number: int | None = None  # its retake's index
     sounds: tuple[Sound, ...] = ()  # the given sound, along the audio latents that it sees
     driven: bool = False  # whether its own shot's sound is given
+    casting: Casting = field(default_factory=Casting)
+    only: Modality | None = None  # what a retake generates, if it keeps the other
 
 
 @dataclass(frozen=True)
 class Run:
-    """The shots between two cuts, which share a timeline and depend on nothing else."""
+    """Shots that carry on from one another, which share a timeline and depend on nothing else."""
 
     opening: Shot
-    shots: range  # their indexes
+    shots: tuple[int, ...]  # their indexes. Other shots may be shown between them.
     frames: range  # of the output
+    length: int  # of the timeline, in frames
     lead: int  # frames of footage that come first on the timeline, and are not delivered
     latents: int
     audio_latents: int
-    soundtrack_start: int  # the soundtrack's latent at the timeline's start; negative behind footage
     windows: tuple[Window, ...] = ()  # in order, with the retakes last
     sounds: tuple[Sound, ...] = ()  # in order; where there is none, the sound is generated
 
@@ -131,73 +136,92 @@ def run_up_frames(fps: Fraction) -> int:
     return min(max(round(fps), 16), 48)
 
 
-def keyframes_in(track: Track, frames: range) -> tuple[Keyframe, ...]:
-    keyframes = track.keyframes
-    first, stop = (bisect_left(keyframes, frame, key=attrgetter("frame")) for frame in (frames.start, frames.stop))
-    return keyframes[first:stop]
+def video_latents_touching(start: Fraction, stop: Fraction, fps: Fraction) -> range:
+    """Those that have any part of these seconds of a timeline."""
+    return range(latent_of(math.floor(start * fps)), latent_of(math.ceil(stop * fps) - 1) + 1)
+
+
+def audio_latents_touching(start: Fraction, stop: Fraction) -> range:
+    """The same for sound, whose latent t lasts from 4t - 3 to 4t + 1 hundredths of a second."""
+    return range(math.floor((100 * start - 1) / 4) + 1, math.ceil((100 * stop + 3) / 4))
 
 
 def plan_runs(track: Track) -> list[Run]:
-    cuts = [number for number, shot in enumerate(track.shots) if shot.join == "cut"]
-    starts = [track.shots[number].start for number in cuts]
-    retakes: list[list[int]] = [[] for _ in cuts]
-    for number, retake in enumerate(track.retakes):
-        for run in range(bisect_right(starts, retake.start) - 1, bisect_left(starts, retake.end)):
-            retakes[run].append(number)
-    shots = [range(*ends) for ends in pairwise([*cuts, len(track.shots)])]
-    return [_RunPlanner(track, own).plan(numbers) for own, numbers in zip(shots, retakes, strict=True)]
+    runs = takes_by_run(track)
+    keyframes, retakes = keyframes_by_run(track), retakes_by_run(track, runs)
+    caster = Caster(track)
+    return [
+        _RunPlanner(track, takes, keyframes.get(run, []), caster).plan(retakes.get(run, []))
+        for run, takes in enumerate(runs)
+    ]
 
 
 class _RunPlanner:
-    def __init__(self, track: Track, shots: range) -> None:
+    """Frames count along the run's timeline. Nothing that a window is given depends on what is shown of it."""
+
+    def __init__(self, track: Track, takes: dict[int, Take], keyframes: Sequence[Keyframe], caster: Caster) -> None:
         self._track = track
-        self._shots = shots
-        self._capacity = latent_of(track.window)
+        self._takes = takes
+        self._keyframes = keyframes
+        self._caster = caster
+        self._shots = tuple(takes)
         self._carry = latent_of(track.overlap)
         self._run_up = run_up_frames(track.fps)
-        self._opening = track.shots[shots.start]
-        self._frames = range(self._opening.start, track.shots[shots[-1]].end)
-        self._lead = track.overlap if self._opening.video else 0
-        self._latents = latent_of(self._lead + len(self._frames) - 1) + 1
-        # n audio latents decode to 4n - 3 hundredths of a second; the 1/100 more covers rounding to samples.
-        covering = math.ceil(((self._lead + len(self._frames)) / track.fps * 100 + 3 + Fraction(1, 100)) / 4)
-        self._audio_latents = max(covering, self._audio_at(8 * self._latents - 7))
-        self._soundtrack_start = self._audio_at(self._frames.start - self._lead)
+        self._opening = track.shots[self._shots[0]]
+        self._lead = takes[self._shots[0]].frames.start
+        self._length = takes[self._shots[-1]].frames.stop
+        self._latents = latent_of(self._length - 1) + 1
 
         given = self._carry if self._opening.video else int(self._opening.image is not None)
-        # A prompt changes at the latent whose first frame is nearest to its shot's.
-        changes = [max(given, (self._on_timeline(track.shots[n].start) + 11) // 8) for n in shots[1:]]
-        self._owned = dict(zip(shots, (range(*e) for e in pairwise([given, *changes, self._latents])), strict=True))
-        self._sound_of = {shot: sound for shot in shots if (sound := self._shot_sound(shot))}
+        # A prompt changes at the latent whose first frame is nearest to its take's.
+        changes = [min(max(given, (takes[n].frames.start + 11) // 8), self._latents) for n in self._shots[1:]]
+        self._owned = dict(zip(takes, (range(*e) for e in pairwise([given, *changes, self._latents])), strict=True))
+        # A take that ends with a handle has the sound that it would have if it ended the run.
+        self._audio_ends = {
+            self._owned[shot].stop: self._audio_covering(take.frames.stop)
+            for shot, take in takes.items()
+            if take.extent.tail and self._owned[shot]
+        } | {self._latents: self._audio_covering(self._length)}
+        self._sound_of = {shot: sound for shot in takes if (sound := self._shot_sound(shot))}
         self._sounds = _joined(self._sound_of.values())
+        self._seen = _seen_unbroken(track, takes)
 
-    def plan(self, retakes: list[int]) -> Run:
+    def plan(self, retakes: Sequence[tuple[int, range]]) -> Run:
         windows = [window for shot in self._shots for window in self._chain(shot)]
         if not windows:  # a lone frame that is an image still needs its sound
-            windows = [self._window(self._shots.start, 0, Span(range(1), range(1, 1)))]
-        windows += [window for number in retakes for window in self._retake(number)]
+            windows = [self._window(self._shots[0], 0, Span(range(1), range(1, 1)))]
+        windows += [window for number, frames in retakes for window in self._retake(number, frames)]
         return Run(
             self._opening,
             self._shots,
-            self._frames,
+            range(self._opening.start, self._track.shots[self._shots[-1]].end),
+            self._length,
             self._lead,
             self._latents,
-            self._audio_latents,
-            self._soundtrack_start,
+            self._audio_before(self._latents),
             tuple(windows),
             self._sounds,
         )
 
     def _chain(self, shot: int) -> Iterator[Window]:
         owned = self._owned[shot]
+        capacity = self._capacity(shot, None, len(owned) + min(self._carry, owned.start))
         start, index = owned.start, 0
         while start < owned.stop:
             first = max(0, start - self._carry)
-            join, stop = self._ends(start, first + self._capacity, owned.stop)
+            join, stop = self._ends(start, first + capacity, owned.stop, capacity)
             yield self._window(shot, index, Span(range(first, stop), range(start, join)))
             start, index = join, index + 1
 
-    def _ends(self, start: int, limit: int, shot_end: int) -> tuple[int, int]:
+    def _capacity(self, index: int, retake: Retake | None, whole: int) -> int:
+        """Latents in a window. Each chunk would say a voiced shot's line again, so one holds the `whole` if it can."""
+        shot = self._track.shots[index]
+        most = latent_of(MOST_WINDOW)
+        if not shot.window and whole <= most and self._caster.cast(shot, retake)[1].speaker:
+            return most
+        return latent_of(shot.window or self._track.window)
+
+    def _ends(self, start: int, limit: int, shot_end: int, capacity: int) -> tuple[int, int]:
         """Where a window that generates from `start` hands over to the next, and how far it sees, up to `limit`.
 
         The join is the latest that leaves the next keyframe a full run-up, or lets this window look ahead to it.
@@ -211,37 +235,55 @@ class _RunPlanner:
                 return join, latent_of(visible[-1]) + 1
         # The window is too short for either, so the next gets the longest run-up that it has room for.
         keyframe = latent_of(self._keyframes_soon_after(joins[0])[0])
-        reaching = (join for join in joins if keyframe < max(0, join - self._carry) + self._capacity)
+        reaching = (join for join in joins if keyframe < max(0, join - self._carry) + capacity)
         join = min(reaching, default=joins[0])
         return join, join
 
-    def _retake(self, number: int) -> Iterator[Window]:
+    def _retake(self, number: int, frames: range) -> Iterator[Window]:
         """Windows of even length. Each is given its head, and the last its tail too.
 
         So is one that ends just before a keyframe, since the earlier take is already on its way there.
         """
         retake = self._track.retakes[number]
-        tail = min(self._carry, max(1, (self._capacity - self._carry) // 2))
-        head = min(self._carry, self._capacity - tail - 1)
-        low = latent_of(self._on_timeline(max(retake.start, self._frames.start)))
-        high = min(latent_of(self._on_timeline(retake.end - 1)) + 1, self._latents)
-        first_shot = bisect_right(self._track.shots, retake.start - 8, key=lambda shot: shot.end)
-        for shot in range(max(first_shot, self._shots.start), self._shots.stop):
+        fps = self._track.fps
+        latents = video_latents_touching(frames.start / fps, frames.stop / fps, fps)
+        first_shot = bisect_right(self._shots, latents.start, key=lambda shot: self._owned[shot].stop)
+        for position in range(first_shot, len(self._shots)):
+            shot = self._shots[position]
             owned = self._owned[shot]
-            if owned.start >= high:
+            if owned.start >= latents.stop:
                 break
-            start = max(low, owned.start)
-            length = min(high, owned.stop) - start
-            count = math.ceil(length / (self._capacity - head - tail))
+            if retake.only == "sound" and shot in self._sound_of:
+                continue
+            start = max(latents.start, owned.start)
+            length = min(latents.stop, owned.stop) - start
+            capacity = self._capacity(shot, retake, length + 2 * self._carry)
+            tail = min(self._carry, max(1, (capacity - self._carry) // 2))
+            head = min(self._carry, capacity - tail - 1)
+            count = math.ceil(length / (capacity - head - tail))
             for part in range(count):
                 begin, end = start + length * part // count, start + length * (part + 1) // count
-                held = end == high or bool(self._keyframes_soon_after(end))
+                held = end == latents.stop or bool(self._keyframes_soon_after(end))
                 seen = range(max(0, begin - head), min(end + tail * held, self._latents))
-                window = self._window(shot, begin, Span(seen, range(begin, end)), retake=True)
+                window = self._window(shot, begin, Span(seen, range(begin, end)), retake)
                 seed = window.seed if retake.seed is None else retake.seed
-                yield replace(window, prompt=retake.prompt or window.prompt, seed=seed, retake_number=number)
+                yield self._of_one_modality(replace(window, seed=seed, retake_number=number), frames, latents)
 
-    def _window(self, index_of_shot: int, index: int, video: Span, retake: bool = False) -> Window:
+    def _of_one_modality(self, window: Window, frames: range, latents: range) -> Window:
+        """What is kept is not generated. Sound alone is redone by its own, finer latents at the retake's two ends."""
+        video, audio = window.video, window.audio
+        if window.only == "picture":
+            return replace(window, audio=replace(audio, generated=audio.generated[:0]))
+        if window.only != "sound":
+            return window
+        touched = audio_latents_touching(frames.start / self._track.fps, frames.stop / self._track.fps)
+        is_first = video.generated.start == max(latents.start, self._owned[self._shots[0]].start)
+        start = max(touched.start, audio.seen.start) if is_first else audio.generated.start
+        stop = min(touched.stop, audio.seen.stop) if video.generated.stop == latents.stop else audio.generated.stop
+        audio = replace(audio, generated=range(start, max(start, stop)))
+        return replace(window, video=replace(video, generated=video.generated[:0]), audio=audio, keyframes=())
+
+    def _window(self, index_of_shot: int, index: int, video: Span, retake: Retake | None = None) -> Window:
         track = self._track
         shot = track.shots[index_of_shot]
         audio = Span(
@@ -249,42 +291,42 @@ class _RunPlanner:
             range(self._audio_before(video.generated.start), self._audio_before(video.generated.stop)),
         )
         # A start image is its first window's to deliver.
-        opens = not retake and video.generated.start == self._owned[self._shots.start].start
-        first = self._frames.start if opens else self._frame_before(video.generated.start)
+        opens = not retake and video.generated.start == self._owned[self._shots[0]].start
+        first = self._lead if opens else self._frame_before(video.generated.start)
         guided = range(first, self._frame_before(video.generated.stop if retake else video.seen.stop))
+        prompt, casting = self._caster.cast(shot, retake)
         return Window(
             shot=index_of_shot,
             index=index,
-            prompt=shot.prompt,
+            prompt=prompt,
             seed=track.seed,
             video=video,
             audio=audio,
-            frames=range(first, self._frame_before(video.generated.stop)),
+            frames=self._in_film(index_of_shot, range(first, self._frame_before(video.generated.stop))),
             keyframes=tuple(
-                replace(keyframe, frame=self._on_timeline(keyframe.frame) - 8 * video.seen.start)
-                for keyframe in keyframes_in(self._track, guided)
+                replace(keyframe, frame=keyframe.frame - 8 * video.seen.start)
+                for keyframe in self._keyframes_in(guided)
             ),
-            retake=retake,
+            retake=retake is not None,
             take=shot.seed,
             negative_prompt=track.negative_prompt if shot.negative_prompt is None else shot.negative_prompt,
-            sounds=self._window_sounds(index_of_shot, audio, retake),
+            sounds=self._window_sounds(index_of_shot, audio, retake is not None),
             driven=index_of_shot in self._sound_of,
+            casting=casting,
+            only=retake.only if retake else None,
         )
 
     def _shot_sound(self, index: int) -> Sound | None:
         """The sound changes where the prompt does, so that no window of one shot hears the next shot's."""
         track = self._track
-        shot = track.shots[index]
-        owned = self._owned[index]
-        first = 0 if index == self._shots.start else self._audio_before(owned.start)
+        shot, take, owned = track.shots[index], self._takes[index], self._owned[index]
+        first = 0 if index == self._shots[0] else self._audio_before(owned.start)
         latents = range(first, self._audio_before(owned.stop))
         frames = range(shot.start, shot.end)
         if shot.audio:
-            return Sound(
-                shot.audio, latents, first - self._audio_at(self._on_timeline(shot.start)), frames, Fraction(0)
-            )
+            return Sound(shot.audio, latents, first - self._audio_at(take.origin), frames, Fraction(0))
         if track.audio:
-            return Sound(track.audio, latents, first + self._soundtrack_start, frames, shot.start / track.fps)
+            return Sound(track.audio, latents, first + self._audio_at(-take.offset), frames, shot.start / track.fps)
         return None
 
     def _window_sounds(self, shot: int, audio: Span, retake: bool) -> tuple[Sound, ...]:
@@ -305,23 +347,43 @@ class _RunPlanner:
     def _keyframes_soon_after(self, join: int) -> list[int]:
         """The timeline's frames whose keyframes lack a run-up in a window that generates from this latent on."""
         first = self._frame_before(join)
-        nearby = keyframes_in(self._track, range(first, min(first + self._run_up - 1, self._frames.stop)))
-        return [self._on_timeline(keyframe.frame) for keyframe in nearby]
+        return [keyframe.frame for keyframe in self._keyframes_in(range(first, first + self._run_up - 1))]
+
+    def _keyframes_in(self, frames: range) -> Sequence[Keyframe]:
+        first, stop = (
+            bisect_left(self._keyframes, end, key=attrgetter("frame")) for end in (frames.start, frames.stop)
+        )
+        return self._keyframes[first:stop]
 
     def _frame_before(self, latent: int) -> int:
-        """How many frames of the output come before this latent's."""
-        return min(max(8 * latent - 7 - self._lead, 0) + self._frames.start, self._frames.stop)
+        """How many frames come before this latent's, where the lead counts as one block."""
+        return min(max(8 * latent - 7, self._lead), self._length)
+
+    def _in_film(self, shot: int, frames: range) -> range:
+        seen, offset = self._seen[shot], self._takes[shot].offset
+        return range(*(min(max(end - offset, seen.start), seen.stop) for end in (frames.start, frames.stop)))
 
     def _audio_before(self, latent: int) -> int:
-        if latent == self._latents:
-            return self._audio_latents
+        if latent in self._audio_ends:
+            return self._audio_ends[latent]
         return max(1, self._audio_at(8 * latent - 7)) if latent else 0
 
-    def _on_timeline(self, frame: int) -> int:
-        return frame - self._frames.start + self._lead
+    def _audio_covering(self, frames: int) -> int:
+        """n audio latents decode to 4n - 3 hundredths of a second; the 1/100 more covers rounding to samples."""
+        covering = math.ceil((frames / self._track.fps * 100 + 3 + Fraction(1, 100)) / 4)
+        return max(covering, self._audio_at(8 * latent_of(frames - 1) + 1))
 
     def _audio_at(self, frame: int) -> int:
         return sample_of(frame, self._track.fps, AUDIO_LATENTS_PER_SECOND)
+
+
+def _seen_unbroken(track: Track, takes: dict[int, Take]) -> dict[int, range]:
+    """For each shot, the film's frames around it in which the timeline plays on with no cut and no jump."""
+    seen = {}
+    for _, group in groupby(enumerate(takes), lambda entry: (entry[1] - entry[0], takes[entry[1]].offset)):
+        shots = [shot for _, shot in group]
+        seen |= dict.fromkeys(shots, range(track.shots[shots[0]].start, track.shots[shots[-1]].end))
+    return seen
 
 
 def _joined(sounds: Iterable[Sound]) -> tuple[Sound, ...]:

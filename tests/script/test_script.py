@@ -235,7 +235,10 @@ def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
         ({"shots": [shot(frames=9)]}, "shot 1: seconds and frames"),
         ({"shots": [shot(), shot(seconds=None)]}, "shot 2: its length is missing"),
         ({"shots": [shot(), shot(seconds=7 / 24)]}, "shot 2: .* 7 of the 8 frames"),
-        ({"shots": [shot(), shot(join="fade", image="é.png")]}, "shot 2: join must be 'continue' or 'cut'"),
+        (
+            {"shots": [shot(), shot(join="fade", image="é.png")]},
+            "shot 2: join must be 'continue', 'cut', 'dissolve' or 'fade'",
+        ),
         ({"shots": [shot(), shot(image="é.png")]}, "shot 2: image .* 'cut', or use a ..keyframe"),
         ({"shots": [shot(), shot(video="clip.mp4")]}, "shot 2: video cannot"),
         ({"shots": [shot(image="é.png", video="clip.mp4")]}, "shot 1: image and video"),
@@ -349,7 +352,7 @@ def test_fields_can_be_checked_without_their_media():
 
 def test_the_signature_and_the_manual_have_every_declared_key():
     lists = [*LISTS, *(f"{name}s" for name in LISTS)]
-    assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales"}
+    assert set(inspect.signature(Track).parameters) == {*TABLES["track"], *lists, "scales", "cast"}
     manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("scripts.md", "guidance.md"))
     assert [name for keys in TABLES.values() for name in keys if f"`{name}`" not in manual] == []
 

@@ -249,7 +249,8 @@ def test_a_soundtrack_alone_is_one_stretch_of_each_run(sounds):
     shots = [{"prompt": "a", "seconds": 1.1, "join": join} for join in ("cut", "continue") * 2]
     for run in plan_runs(Track(audio=sounds[2], shots=shots)):
         (sound,) = run.sounds
-        assert (sound.latents, sound.offset) == (range(run.audio_latents), run.soundtrack_start)
+        start = sample_of(run.opening.start, Fraction(24), 25)
+        assert (sound.latents, sound.offset) == (range(run.audio_latents), start)
 
 
 def test_recording_a_line_again_changes_only_its_own_and_later_windows_of_its_run(openings, sounds):
