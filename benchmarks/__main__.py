@@ -19,6 +19,7 @@ BENCHMARKS = {
     "guided": "a guided step against a plain one, and against diffusers' guided step",
     "text": "encoding a prompt, against diffusers",
     "decode": "the video decode, against diffusers in tiles and whole",
+    "diffusion_decode": "LTX-2.5's diffusion decoder, against diffusers in tiles",
     "activations": "the memory that a step allocates, against diffusers",
     "full_size": "`ltxchain generate` with the whole model in int8: a first start, a later one, and peak RSS",
     "transfer": "uploads against the link, and streamed steps against resident ones",
@@ -36,7 +37,7 @@ BENCHMARKS = {
 
 
 def main() -> None:
-    listing = "\n".join(["benchmarks:", *(f"  {name:<12} {what}" for name, what in BENCHMARKS.items())])
+    listing = "\n".join(["benchmarks:", *(f"  {name:<16} {what}" for name, what in BENCHMARKS.items())])
     parser = ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=listing, formatter_class=RawDescriptionHelpFormatter
     )

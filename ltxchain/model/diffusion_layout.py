@@ -40,6 +40,13 @@ class StageFrames(NamedTuple):
     made: list[range]  # by each block
 
 
+class Remade(NamedTuple):
+    """What blocks make again, so as not to hold it. Neither changes a bit of the picture."""
+
+    keys: bool  # and values, for each burst of frames: about a tenth more arithmetic, and half the memory
+    context: bool  # in each block of the last stage: a twentieth more, and a fifth less
+
+
 @dataclass(frozen=True)
 class DiffusionLayout:
     skeleton: Network  # It needs no weights.
@@ -77,10 +84,11 @@ class DiffusionLayout:
             found.append(StageFrames(length, frames, made))
         return found[::-1]
 
-    def is_lean(self, grid: Grid, value_bytes: int, portion_bytes: int) -> bool:
-        """Whether blocks make their keys and values again for each burst of frames, and so hold half as much."""
+    def remade(self, grid: Grid, value_bytes: int, portion_bytes: int) -> Remade:
+        """The planner makes portions smaller until the decoder fits, so they say how short memory is."""
         last = self.stages[-1]
-        return last.tokens(self.grown(grid)) * last.channels * value_bytes > portion_bytes
+        frame = last.tokens(self.grown(grid)) * last.channels * value_bytes
+        return Remade(keys=frame > portion_bytes, context=frame > 8 * portion_bytes)
 
     def frame_operations(self, grid: Grid) -> int:
         """For one frame of a stream that is under way."""
@@ -103,21 +111,20 @@ class DiffusionLayout:
 
     def working_bytes(self, grid: Grid, value_bytes: int, portion_bytes: int, meanwhile: int) -> int:
         """What every block holds between bursts, and one block at work. Between them, other work needs `meanwhile`."""
-        lean, grid, head_width = (
-            self.is_lean(grid, value_bytes, portion_bytes),
-            self.grown(grid),
-            self.skeleton.config.head_dim,
-        )
-        held, most = _MASK_BYTES, meanwhile
-        for stage in self.stages:
-            frame = stage.tokens(grid) * stage.channels * value_bytes
+        config, remade, grid = self.skeleton.config, self.remade(grid, value_bytes, portion_bytes), self.grown(grid)
+        frames = [stage.tokens(grid) * stage.channels * value_bytes for stage in self.stages]  # the bytes of one
+        reordered = sum(layer.proj.weight.numel() for layer in self.skeleton.decoder.upsamples) * value_bytes
+        held, most = _MASK_BYTES + reordered, meanwhile
+        for stage, frame in zip(self.stages, frames, strict=True):
             seen, burst, columns = stage.window[0], stage.growth[0], grid[1] * stage.growth[2]
-            rotations = stage.tokens(grid) * head_width * 3  # complex64, for three quarters of a head's pairs
-            held += stage.depth * (seen - 1 if lean else 2 * seen + seen // 2) * frame + burst * frame + rotations
-            # Beside the frame and its norm: the feed-forward layer's two halves, or the plain attention's copies.
+            held += (stage.depth * (seen - 1 if remade.keys else 2 * seen + seen // 2) + burst) * frame
+            held += stage.tokens(grid) * config.head_dim * 3  # rotations: complex64, for three quarters of the pairs
+            # Beside a few frames: the feed-forward layer's two halves, or the plain attention's copies.
             gathered = neighbourhood.gathered_columns(seen, columns, stage.window[2]) / columns
-            most = max(most, int((3 + max(2 * _WIDENING, 2 * gathered) + (2 * seen if lean else 0)) * frame))
+            most = max(most, int((4 + 2 * max(_WIDENING, gathered) + (2 * seen if remade.keys else 0)) * frame))
         # The context waits for the last block, which trails the first. The picture's reader holds some frames too.
-        context = (seen // 2 * (stage.depth - 1) + burst) * frame
-        pictures = 4 * stage.tokens(grid) * self.skeleton.config.patch_size**2 * 3 * value_bytes
+        *_, before, last = self.stages
+        waiting = last.window[0] // 2 * (last.depth - 1) + last.growth[0]
+        context = (waiting // before.stride[0] + 1) * frames[-2] if remade.context else waiting * frames[-1]
+        pictures = 4 * last.tokens(grid) * config.out_channels * config.patch_size**2 * value_bytes
         return held + context + pictures + most

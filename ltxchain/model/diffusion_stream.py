@@ -11,6 +11,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ _NOISE_AHEAD = 8  # frames
 class _Frame(NamedTuple):
     number: int  # among its stage's frames of the timeline
     tokens: Tensor
-    context: Tensor | None = None  # in the last stage
+    context: Callable[[], Tensor] | None = None  # in the last stage
 
 
 # Whoever takes a burst empties it, so that no frame outlives its use.
@@ -57,25 +58,32 @@ def decode_stream(
     first = min(behind[0].given.start, latents - 1)
     _, rows, columns, _ = read(first, first + 1).shape
     grid = layout.grown((rows, columns))
-    lean = layout.is_lean(grid, weight.itemsize, portion_bytes)
+    remade = layout.remade(grid, weight.itemsize, portion_bytes)
 
-    def shared_by(stage: DecoderStage, length: int) -> _Shared:
-        rotation = _Rotation(
-            grid[0] * stage.growth[1], grid[1] * stage.growth[2], network.config.head_dim, weight.device
-        )
-        return _Shared(stage, length, rotation, neighbourhood.named(kernels, (stage.window[1], stage.window[2])), lean)
+    def shared_in(number: int) -> _Shared:
+        stage = layout.stages[number]
+        rotate = _Rotation(grid[0] * stage.growth[1], grid[1] * stage.growth[2], network.config.head_dim, weight.device)
+        attend = neighbourhood.named(kernels, (stage.window[1], stage.window[2]))
+        return _Shared(stage, behind[number].length, rotate, attend, remade.keys)
+
+    scale = layout.stages[-1].growth[1] * patch  # pixels along a latent's side
+    noise = _drawn_ahead(behind[-1].given, (grid[0] * scale, grid[1] * scale), weight.dtype)
+
+    def upsampled(number: int, tokens: Callable[[], Tensor]) -> _Frame:
+        return _Frame(number, tokens())
+
+    def noised(number: int, context: Callable[[], Tensor]) -> _Frame:
+        tokens = decoder.conv_in_x_t(_to_patches(next(noise).to(weight.device), patch))
+        return _Frame(number, tokens, context if remade.context else partial(_same, context()))
 
     bursts = _embedded(network, read, latents, behind[0].given, grid)
     for number, (blocks, upsampling) in enumerate(zip(decoder.det_stages, decoder.upsamples, strict=True)):
-        shared = shared_by(layout.stages[number], behind[number].length)
+        shared = shared_in(number)
         for block, made in zip(blocks, behind[number].made, strict=True):
             bursts = _Block(block, shared, made).run(bursts)
-        bursts = _upsampled(upsampling.proj, shared.stage.stride, bursts, behind[number + 1].given)
-
-    shared, modulation = shared_by(layout.stages[-1], behind[-1].length), _modulation(network)
-    scale = shared.stage.growth[1] * patch  # pixels along a latent's side
-    noise = _drawn_ahead(behind[-1].given, (grid[0] * scale, grid[1] * scale), weight.dtype)
-    bursts = _noised(decoder.conv_in_x_t, patch, bursts, noise)
+        start = noised if upsampling is decoder.upsamples[-1] else upsampled
+        bursts = _upsampling(upsampling.proj, shared.stage.stride, bursts, behind[number + 1].given, start)
+    shared, modulation = shared_in(-1), _modulation(network)
     for block, made in zip(decoder.diff_blocks, behind[-1].made, strict=True):
         bursts = _ModulatedBlock(block, shared, made, modulation, block is decoder.diff_blocks[-1]).run(bursts)
 
@@ -118,7 +126,7 @@ class _Shared(NamedTuple):
     length: int  # frames in the timeline
     rotate: _Rotation
     attend: neighbourhood.Attention
-    lean: bool  # whether keys and values are made again for each burst
+    remakes_keys: bool
 
 
 class _Block:
@@ -140,7 +148,7 @@ class _Block:
                 frame for frame in waiting[: self._shared.stage.growth[0]] if self._seen(frame).stop <= given
             ]:
                 made, waiting = deque(map(self._make, ready)), waiting[len(ready) :]
-                if self._shared.lean:
+                if self._shared.remakes_keys:
                     self._memory, self._remembered = None, 0
                 yield made
 
@@ -150,7 +158,7 @@ class _Block:
     def _make(self, frame: int) -> _Frame:
         weights = self._weights
         x = weights.attn.proj(self._attended(frame)).add_(self._inputs[frame])
-        first_kept = self._seen(frame + 1).start if self._shared.lean else frame + 1
+        first_kept = self._seen(frame + 1).start if self._shared.remakes_keys else frame + 1
         self._inputs = {number: tokens for number, tokens in self._inputs.items() if number >= first_kept}
         y = self._before_feed_forward(x)
         y = functional.silu(weights.mlp.w_gate(y), inplace=True).mul_(weights.mlp.w_up(y))
@@ -197,10 +205,11 @@ class _ModulatedBlock(_Block):
         self._attention_gain, self._attention_shift = weights.norm1.weight * (1 + rows[0]), rows[1]
         self._feed_forward_gain, self._feed_forward_shift = weights.norm2.weight * (1 + rows[3]), rows[4]
         self._is_last = is_last
-        self._contexts: dict[int, Tensor | None] = {}
+        self._contexts: dict[int, Callable[[], Tensor]] = {}
 
     def _take(self, frame: _Frame) -> None:
-        self._inputs[frame.number] = frame.tokens.add_(self._weights.context_proj(frame.context))
+        assert frame.context is not None
+        self._inputs[frame.number] = frame.tokens.add_(self._weights.context_proj(frame.context()))
         if frame.number in self._frames and not self._is_last:
             self._contexts[frame.number] = frame.context
 
@@ -234,26 +243,37 @@ def _grown(latent: Tensor, grid: Grid) -> Tensor:
     return latent
 
 
-def _upsampled(layer: Network, stride: tuple[int, ...], bursts: _Bursts, wanted: range) -> _Bursts:
-    def spread(frame: _Frame) -> list[_Frame]:
-        # The layer's channels are (channel, frame, row, column). The timeline's first frame makes only the last.
-        parts = layer(frame.tokens).unflatten(-1, (-1, *stride)).permute(3, 0, 4, 1, 5, 2)
-        numbered = enumerate(parts, (frame.number - 1) * stride[0] + 1)
-        return [_Frame(n, part.contiguous().flatten(2, 3).flatten(0, 1)) for n, part in numbered if n in wanted]
+def _upsampling(
+    layer: Network,
+    stride: tuple[int, ...],
+    bursts: _Bursts,
+    wanted: range,
+    start: Callable[[int, Callable[[], Tensor]], _Frame],
+) -> _Bursts:
+    """`start` makes a frame of the next stage, from its number and a function that gives its upsampled tokens."""
+    # The layer's channels are (channel, frame, row, column). Here they are parted by frame, with the channel last.
+    weights, biases = (
+        x.unflatten(0, (-1, *stride)).movedim(0, 3).flatten(1, 3).contiguous() for x in (layer.weight, layer.bias)
+    )
+
+    def spread(tokens: Tensor, part: int) -> Tensor:
+        cells = torch.unflatten(functional.linear(tokens, weights[part], biases[part]), -1, (*stride[1:], -1))
+        return cells.transpose(1, 2).flatten(2, 3).flatten(0, 1)
+
+    def frames_from(frame: _Frame) -> list[_Frame]:
+        first = (frame.number - 1) * stride[0] + 1  # So the timeline's first frame makes only its last part.
+        parts = [part for part in range(stride[0]) if first + part in wanted]
+        return [start(first + part, partial(spread, frame.tokens, part)) for part in parts]
 
     for burst in bursts:
         made: deque[_Frame] = deque()
         while burst:
-            made += spread(burst.popleft())
+            made += frames_from(burst.popleft())
         yield made
 
 
-def _noised(layer: Network, patch: int, contexts: _Bursts, noise: Iterator[Tensor]) -> _Bursts:
-    def start(context: _Frame) -> _Frame:
-        return _Frame(context.number, layer(_to_patches(next(noise).to(layer.weight.device), patch)), context.tokens)
-
-    for burst in contexts:
-        yield deque(start(burst.popleft()) for _ in range(len(burst)))
+def _same(tokens: Tensor) -> Tensor:
+    return tokens
 
 
 def _drawn_ahead(frames: range, size: tuple[int, int], dtype: torch.dtype) -> Iterator[Tensor]:

@@ -65,6 +65,10 @@ class VideoDecoder(ABC):
     def operations(self, frames: int, grid: costs.Grid) -> int:
         """For that many frames of streams that are under way."""
 
+    def stream_operations(self, coverage: Coverage, latents: int, grid: costs.Grid) -> int:
+        """For all of one stream."""
+        return self.operations(len(coverage.decoded), grid)
+
     @abstractmethod
     def working_bytes(self, grid: costs.Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
         """Between its steps, other work needs `meanwhile` bytes."""
@@ -135,7 +139,7 @@ class DiffusionDecoder(VideoDecoder):
     def position(self, frames: range, latents: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """It counts from the timeline's start, as the noise does. The end matters only where it is in reach."""
         needed = self.coverage(frames, latents).needed
-        return (frames.start, len(frames)), (needed.start, needed.stop == latents)
+        return (frames.start, len(frames)), (needed.start, len(needed), needed.stop == latents)
 
     def stream(
         self, network: Network, read: Read, latents: int, coverage: Coverage, portion_bytes: int, kernels: str
@@ -144,6 +148,9 @@ class DiffusionDecoder(VideoDecoder):
 
     def operations(self, frames: int, grid: costs.Grid) -> int:
         return frames * self._layout.frame_operations(grid)
+
+    def stream_operations(self, coverage: Coverage, latents: int, grid: costs.Grid) -> int:
+        return self._layout.stream_operations(coverage.decoded, latents, grid)
 
     def working_bytes(self, grid: costs.Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
         return self._layout.working_bytes(grid, precision.dtype.itemsize, portion_bytes, meanwhile)
