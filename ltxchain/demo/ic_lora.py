@@ -1,19 +1,17 @@
 """Train the demo's IC-LoRA, with which the ball follows a reference's: `python -m ltxchain.demo.ic_lora WORK`."""
 
-import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ltxchain.checkpoint.names import official_name
 from ltxchain.demo import configs, latents, scenes
 from ltxchain.demo.export import save_weights
-from ltxchain.demo.fitting import Run, fit, reproducibly, silence
+from ltxchain.demo.fitting import Run, fit, reproducibly
+from ltxchain.demo.loras import Lora, parse_command, trained
 from ltxchain.demo.sound_codec import tone_latents
 from ltxchain.demo.text import codes
 from ltxchain.demo.transformer import noised
@@ -28,29 +26,12 @@ _SIGMAS = torch.tensor(DISTILLED.stages[0].sigmas[:-1])
 _SHARES = torch.tensor([0.05, 0.03, 0.03, 0.03, 0.16, 0.25, 0.2, 0.25])
 
 
-class _Adapter(nn.Module):
-    """Adds to a layer's output. Its factors have the names that a LoRA's file gives them."""
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.lora_A = nn.Linear(layer.in_features, _RANK, bias=False)
-        self.lora_B = nn.Linear(_RANK, layer.out_features, bias=False)
-        silence(self, "lora_B")
-        layer.register_forward_hook(lambda _, inputs, output: output + self.lora_B(self.lora_A(inputs[0])))
-
-
 def train(checkpoint: Path, run: Run) -> dict[str, Tensor]:
     """The LoRA's tensors, by the names in its file."""
-    model, stored = configs.untrained("transformer").requires_grad_(False), load_file(checkpoint)
-    model.load_state_dict({name: stored[official_name("transformer", name)] for name in model.state_dict()})
-    names = [f"transformer_blocks.{block}.{layer}" for block in range(model.config.num_layers) for layer in _LAYERS]
-    adapters = nn.ModuleList(_Adapter(model.get_submodule(name)) for name in names)
-    fit(adapters, lambda rng: _loss(model, rng), run, rate=0.015)
-    return {
-        f"diffusion_model.{name}.{factor}": tensor
-        for name, adapter in zip(names, adapters, strict=True)
-        for factor, tensor in adapter.state_dict().items()
-    }
+    model = trained("transformer", checkpoint)
+    lora = Lora(model, _LAYERS, _RANK)
+    fit(lora, lambda rng: _loss(model, rng), run, rate=0.015)
+    return lora.tensors()
 
 
 def _loss(model: nn.Module, rng: np.random.Generator) -> Tensor:
@@ -113,16 +94,7 @@ def _path(rng: np.random.Generator, frames: NDArray[np.int_]) -> NDArray[np.floa
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    bundled = Path(__file__).parent / "weights" / "model.safetensors"
-    parser = argparse.ArgumentParser(prog="python -m ltxchain.demo.ic_lora", description="Train the demo's IC-LoRA.")
-    parser.add_argument("work", type=Path, help="folder for progress; the LoRA is written to WORK/ic-lora.safetensors")
-    parser.add_argument("--model", type=Path, default=bundled, help="a demo model other than the bundled one")
-    parser.add_argument("--steps", type=int, default=STEPS, help="training steps")
-    options = parser.parse_args(arguments)
-    if options.steps < 1:
-        parser.error("--steps must be at least 1")
-
-    options.work.mkdir(parents=True, exist_ok=True)
+    options = parse_command("ic_lora", "Train the demo's IC-LoRA.", STEPS, arguments)
     with reproducibly():
         tensors = train(options.model, Run("ic-lora", options.steps, options.work))
     save_weights(options.work / "ic-lora.safetensors", tensors, {"reference_downscale_factor": "1"})

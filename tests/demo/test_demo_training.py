@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from ltxchain.demo import ic_lora, latents, recipe, scenes, text, windows
+from ltxchain.demo import cast_loras, ic_lora, latents, recipe, scenes, text, windows
 from ltxchain.demo.__main__ import main
 from ltxchain.demo.fitting import Run, fit
 from tests.support.checkpoints import checkpoint_of
@@ -43,12 +43,16 @@ def test_every_stage_trains_and_the_loader_accepts_the_result(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_ic_lora_trains_to_the_bundled_ones_form(tmp_path):
-    ic_lora.main([str(tmp_path), "--steps", "1"])
-    trained, bundled = (load_file(folder / "ic-lora.safetensors") for folder in (tmp_path, BUNDLED))
-    assert {name: t.shape for name, t in trained.items()} == {name: t.shape for name, t in bundled.items()}
-    assert all(tensor.isfinite().all() and tensor.any() for tensor in trained.values())
-    assert (BUNDLED / "ic-lora.safetensors").stat().st_size < 500_000
+@pytest.mark.parametrize(
+    ("training", "limits"), [(ic_lora, {"ic": 500_000}), (cast_loras, {"sheet": 300_000, "voice": 300_000})]
+)
+def test_the_loras_train_to_the_bundled_ones_form(tmp_path, training, limits):
+    training.main([str(tmp_path), "--steps", "1"])
+    for kind, limit in limits.items():
+        trained, bundled = (load_file(folder / f"{kind}-lora.safetensors") for folder in (tmp_path, BUNDLED))
+        assert {name: t.shape for name, t in trained.items()} == {name: t.shape for name, t in bundled.items()}
+        assert all(tensor.isfinite().all() and tensor.any() for tensor in trained.values())
+        assert (BUNDLED / f"{kind}-lora.safetensors").stat().st_size < limit
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(tmp_path):
