@@ -24,11 +24,14 @@ from ltxchain.memory.device import Device, is_out_of_memory
 from ltxchain.tuning import lossy_races, races, transfer
 from ltxchain.tuning.codec_race import codec_race
 from ltxchain.tuning.measurements import Rates, forget_checks, installed, int8_speedup, load_rates, save_rates
+from ltxchain.tuning.neighbourhood_race import neighbourhood_race
 from ltxchain.tuning.race import Entry, Race
 
 _PRECISIONS = BF16, INT8, FP8, NF4, FP32
 _HEAD_WIDTH = 128
 _DECODER_WIDTHS = 128, 256, 512, 1024
+_DIFFUSION_WINDOWS = (3, 5, 5), (3, 7, 7), (11, 11, 11)  # of the diffusion decoder's attention
+_DIFFUSION_HEAD_WIDTH = 64
 _STEP = 376.7e12, 176.2e12  # operations at 960x960x121: in the Linear layers, and in attention
 _PACKAGES = "ltxchain", "torch", "diffusers", "transformers", "av"
 _TRANSFER_UNITS = {
@@ -238,11 +241,14 @@ def _run(race: Race) -> list[Entry]:
 
 def _other_races(device: Device, rates: Rates, winners: dict[str, str], with_library: bool) -> Iterator[Check]:
     sizes = _heads(device), _HEAD_WIDTH
-    for kind, race in (
-        ("attention", races.attention_race(device, *sizes, BF16.dtype)),
-        ("norm", races.norm_race(device, INT8, *sizes, with_library)),
-        ("decoder", codec_race(device, BF16.dtype, _DECODER_WIDTHS)),
-    ):
+    by_kind = {
+        "attention": races.attention_race(device, *sizes, BF16.dtype),
+        "norm": races.norm_race(device, INT8, *sizes, with_library),
+        "decoder": codec_race(device, BF16.dtype, _DECODER_WIDTHS),
+    }
+    if device.is_cuda:  # On a CPU it would take longer than all the other checks.
+        by_kind["diffusion_decoder"] = neighbourhood_race(device, BF16.dtype, _DIFFUSION_WINDOWS, _DIFFUSION_HEAD_WIDTH)
+    for kind, race in by_kind.items():
         entries = _run(race)
         ranked = race.ranked(entries)
         for entry in entries:

@@ -12,6 +12,7 @@ import torch
 
 from ltxchain import cli
 from ltxchain.demo import configs
+from ltxchain.kernels.branched import Branched
 from ltxchain.kernels.kernel_set import PLAIN, Kernels
 from ltxchain.kernels.precision import BF16, FP8, INT8
 from ltxchain.media.frames import read_frames
@@ -153,13 +154,16 @@ def test_no_kernel_is_left_out_of_those_comparisons(interpreted):
     assert interpreted(compared_kernels_there) == triton_stand_ins.our_kernels()
 
 
-def random_block(unquantised):
-    """Of the demo's widths, in int8 but for the layers whose paths end in one of `unquantised`."""
+def random_block(unquantised, branched):
+    """Of the demo's widths, in int8. The layers whose paths end so are unquantised, or have a LoRA beside them."""
     block = configs.untrained("transformer").transformer_blocks[0].bfloat16()
     for path, plain in list(block.named_modules()):
         if isinstance(plain, torch.nn.Linear) and not path.endswith(("to_gate_logits", *unquantised)):
             layer = INT8.layer(plain.in_features, plain.out_features, True, torch.bfloat16)
             (layer.weight, layer.weight_scale), layer.bias = layer.quantise(plain.weight.float()), plain.bias.data
+            if path.endswith(branched):
+                layer = Branched(layer, 4, torch.bfloat16)
+                layer.down, layer.up = (torch.randn(like.shape).bfloat16() / 8 for like in (layer.down, layer.up))
             block.set_submodule(path, layer)
     return block
 
@@ -180,10 +184,10 @@ def random_modality(device, groups, tokens, width, perturbed):
 
 
 @torch.no_grad()
-def block_errors_there(device, unquantised, perturbed, norms):
+def block_errors_there(device, unquantised, branched, perturbed, norms):
     """Of what the block adds, against the plain kernels; and whether its inputs are as they were."""
     torch.manual_seed(0)
-    block = random_block(unquantised).to(device)
+    block = random_block(unquantised, branched).to(device)
     video, v = random_modality(device, 3, 5, configs.VIDEO_WIDTH, perturbed)
     audio, a = random_modality(device, 7, 1, configs.AUDIO_WIDTH, perturbed)
     before = video.clone(), audio.clone()
@@ -197,12 +201,17 @@ def block_errors_there(device, unquantised, perturbed, norms):
 
 
 @pytest.mark.parametrize(
-    ("unquantised", "perturbed", "norms"),
-    [((), False, "triton"), ((), True, "plain"), (("to_k", "to_out.0", "proj"), False, "triton")],
-    ids=["whole", "perturbed", "partly-bf16"],
+    ("unquantised", "branched", "perturbed", "norms"),
+    [
+        ((), (), False, "triton"),
+        ((), (), True, "plain"),
+        (("to_k", "to_out.0", "proj"), (), False, "triton"),
+        ((), ("to_k", "attn2.to_out.0", "audio_ff.net.2", "proj"), False, "triton"),
+    ],
+    ids=["whole", "perturbed", "partly-bf16", "branched"],
 )
-def test_a_fused_block_is_the_plain_one(run, unquantised, perturbed, norms):
-    error, left_alone = run(block_errors_there, unquantised, perturbed, norms)
+def test_a_fused_block_is_the_plain_one(run, unquantised, branched, perturbed, norms):
+    error, left_alone = run(block_errors_there, unquantised, branched, perturbed, norms)
     assert error < products.tolerance(INT8)
     assert left_alone
 
