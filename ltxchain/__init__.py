@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
 
 if TYPE_CHECKING:
-    from ltxchain.api import load, pin, plan, txt2vid
+    from ltxchain.api import connect, load, pin, plan, txt2vid
+    from ltxchain.client.remote import RemotePipeline
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.output.result import Video
     from ltxchain.output.tags import info
@@ -28,8 +29,10 @@ __all__ = [
     "NotEnoughMemoryError",
     "Pipeline",
     "Plan",
+    "RemotePipeline",
     "Track",
     "Video",
+    "connect",
     "doctor",
     "info",
     "load",
@@ -44,8 +47,10 @@ _HOMES = {
     "ConnectorEmbeds": "model.embeds",
     "Pipeline": "pipeline.pipeline",
     "Plan": "pipeline.plan",
+    "RemotePipeline": "client.remote",
     "Track": "track.track",
     "Video": "output.result",
+    "connect": "api",
     "doctor": "tuning.doctor",
     "load": "api",
     "pin": "api",

@@ -1,6 +1,5 @@
 """The public functions. Each checks what it can before it imports torch, which takes seconds."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from ltxchain.base.signatures import spelt_out
@@ -8,14 +7,13 @@ from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, WeightsName
 from ltxchain.pipeline.recorded import pin_script
 from ltxchain.pipeline.recorded import seeds_to_pin as seeds_to_pin
-from ltxchain.request import PathLike, PlanArguments, Request, ShotArguments, plan_request, shot_request
+from ltxchain.request import PathLike, PlanArguments, ShotArguments, plan_request, shot_request
 from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
     from ltxchain.base.display import OnPreview, Watcher
-    from ltxchain.model.embeds import ConnectorEmbeds
+    from ltxchain.client.remote import RemotePipeline
     from ltxchain.output.result import Video
-    from ltxchain.pipeline.driver import Outcome
     from ltxchain.pipeline.pipeline import Pipeline
     from ltxchain.pipeline.plan import Plan
 
@@ -40,6 +38,17 @@ def load(model: WeightsName | None = None, **arguments: Unpack[LoadArguments]) -
     return Pipeline(options)
 
 
+def connect(url: str | None = None, *, token: str | None = None) -> "RemotePipeline":
+    """Reach a model that `ltxchain serve` keeps loaded. It has a `Pipeline`'s methods and results, and needs no torch.
+
+    `url` is by default LTXCHAIN_SERVER, or else http://127.0.0.1:8760. `token` is by default LTXCHAIN_TOKEN, or else
+    the one that a server on this machine keeps.
+    """
+    from ltxchain.client.remote import RemotePipeline
+
+    return RemotePipeline(url, token)
+
+
 @spelt_out
 def txt2vid(
     prompt: str | None = None,
@@ -52,10 +61,12 @@ def txt2vid(
     """Load a model, render one shot, and close it. The arguments are those of `load` and of `Pipeline.txt2vid`."""
     options, rest = Options.split(arguments)
     request, embeds = shot_request(prompt, output, rest)
-    (outcome,) = render_once([request], options, progress, on_preview, embeds, alone=True)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+    requests = ready_to_render([request])
+    from ltxchain.pipeline.methods import only_video
+    from ltxchain.pipeline.pipeline import Pipeline
+
+    with Pipeline(options, once=not request.preview) as pipeline:
+        return only_video(pipeline.run(requests, progress, on_preview, embeds, alone=True))
 
 
 @spelt_out
@@ -68,7 +79,7 @@ def plan(track: Track | PathLike | None = None, **arguments: Unpack[_LoadAndPlan
     request = located(plan_request(track, rest))
     from ltxchain.pipeline.pipeline import Pipeline
 
-    return Pipeline(options, planning=True).price(request)
+    return Pipeline(options.for_scripts([request.track.options]), planning=True).price(request)
 
 
 def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | None = None) -> dict[int, int]:
@@ -78,19 +89,3 @@ def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | No
     they are the shots' positions. Gives the seeds that were written, by the shot's number from 1.
     """
     return pin_script(script, output, work)
-
-
-def render_once(
-    requests: Sequence[Request],
-    options: Options,
-    progress: "Watcher",
-    on_preview: "OnPreview | None" = None,
-    embeds: "ConnectorEmbeds | None" = None,
-    alone: bool = False,
-) -> "list[Outcome]":
-    """Load a model, render, and close it."""
-    requests = ready_to_render(requests)
-    from ltxchain.pipeline.pipeline import Pipeline
-
-    with Pipeline(options, once=len(requests) == 1 and not requests[0].preview) as pipeline:
-        return pipeline.run(requests, progress, on_preview, embeds, alone)

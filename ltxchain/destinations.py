@@ -15,6 +15,7 @@ from ltxchain.media.formats import FORMATS, check_format
 from ltxchain.media.writer import check_output
 from ltxchain.request import PATHS, Request, as_path
 from ltxchain.track.track import media_of
+from ltxchain.work.films import Film
 
 FormatName: TypeAlias = Literal["mp4", "mov", "webm", "gif", "mkv"]
 Destination = tuple[str, Path]  # a file to be written, with the argument that asks for it
@@ -55,6 +56,13 @@ def refuse_clashes(requests: Sequence[Request], files: Iterable[Destination]) ->
         if problem := taken.get(path.resolve()):
             raise InputError(f"{argument} {quote(path)} {problem}; name another", argument)
         taken[path.resolve()] = "would be written by two tracks"
+
+
+def film_of(request: Request) -> Film:
+    """A take is of its film, and its file is not that film's output."""
+    is_take = request.take is not None
+    output = None if is_take or request.temporary else request.output
+    return Film.of(request.track, output, is_asking=is_take or request.output is None)
 
 
 def suffix_of(format: object) -> str:

@@ -52,7 +52,7 @@ def showing(
     try:
         with ExitStack() as stack:
             yield Progress(_listener(progress, stack), pass_on_previews, *more)
-    except _Stopped as stopped:
+    except Stopped as stopped:
         raise stopped.args[0] from None
 
 
@@ -89,7 +89,7 @@ class _Function(Listener):
             _call(self._report, Label(line), 0, 0)
 
 
-class _Stopped(BaseException):
+class Stopped(BaseException):
     """Carries the exception of a caller's function past everything that handles a render's own."""
 
 
@@ -97,7 +97,7 @@ def _call(function: Callable[..., object], *arguments: object) -> None:
     try:
         function(*arguments)
     except Exception as error:
-        raise _Stopped(error) from None
+        raise Stopped(error) from None
 
 
 class _Bars(Listener):

@@ -29,7 +29,31 @@ def _model_flag(name: str, option: options.Option) -> Any:
 SHOT = {name: _text(key.metavar, key.description) for name, key in ONE_SHOT.items() if name not in ("prompt", "sheet")}
 OVERRIDES = {name: _text(ONE_SHOT[name].metavar, f"In place of the script's {name}.") for name in ("seed", "size")}
 MODEL = {name: _model_flag(name, option) for name, option in options.OPTIONS.items()}
+SERVING = {
+    "root": _text("DIR", "For its queue, files and work folders.  [default: ~/.local/share/ltxchain/server]"),
+    "host": _text("ADDRESS", "Where to listen. 0.0.0.0 lets other machines in.  [default: 127.0.0.1]"),
+    "port": Annotated[int | None, Option(metavar="N", help="0 takes any free one.  [default: 8760]")],
+    "idle": Annotated[float | None, Option(metavar="MINUTES", help="Give the card back after so long with no job.")],
+    "keep": _text("SIZE", "The disk that uploads and finished jobs may keep, such as 20GiB."),
+    "allow_host": Annotated[
+        list[str] | None, Option(metavar="NAME", help="A further name by which it is reached. May be repeated.")
+    ],
+    "certificate": _text("FILE", "For TLS, in PEM."),
+    "key": _text("FILE", "That certificate's private key."),
+}
 
+FORMAT_NAMES = "mp4|mov|webm|gif|mkv"
+BatchFormat = Annotated[
+    str | None, Option(metavar=FORMAT_NAMES, help="Of the films, if OUT is a folder.  [default: mp4]")
+]
+Server = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        envvar="LTXCHAIN_SERVER",
+        help="Use the model that `ltxchain serve` keeps there. --work is then a name on that server.",
+    ),
+]
 Script = Annotated[str, Argument(metavar="SCRIPT", help="A track script, in TOML or JSON.")]
 Work = Annotated[
     str | None,

@@ -1,8 +1,9 @@
 """Results, for people to read."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from ltxchain.base.quoting import one_line
 from ltxchain.memory.budget import format_bytes
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from ltxchain.output.result import Video
     from ltxchain.pipeline.plan import Plan
     from ltxchain.pipeline.takes import Takes
+
+_COUNTS: tuple[Literal["new", "reused"], ...] = "new", "reused"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -29,13 +32,48 @@ def video_summary(video: "Video") -> str:
     return (
         f"{one_line(str(video.path))}: {video.frames} frames ({video.frames / video.fps:.2f} s) at "
         f"{video.width}x{video.height}, {len(video.chunks)} chunk(s){f', {reused} reused' if reused else ''}\n"
-        f"  {', '.join(f'{name} {clock(time)}' for name, time in seconds.items())}{kept}"
+        f"  {', '.join(f'{name} {clock(spent)}' for name, spent in seconds.items())}{kept}"
     )
 
 
 def takes_summary(takes: "Takes") -> str:
-    rows = [(f"seed = {seed}", one_line(str(video.path))) for seed, video in takes.videos.items()]
-    return f"{table(rows)}\nCompare them in {one_line(str(takes.sheet))}, and give the shot the seed of the best."
+    lines = []
+    for shot, sheet in takes.sheets.items():
+        rows = [(f"seed = {seed}", one_line(str(video.path))) for seed, video in takes.of_shot(shot).items()]
+        lines += [table(rows), f"Compare them in {one_line(str(sheet))}, and give shot {shot} the seed of the best."]
+    return "\n".join(lines)
+
+
+def jobs_table(jobs: Sequence[Mapping[str, Any]]) -> str:
+    def detail(job: Mapping[str, Any]) -> str:
+        if job["status"] == "queued":
+            return "next" if job["place"] == 1 else f"number {job['place']}"
+        if job["status"] == "running" and (step := job["progress"]):
+            return f"{step['label']} {step['detail']}".strip() + f": {step['done'] / (step['total'] or 1):.0%}"
+        return job["error"]["message"] if job["status"] == "failed" else ""
+
+    def row(job: Mapping[str, Any]) -> list[str]:
+        sent = time.strftime("%b %d %H:%M", time.localtime(job["created_at"]))
+        return [one_line(text) for text in (job["id"], sent, job["label"][-40:], job["status"], detail(job))]
+
+    return table([("Job", "Sent", "Of", "Status", ""), *map(row, jobs)]) if jobs else "There are no jobs."
+
+
+def batch_summary(scripts: Sequence[str], plans: "Sequence[Plan]") -> str:
+    from ltxchain.base.display import clock
+
+    def row(name: str, some: "Sequence[Plan]") -> tuple[str, ...]:
+        times = [plan.expected_seconds for plan in some]
+        return (
+            one_line(name),
+            f"{sum(plan.frames / plan.fps for plan in some):.2f} s",
+            *(str(sum(shot[kind] for plan in some for shot in plan.shots)) for kind in _COUNTS),
+            "unknown" if None in times else f"at least {clock(sum(filter(None, times)))}",
+            "yes" if all(plan.fits for plan in some) else "no",
+        )
+
+    rows = [row(script, [plan]) for script, plan in zip(scripts, plans, strict=True)]
+    return table([("Script", "Length", "New", "Reused", "Time", "Fits"), *rows, row("In all", plans)])
 
 
 def _shots_table(plan: "Plan") -> str:
@@ -72,7 +110,7 @@ def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
     ]
     budget = "" if plan.vram_budget_bytes is None else f" of {format_bytes(plan.vram_budget_bytes)}"
     tiers = {"pinned": plan.pinned_bytes, "pageable": plan.pageable_bytes, "mapped from disk": plan.mapped_bytes}
-    time = "unknown until `ltxchain doctor` has measured the machine"
+    unmeasured = "unknown until `ltxchain doctor` has measured the machine"
     disk = {"to download": plan.download_bytes, "for converted weights": plan.cache_bytes}
     totals = [
         ("Chunks", f"{len(chunks)}, of frames {', '.join(listed)}"),
@@ -80,12 +118,16 @@ def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
         ("RAM", f"{format_bytes(plan.ram_bytes)} of {format_bytes(plan.ram_budget_bytes)}"),
         ("Weights", ", ".join(f"{format_bytes(size)} {tier}" for tier, size in tiers.items() if size)),
         ("Disk", ", ".join(f"{size / 1e9:.3g} GB {use}" for use, size in disk.items() if size)),
-        ("Time", time if plan.expected_seconds is None else f"at least {clock(plan.expected_seconds)}, and loading"),
+        (
+            "Time",
+            unmeasured if plan.expected_seconds is None else f"at least {clock(plan.expected_seconds)}, and loading",
+        ),
     ]
     return "\n\n".join(
         [
             f"{plan.frames} frames ({plan.frames / plan.fps:.2f} s) at {plan.width}x{plan.height}, in {plan.precision}"
-            + ", guided" * (plan.recipe == "guided"),
+            + ("" if plan.recipe == "distilled" else f", {plan.recipe}")
+            + ("" if plan.decoder == "conv" else f", with the {plan.decoder} decoder"),
             *[_shots_table(plan)] * by_shot,
             table([("Phase", "Weights", "Peak", "Arithmetic"), *phases]),
             table([row for row in totals if row[1]]),

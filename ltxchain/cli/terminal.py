@@ -49,8 +49,9 @@ def is_first_process() -> bool:
 def interruptible() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
-        complain("Stopped. Finished chunks are kept: run the same command to go on.")
+    except KeyboardInterrupt as interrupt:
+        usual = "Stopped. Finished chunks are kept: run the same command to go on."
+        complain("\n".join(getattr(interrupt, "__notes__", [usual])))  # A server's job has a note of its own.
         sys.exit(130)
 
 

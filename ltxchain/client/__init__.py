@@ -1,0 +1,1 @@
+"""A pipeline whose model is on a server. Nothing here imports torch."""

@@ -1,0 +1,90 @@
+"""A request as a server takes it, and whether the caller's flags agree with that server's model."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ltxchain.base.errors import InputError, warn
+from ltxchain.base.quoting import quote
+from ltxchain.base.remedies import Command, Message, setting
+from ltxchain.client.transfer import hash_of
+from ltxchain.media.files import explaining_failure
+from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, OPTIONS, Options
+from ltxchain.output import private_scripts
+from ltxchain.output.tags import base_name
+from ltxchain.request import JOB_OPTIONS, Request
+from ltxchain.script.fields import with_paths
+
+# These decide where the weights lie and how fast they run, which is the server's affair.
+_PLACEMENT = "device", "vram", "ram", "residency", "pin", "compile"
+
+
+def film_body(request: Request, flags: Options) -> dict[str, Any]:
+    """The request must be located, but for its work folder. `flags` win over its script."""
+    chosen = {name: getattr(request, name) or getattr(flags, name) for name in JOB_OPTIONS}
+    body = replace(request, **chosen).to_dict()
+    overridden = flags.given & set(IN_SCRIPTS)
+    track = {key: value for key, value in body["track"].items() if key not in overridden}
+    return body | {
+        "track": track,
+        "files": {str(path): hash_of(path) for path in _named_files(track)},
+        "script": _known_as(request.track.script),
+        "output": None if request.temporary else _known_as(request.output),
+        "preview": request.preview is not None,
+        "clips": request.clips is not None and "fresh",
+    }
+
+
+def files_of(body: Mapping[str, Any]) -> list[Path]:
+    return list(map(Path, body["files"]))
+
+
+def key_of(path: Path) -> str:
+    """Differs between machines, and unlike a host's name stays the same when a laptop moves to another network."""
+    with explaining_failure(private_scripts.folder()):
+        return private_scripts.identifier_for(["path", os.path.realpath(path)])
+
+
+def refuse_other_model(flags: Options, served: Mapping[str, object], url: str) -> None:
+    """`served` has the server's options, with base names for its files."""
+    for name in (name for name in OPTIONS if name in flags.given and name not in JOB_OPTIONS):
+        ours, theirs = _as_served(name, getattr(flags, name)), served.get(name)
+        if ours == theirs:
+            continue
+        if name in _PLACEMENT:
+            warn(setting(name) + f" plays no part, since {url} keeps to its own.")
+            continue
+        has = "none" if theirs in (None, []) else quote(theirs)
+        serve = Message(Command("serve"))
+        raise InputError(
+            setting(name) + f" is {quote(ours)}, and {url} has {has}. Leave it out, or give it to " + serve + ".", name
+        )
+
+
+def _as_served(name: str, value: Any) -> object:
+    match OPTIONS[name].kind:
+        case "model" | "part":
+            return base_name(value)
+        case "lora":
+            return [base_name(value[0]), value[1]]
+        case "loras":
+            return [[base_name(file), strength] for file, strength in value]
+    return value
+
+
+def _named_files(track: dict[str, Any]) -> list[Path]:
+    """All that the server may need. The LoRAs that are fixed when it loads are only compared by name."""
+    found: list[Path] = []
+
+    def note(path: Path) -> Path:
+        found.append(path)
+        return path
+
+    with_paths({key: value for key, value in track.items() if key not in FIXED_AT_LOAD}, note)
+    return found
+
+
+def _known_as(path: Path | None) -> dict[str, str] | None:
+    return None if path is None else {"name": str(path), "key": key_of(path)}
