@@ -16,9 +16,20 @@ def storyboard(
     prompt: Annotated[str | None, Option(metavar="TEXT", help="What every shot shows, until you edit it.")] = None,
     fps: Annotated[str | None, Option(metavar="RATE", help="The film's frame rate.  [default: 24]")] = None,
     cuts: Annotated[str, Option(metavar="auto|beats|pauses", help="Where the cuts fall.")] = "auto",
+    bpm: Annotated[float | None, Option("--bpm", metavar="BPM", help="The song's tempo, if you know it.")] = None,
+    first_bar: Annotated[
+        str | None, Option(metavar="SECONDS", help="The time of its first bar line, as 1.5 or 0:01.5.")
+    ] = None,
+    bars: Annotated[
+        int | None, Option(metavar="N", help="Bars in each shot.  [default: what wastes the fewest chunks]")
+    ] = None,
+    lyrics_offset: Annotated[
+        str | None, Option(metavar="TIME", help="The time in the lyrics at which the sound starts, such as 1:00:00.")
+    ] = None,
 ) -> None:
     """Write a script whose cuts follow a song's beats, a speaker's pauses or the lyrics."""
     arguments: dict[str, Any] = {"lyrics": lyrics, "prompt": prompt, "fps": fps, "cuts": cuts}
+    arguments |= {"bpm": bpm, "first_bar": first_bar, "bars": bars, "lyrics_offset": lyrics_offset}
     script = ltxchain.storyboard(audio, output, **arguments)
     track = ltxchain.Track.read(script)
     terminal.say(f"{one_line(output)}: {len(track.shots)} shot(s), {float(track.frames / track.fps):.2f} s")
