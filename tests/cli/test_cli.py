@@ -13,7 +13,6 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ltxchain
-from ltxchain import cli
 from ltxchain.demo import scenes
 from ltxchain.media.frames import read_frames
 from tests.support.checkpoints import DEMO
@@ -24,19 +23,6 @@ pytestmark = pytest.mark.usefixtures("two_steps")
 
 TINY = ["--model", "demo", "--device", "cpu", "--size", "64x64", "--window", "25", "--overlap", "9", "--frames", "30"]
 COMMAND = [sys.executable, "-m", "ltxchain"]
-
-
-@pytest.fixture
-def run(monkeypatch, capfd, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["ltxchain", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code or 0, *capfd.readouterr()
-
-    return run
 
 
 def write_script(path, prompt=RED, **fields):
@@ -231,3 +217,43 @@ def test_plan_of_a_script(run, tmp_path):
     assert status == 0 and plan["fits"] and [(chunk["start"], chunk["end"]) for chunk in plan["chunks"]] == [(0, 9)]
     assert {"precision", "vram_bytes", "ram_bytes", "pinned_bytes"} <= plan.keys()
     assert run("plan", "a.json", "--model", "demo", "--seconds", "3")[0] == 2
+
+
+def test_a_batch_has_any_format_and_one_plan(run, tmp_path):
+    scripts = [
+        write_script(tmp_path / f"{name}.json", prompt, model="demo").name
+        for name, prompt in zip("ab", (RED, BLUE), strict=True)
+    ]
+    where = "-o", "films", "--format", "MKV"
+
+    def new_chunks():
+        plans = json.loads(run("plan", *scripts, *where, "--json")[1])
+        return {plan["script"]: plan["shots"][0]["new"] for plan in plans}
+
+    assert new_chunks() == {"a.json": 1, "b.json": 1} and not (tmp_path / "films").exists()
+    assert run("render", "a.json", *where)[0] == 0
+    assert new_chunks() == {"a.json": 0, "b.json": 1}
+    assert run("plan", *scripts, *where)[1].splitlines()[-1].split() == [
+        "In",
+        "all",
+        "0.75",
+        "s",
+        "1",
+        "1",
+        "unknown",
+        "yes",
+    ]
+    assert run("render", *scripts, *where)[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("films/*.mkv")) == ["a.mkv", "b.mkv"]
+
+
+@pytest.mark.parametrize("flags", [["-o", "a.mp4", "--format", "mov"], ["-o", "films", "--format", "avi"]])
+def test_a_format_that_cannot_be_is_refused(run, tmp_path, flags):
+    status, _, err = run("render", write_script(tmp_path / "a.json"), *flags, "--model", "demo")
+    assert status == 2 and err.startswith("error: format") and len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_flag_wins_over_the_scripts_model(run, tmp_path):
+    script = write_script(tmp_path / "a.json", model="ltx-2.5")
+    assert run("render", script, "-o", "a.mp4", "--model", "demo")[0] == 0
+    assert ltxchain.info("a.mp4").model == "demo"
