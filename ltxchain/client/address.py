@@ -23,7 +23,7 @@ class Address:
     def parse(cls, given: object) -> "Address":
         """A URL, or HOST[:PORT]. None is LTXCHAIN_SERVER, or else where `ltxchain serve` listens by default."""
         text = (os.environ.get("LTXCHAIN_SERVER") or "127.0.0.1") if given is None else given
-        if not isinstance(text, str) or not text.isprintable() or len(text.split()) != 1:
+        if not isinstance(text, str) or not text.strip().isprintable() or len(text.split()) != 1:
             _refuse(text)
         text = text.strip()
         has_scheme = "://" in text
