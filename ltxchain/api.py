@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, WeightsName
-from ltxchain.pipeline.recorded import pin_script
+from ltxchain.pipeline.recorded import pin_script, seeds_among
 from ltxchain.pipeline.recorded import seeds_to_pin as seeds_to_pin
 from ltxchain.request import PathLike, PlanArguments, ShotArguments, plan_request, shot_request
 from ltxchain.track.track import Track
@@ -83,9 +83,9 @@ def plan(track: Track | PathLike | None = None, **arguments: Unpack[_LoadAndPlan
 
 
 def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | None = None) -> dict[int, int]:
-    """Write each shot's seed into the script, so that the shot keeps its take wherever it is moved.
+    """Write each shot's seed and extent into the script, so that it keeps its take when it is moved or trimmed.
 
     The seeds are those of the script's last finished film in `work`, or in the work folder of `output`. With neither,
     they are the shots' positions. Gives the seeds that were written, by the shot's number from 1.
     """
-    return pin_script(script, output, work)
+    return seeds_among(pin_script(script, output, work))

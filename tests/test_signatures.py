@@ -13,7 +13,7 @@ from ltxchain.options import Options
 from ltxchain.request import JOB_OPTIONS
 from ltxchain.script.schema import ONE_SHOT
 
-SHOT = {*ONE_SHOT, "keyframes", "retakes", "scales"}
+SHOT = {*ONE_SHOT, "keyframes", "retakes", "scales", "cast"}
 
 
 def arguments(function):

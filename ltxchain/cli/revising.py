@@ -47,15 +47,17 @@ def pin(
     work: Annotated[str | None, Option(metavar="DIR", help="Take the seeds of its last film finished there.")] = None,
     server: Server = None,
 ) -> None:
-    """Write each shot's seed into the script, so that shots keep their takes when they move.
+    """Write each shot's seed and extent into the script, so that shots keep their takes when moved or trimmed.
 
     With no work folder, the seeds are the shots' positions.
     """
+    from ltxchain.pipeline.recorded import pin_script
+
     if server and (output is not None or work is not None):
         with ltxchain.connect(server) as pipeline:
-            seeds = pipeline.pin(script, output=output, work=work)
+            pins = pin_script(script, output, work, pipeline.recorded)
     else:
-        seeds = ltxchain.pin(script, output=output, work=work)
-    terminal.say(
-        f"{one_line(script)}: " + (f"wrote the seeds of {len(seeds)} shot(s)." if seeds else "every shot has a seed.")
-    )
+        pins = pin_script(script, output, work)
+    counts = {key: sum(key in pin for pin in pins.values()) for key in ("seed", "extent")}
+    written = " and ".join(f"the {key}s of {count} shot(s)" for key, count in counts.items() if count)
+    terminal.say(f"{one_line(script)}: " + (f"wrote {written}." if written else "every shot has a seed."))

@@ -26,9 +26,9 @@ class UnreachableError(LtxchainError):
 
 
 class FilesMissingError(LtxchainError):
-    """The request will be taken once the files with these hashes have been sent."""
+    """The request needs these files. Each name has the hash that it was sent with, or None."""
 
-    def __init__(self, message: str, hashes: list[object]) -> None:
+    def __init__(self, message: str, hashes: dict[str, object]) -> None:
         super().__init__(message)
         self.hashes = hashes
 
@@ -140,7 +140,7 @@ class Connection:
             body = json.loads(answer.read())
             error = error_from_dict(body["error"])
             if body["error"].get("code") == "missing_files":
-                return FilesMissingError(str(error), [file["sha256"] for file in body["missing"]])
+                return FilesMissingError(str(error), {file["name"]: file["sha256"] for file in body["missing"]})
         except (ValueError, LookupError, TypeError, RecursionError):  # Something before the server has answered.
             return self._unreachable(status) if answer.is_server_error else self.not_understood(status)
         return error

@@ -11,11 +11,11 @@ from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Command, Message, setting
 from ltxchain.client.transfer import hash_of
 from ltxchain.media.files import explaining_failure
-from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, OPTIONS, Options
+from ltxchain.options import IN_SCRIPTS, OPTIONS, Options
 from ltxchain.output import private_scripts
 from ltxchain.output.tags import base_name
 from ltxchain.request import JOB_OPTIONS, Request
-from ltxchain.script.fields import with_paths
+from ltxchain.track.track import lora_files_of, media_of
 
 # These decide where the weights lie and how fast they run, which is the server's affair.
 _PLACEMENT = "device", "vram", "ram", "residency", "pin", "compile"
@@ -29,7 +29,7 @@ def film_body(request: Request, flags: Options) -> dict[str, Any]:
     track = {key: value for key, value in body["track"].items() if key not in overridden}
     return body | {
         "track": track,
-        "files": {str(path): hash_of(path) for path in _named_files(track)},
+        "files": {str(path): hash_of(path) for path in sorted(media_of(request.track) | lora_files_of(request.track))},
         "script": _known_as(request.track.script),
         "output": None if request.temporary else _known_as(request.output),
         "preview": request.preview is not None,
@@ -72,18 +72,6 @@ def _as_served(name: str, value: Any) -> object:
         case "loras":
             return [[base_name(file), strength] for file, strength in value]
     return value
-
-
-def _named_files(track: dict[str, Any]) -> list[Path]:
-    """All that the server may need. The LoRAs that are fixed when it loads are only compared by name."""
-    found: list[Path] = []
-
-    def note(path: Path) -> Path:
-        found.append(path)
-        return path
-
-    with_paths({key: value for key, value in track.items() if key not in FIXED_AT_LOAD}, note)
-    return found
 
 
 def _known_as(path: Path | None) -> dict[str, str] | None:

@@ -47,7 +47,11 @@ def ask_with_files(connection: Connection, route: str, body: object, files: Iter
     try:
         return connection.ask("POST", route, body)
     except FilesMissingError as missing:
-        lacking = {sha256: path for path in files if (sha256 := hash_of(path)) in missing.hashes}
+        for name in (name for name, sha256 in missing.hashes.items() if sha256 is None):
+            problem = f"{quote(name)} is not a file on this machine, and a server fetches nothing for a script"
+            raise InputError(f"{problem}; download it, and name the file") from None
+        wanted = set(map(str, missing.hashes.values()))
+        lacking = {sha256: path for path in files if (sha256 := hash_of(path)) in wanted}
     _upload(connection, lacking, progress)
     return connection.ask("POST", route, body)
 

@@ -12,7 +12,7 @@ from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import FormatName, made_folder, suffix_of
 from ltxchain.options import RecipeName
 from ltxchain.output.result import Video
-from ltxchain.pipeline.recorded import Recorded, pin_script
+from ltxchain.pipeline.recorded import Recorded, pin_script, seeds_among
 from ltxchain.pipeline.takes import Takes, TakesRequest, checked_count, shots_to_take
 from ltxchain.request import (
     JobPlanArguments,
@@ -151,7 +151,7 @@ class BasePipeline(ABC):
 
     def pin(self, script: PathLike, *, output: PathLike | None = None, work: PathLike | None = None) -> dict[int, int]:
         """As `ltxchain.pin`, with this pipeline's work folders."""
-        return pin_script(script, output, work, self.recorded)
+        return seeds_among(pin_script(script, output, work, self.recorded))
 
     @spelt_out
     def plan(self, track: Track | PathLike | None = None, **arguments: Unpack[JobPlanArguments]) -> "Plan":

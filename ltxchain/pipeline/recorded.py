@@ -8,7 +8,7 @@ from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import quote
 from ltxchain.request import PathLike, Request
 from ltxchain.track import pinning
-from ltxchain.track.pinning import FilmRecord
+from ltxchain.track.pinning import FilmRecord, Pins
 from ltxchain.track.track import Track
 from ltxchain.work.film_record import finished_film, work_ledger
 from ltxchain.work.films import Film
@@ -30,17 +30,17 @@ def recorded_film(request: Request) -> Recorded:
 Recall = Callable[[Request], Recorded]  # from a folder of this machine's, or of a server's
 
 
-def pin_script(script: PathLike, output: object, work: object, recall: Recall = recorded_film) -> dict[int, int]:
-    """Gives the seeds that were written, by the shot's number from 1."""
+def pin_script(script: PathLike, output: object, work: object, recall: Recall = recorded_film) -> Pins:
+    """Gives what was written."""
     track = Track.read(script)
-    seeds = seeds_to_pin(Request.of(track, output, work=work), recall)
-    pinning.write_seeds(track, seeds)
-    return {shot + 1: seed for shot, seed in seeds.items()}
+    pins = pinning.pins_for(track, record_to_pin(Request.of(track, output, work=work), recall))
+    pinning.write_pins(track, pins)
+    return pins
 
 
-def seeds_to_pin(request: Request, recall: Recall = recorded_film) -> dict[int, int]:
-    """By the shot's index."""
-    return pinning.seeds_to_pin(request.track, record_to_pin(request, recall))
+def seeds_among(pins: Pins) -> dict[int, int]:
+    """By the shot's number from 1."""
+    return {shot + 1: pin["seed"] for shot, pin in pins.items() if "seed" in pin}
 
 
 def record_to_pin(request: Request, recall: Recall = recorded_film) -> FilmRecord | None:
@@ -59,3 +59,8 @@ def record_to_pin(request: Request, recall: Recall = recorded_film) -> FilmRecor
             "work",
         )
     return record
+
+
+def seeds_to_pin(request: Request) -> dict[int, int]:
+    """By the shot's index."""
+    return pinning.seeds_to_pin(request.track, record_to_pin(request))

@@ -14,7 +14,6 @@ from ltxchain.media.files import explaining_failure
 from ltxchain.media.sheet import save_sheet, takes_sheet
 from ltxchain.output.result import Video
 from ltxchain.request import Request
-from ltxchain.script.names import folded
 from ltxchain.track.names import file_stems, select_shots
 from ltxchain.track.pinning import FilmRecord, seeds_in_use
 from ltxchain.track.track import Track
@@ -143,11 +142,11 @@ class TakesRequest:
 
 
 def shots_to_take(track: Track, given: object) -> list[int]:
-    """Their indexes. "all" is every shot, unless one has that name."""
-    names = {folded(shot.name) for shot in track.shots if shot.name}
-    if isinstance(given, str) and folded(given.strip()) == "all" and "all" not in names:
-        return list(range(len(track.shots)))
-    return select_shots(track, given, "shot")
+    """Their indexes. Titles, stills and footage among them are passed over."""
+    shots = [shot for shot in select_shots(track, given, "shot") if track.shots[shot].is_generated]
+    if not shots:
+        raise InputError(f"shot {quote(given)} is shown and not generated, so it has no takes; name another", "shot")
+    return shots
 
 
 def checked_count(n: object) -> int:

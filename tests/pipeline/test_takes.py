@@ -65,9 +65,11 @@ def test_a_take_that_fails_costs_only_its_own_sheet_and_the_rest_is_kept(demo, m
     assert next(iter(demo.takes_request(TRACK, "t", shot=2, n=2).shots[0].others)) == 4
 
 
-def test_all_is_every_shot_unless_one_has_that_name():
-    assert shots_to_take(TRACK, " ALL ") == [0, 1]
-    assert shots_to_take(TRACK.replace(shots=[SHOTS[0], SHOTS[1] | {"name": "All"}]), "all") == [1]
+def test_only_generated_shots_have_takes():
+    track = TRACK.replace(shots=[{"title": "Hello", "seconds": 1}, *SHOTS[1:]])
+    assert shots_to_take(track, "all") == shots_to_take(track, "1-2") == [1]
+    with pytest.raises(InputError, match="not generated"):
+        shots_to_take(track, 1)
 
 
 @pytest.mark.parametrize("mistake", [{"format": "avi"}, {"format": 3}, {"n": 0}, {"shot": "3"}, {"shot": []}])
