@@ -33,6 +33,7 @@ BENCHMARKS = {
     "demo": "the wait for the demo model's first clip, and its memory",
     "launch": "two processes against one",
     "r_call": "what a call from R adds to the same call in Python",
+    "serve": "a warm edit against a cold one, and the server under polling, 200 jobs and kills",
 }
 
 

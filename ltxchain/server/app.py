@@ -1,0 +1,58 @@
+"""The web application: its routes, behind its guards."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+import ltxchain
+from ltxchain.base.errors import LtxchainError
+from ltxchain.server.answers import Answer, Data, Refusal, misshapen
+from ltxchain.server.guards import Guards
+from ltxchain.server.routes import files, jobs, scripts, status, videos
+from ltxchain.server.service import Service, as_error
+from ltxchain.server.shapes import Refused
+
+
+def create_app(service: Service, token: str, routers: Sequence[APIRouter] = (), pages: Path | None = None) -> FastAPI:
+    """`routers` are another package's. `pages` is a folder that is served at /, to anyone."""
+    # FastAPI's own pages of documentation load their scripts from another site.
+    app = FastAPI(docs_url=None, redoc_url=None, default_response_class=Answer, redirect_slashes=False)
+    app.state.service = service
+    app.state.token = token
+    for router in (status.router, scripts.router, jobs.router, files.router, videos.router, *routers):
+        app.include_router(router, responses={"4XX": {"model": Refused, "description": "Refused"}})
+    public = {"/health"}
+    if pages:
+        public |= {"/", *(f"/{path.relative_to(pages).as_posix()}" for path in pages.rglob("*") if path.is_file())}
+        app.mount("/", StaticFiles(directory=pages, html=True))
+    app.add_middleware(Guards, settings=service.settings, token=token, public=public)
+    for kind in (Refusal, LtxchainError, RequestValidationError, HTTPException, ClientDisconnect, OSError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    app.openapi = partial(_document, app)  # type: ignore[method-assign]
+    return app
+
+
+async def _refuse(request: Request, trouble: Exception) -> Answer:
+    match trouble:
+        case Refusal():
+            return trouble.answer()
+        case RequestValidationError():
+            return Refusal(400, misshapen(trouble)).answer()
+        case HTTPException():
+            return Refusal(trouble.status_code, trouble.detail).answer(trouble.headers)
+        case ClientDisconnect():
+            return Refusal(400, "The request was cut short.").answer()
+    return Refusal.of(as_error(trouble)).answer()
+
+
+def _document(app: FastAPI) -> Data:
+    document = get_openapi(title="ltxchain", version=ltxchain.__version__, routes=app.routes)
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"token": []}]}

@@ -1,0 +1,1 @@
+"""The HTTP API, in one file for each kind of thing that it serves."""

@@ -1,0 +1,69 @@
+"""What a server and its workers say to each other. Both are this program, so they speak in pickles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ltxchain.base.errors import LtxchainError
+from ltxchain.options import Options
+from ltxchain.request import Request
+from ltxchain.track.track import Track
+
+
+@dataclass(frozen=True)
+class Load:
+    """Always the first. It gives the budgets of memory, as the options `vram` and `ram`."""
+
+    options: Options
+    planning: bool
+
+
+@dataclass(frozen=True)
+class Render:
+    """Its results are among its events."""
+
+    requests: list[Request]
+    embeds: Path | None
+
+
+@dataclass(frozen=True)
+class RenderTakes:
+    """It gives `Takes.to_dict`."""
+
+    track: Track
+    folder: Path
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Encode:
+    prompt: str
+    file: Path
+
+
+@dataclass(frozen=True)
+class Price:
+    """It gives `Plan.to_dict`."""
+
+    request: Request
+
+
+Task = Load | Render | RenderTakes | Encode | Price
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stop the task that is under way, at its next step."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """The end of a task. What a worker sends before that are events, as data."""
+
+    value: Any = None
+    error: dict[str, Any] | None = None  # as `error_to_dict` gives it
+    was_cancelled: bool = False
+
+
+class WorkerDiedError(LtxchainError):
+    pass
