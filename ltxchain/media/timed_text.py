@@ -29,7 +29,7 @@ _CUE_TIMES = re.compile(rf"\s*(?:\d+\s+)?{_CUE_CLOCK}\s*-->\s*{_CUE_CLOCK}")
 _ARROW = re.compile(r"\d[ \t]*-->|-->[ \t]*\d")
 _VTT_REMARK = re.compile(r"\n\n(?:NOTE|STYLE|REGION)\b.*(?:\n.+)*")
 _MARKUP = re.compile(r"</?(?:[biusc]|v|font|span|lang|ruby|rt)(?:[ .][^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
-_BREAK = re.compile(r"\n|\\N|<br ?/?>", re.IGNORECASE)
+_BREAK = re.compile(r"\n|\\N|(?i:<br ?/?>)")
 _ENTITY = re.compile(r"&#?\w{1,10};")  # Without its semicolon, "rock&regret" would gain a trade mark.
 
 

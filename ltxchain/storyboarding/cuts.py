@@ -1,15 +1,15 @@
-"""Where the shots start: pure arithmetic on beats, pauses and lines, and on what a shot costs in chunks."""
+"""Where the shots start: pure arithmetic on bars, pauses and lines, and on what a shot costs in chunks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
+from itertools import pairwise
 
-from ltxchain.base.errors import InputError, warn
-from ltxchain.base.quoting import quote
+import numpy as np
+
+from ltxchain.media.timed_text import Cue
 from ltxchain.script.schema import TABLES
-from ltxchain.script.values import nearest_frame, shown_time
-from ltxchain.storyboarding.beats import BEATS_PER_BAR, Beats
-from ltxchain.storyboarding.lyrics import Line
+from ltxchain.script.values import nearest_frame
+from ltxchain.storyboarding.metre import Bars
 from ltxchain.storyboarding.pauses import Stretch
 from ltxchain.track.windows import latent_of
 
@@ -34,7 +34,7 @@ class Cut:
 class CutList:
     cuts: list[Cut]  # The first is at frame 0.
     frames: int
-    rule: str  # How the cuts were chosen, as a sentence for the script's reader.
+    rule: str  # How the cuts were chosen and how sure they are, in lines for the script's reader.
 
 
 def chunks(frames: int) -> int:
@@ -59,25 +59,57 @@ def evenly(frames: int, fps: Fraction) -> CutList:
     return CutList(_numbered(starts), frames, "No steady beat was found, so the shots are of even length.")
 
 
-def on_bars(beats: Beats, frames: int, fps: Fraction) -> CutList:
-    bar = 60 * BEATS_PER_BAR / beats.bpm
+def on_bars(bars: Bars, every: int | None, frames: int, fps: Fraction, *, has_bpm: bool, has_first: bool) -> CutList:
+    """A cut `every` so many bars, or else at each section and at the length that suits the chunks in between."""
+    bar = 60 * bars.beats / bars.bpm  # seconds
+    length = every or _usual_bars(bar, fps)
+    if every is None:
+        lines = _through_sections(bars, length)
+    else:
+        first = 0 if has_first else max(range(every), key=lambda line: bars.sections[line::every].sum())
+        lines = list(range(first, len(bars.times), every))
+    line_at = {nearest_frame(Fraction(float(bars.times[line])), fps): line for line in lines}
+    starts = [0, *_inside(list(line_at), frames, fps, min(_SHORTEST_SHOT, 0.9 * length * bar))]
+    cuts = _numbered(starts)
+    if has_bpm and has_first:  # Only then is a bar's number known.
+        cuts = [Cut(frame, f"bar-{line_at[frame] + 1}") for frame in starts[1:]]
+        cuts.insert(0, Cut(0, "intro" if cuts and cuts[0].name == "bar-1" else "bar-1"))
+    spacing = "every bar" if length == 1 else f"every {length} bars"
+    sections = " and at changes of section" if every is None and bars.sections.any() else ""
+    rule = f"Music in bars of {bars.beats} beats, with a cut {spacing}{sections}."
+    return CutList(cuts, frames, "\n".join([rule, *_sureness(bars, has_bpm=has_bpm, has_first=has_first)]))
 
+
+def _usual_bars(bar: float, fps: Fraction) -> int:
     def worth(bars: int) -> float:
         length = int(bars * bar * fps) + 1
         return _BARS[bars] * length / chunks(length)
 
-    fitting = [bars for bars in _BARS if _SHORTEST_SHOT <= bars * bar <= _LONGEST_SHOT]
-    bars = max(fitting or [1], key=worth)
-    bar_at = {
-        nearest_frame(Fraction(time), fps): 1 + number * bars
-        for number, time in enumerate(beats.times[:: bars * BEATS_PER_BAR])
-    }
-    cuts = [Cut(frame, f"bar-{bar_at[frame]}") for frame in _inside(list(bar_at), frames, fps)]
-    opening = Cut(0, "intro" if cuts and cuts[0].name == "bar-1" else "bar-1")
-    every = "bar" if bars == 1 else f"{bars} bars"
-    return CutList(
-        [opening, *cuts], frames, f"Music at about {beats.bpm:.0f} BPM, with a cut every {every} of 4 beats."
-    )
+    return max([bars for bars in _BARS if _SHORTEST_SHOT <= bars * bar <= _LONGEST_SHOT] or [1], key=worth)
+
+
+def _through_sections(bars: Bars, length: int) -> list[int]:
+    """The bar lines to cut on. The count starts again with each section."""
+    lines = []
+    for start, end in pairwise([0, *np.flatnonzero(bars.sections).tolist(), len(bars.times)]):
+        lines += range(start, end, length)
+        if end < len(bars.times) and lines[-1] > start and bars.times[end] - bars.times[lines[-1]] < _SHORTEST_SHOT:
+            lines.pop()
+    return lines
+
+
+def _sureness(bars: Bars, *, has_bpm: bool, has_first: bool) -> list[str]:
+    if has_bpm:
+        tempo = f"Tempo: {bars.bpm:g} BPM, as given."
+    elif bars.is_steady:
+        tempo = f"Tempo: {bars.bpm:.2f} BPM, heard and steady throughout. The players may count half or twice that."
+    else:
+        tempo = f"Tempo: about {bars.bpm:.0f} BPM, heard and not steady, so a cut may miss its beat."
+    if has_first:
+        return [tempo, f"Bar lines: counted from {max(bars.times[0], 0):.2f} s, as given."]
+    sureness = "heard, and fairly sure" if bars.is_clear else "a guess"
+    first = bars.times[0] + (bars.times[0] < -0.05) * 60 * bars.beats / bars.bpm
+    return [tempo, f"Bar lines: {sureness}. One is at {max(first, 0):.2f} s; if that is wrong, give --first-bar."]
 
 
 def in_pauses(pauses: list[Stretch], frames: int, fps: Fraction) -> CutList:
@@ -102,33 +134,32 @@ def in_pauses(pauses: list[Stretch], frames: int, fps: Fraction) -> CutList:
     chosen = [best[frames][1]]
     while chosen[-1]:
         chosen.append(best[chosen[-1]][1])
-    return CutList(_numbered(chosen[::-1]), frames, "Speech, with every cut in a pause.")
+    return CutList(_numbered(chosen[::-1]), frames, "Speech, with the cuts in the pauses that seem to end a sentence.")
 
 
-def at_lines(path: Path, lines: list[Line], frames: int, fps: Fraction) -> CutList:
-    heard = [line for line in lines if nearest_frame(line.start, fps) < frames]
-    if len(heard) < len(lines):
-        problem = (
-            f"{quote(path)} has {len(lines) - len(heard)} of its {len(lines)} lines after the sound ends, "
-            f"at {shown_time(frames / fps)}"
-        )
-        if not heard:
-            raise InputError(f"lyrics {problem}; use the lyrics of this recording", "lyrics")
-        warn(f"{problem}, and they are left out; check that the lyrics are this recording's")
-    groups: list[tuple[int, list[str]]] = [(0, [])]
-    for line in heard:
+def at_lines(lines: list[Cue], frames: int, fps: Fraction) -> CutList:
+    """The lines are in order, and all start before the sound ends."""
+    groups: dict[int, list[Cue]] = {0: []}  # by the frame at which their shot starts
+    start = 0
+    for line in lines:
         frame = nearest_frame(line.start, fps)
-        if frame - groups[-1][0] >= _SHORTEST_LINE * fps:
-            groups.append((frame, []))
-        groups[-1][1].append(line.words)
-    first_number = 1 if groups[0][1] else 0
-    cuts = [
-        Cut(frame, f"line-{number}", " ".join(dict.fromkeys(words)))
-        for number, (frame, words) in enumerate(groups, first_number)
-    ]
-    if first_number == 0:
-        cuts[0] = replace(cuts[0], name="intro")
-    return CutList(cuts, frames, "Each line of the lyrics starts a shot.")
+        if frame - start >= _SHORTEST_LINE * fps:
+            start = frame
+        groups.setdefault(start, []).append(line)
+    cuts, breaks = [], 0
+    for number, (start, end) in enumerate(pairwise([*groups, frames]), 1 if groups[0] else 0):
+        words = " ".join(dict.fromkeys(line.words.replace("\n", " ") for line in groups[start]))
+        cuts.append(Cut(start, f"line-{number}" if words else "intro", words))
+        if end - start <= _LONGEST_SHOT * fps:
+            continue
+        sung = max((nearest_frame(line.end, fps) for line in groups[start]), default=_even_length(fps))
+        for frame in range(max(sung, start + round(_SHORTEST_SHOT * fps)), end, _even_length(fps)):
+            if end - frame >= _SHORTEST_SHOT * fps:
+                breaks += 1
+                cuts.append(Cut(frame, f"break-{breaks}"))
+    return CutList(
+        cuts, frames, "Each line of the lyrics starts a shot." + " Long breaks have their own." * (breaks > 0)
+    )
 
 
 def _even_length(fps: Fraction) -> int:
@@ -136,9 +167,9 @@ def _even_length(fps: Fraction) -> int:
     return min(map(full_frames, range(1, 8)), key=lambda length: abs(length / fps - 5))
 
 
-def _inside(starts: list[int], frames: int, fps: Fraction) -> list[int]:
+def _inside(starts: list[int], frames: int, fps: Fraction, shortest: float = _SHORTEST_SHOT) -> list[int]:
     """Those that leave no stub of a shot at either end."""
-    return [start for start in starts if _SHORTEST_SHOT <= start / fps <= frames / fps - _SHORTEST_SHOT]
+    return [start for start in starts if shortest <= start / fps <= frames / fps - shortest]
 
 
 def _numbered(starts: list[int]) -> list[Cut]:

@@ -3,28 +3,30 @@
 import math
 import os
 from collections.abc import Callable
+from dataclasses import asdict
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from ltxchain.base.errors import InputError, warn
+from ltxchain.base.errors import InputError
 from ltxchain.base.paths import absolute
 from ltxchain.base.quoting import quote
-from ltxchain.base.remedies import setting
 from ltxchain.media.files import reason
 from ltxchain.media.sound import sound_seconds
+from ltxchain.media.timed_text import read_cues
 from ltxchain.script import values
 from ltxchain.script.reading import MOST_BYTES
 from ltxchain.script.schema import TABLES
-from ltxchain.storyboarding import cuts as cutting
-from ltxchain.storyboarding.beats import find_beats
-from ltxchain.storyboarding.lyrics import read_lyrics
-from ltxchain.storyboarding.pauses import find_pauses, is_speech
+from ltxchain.storyboarding.choosing import Hints, by_listening, by_lyrics
+from ltxchain.storyboarding.cuts import starter
 from ltxchain.storyboarding.text import script_text
 
 Value = TypeVar("Value")
 
 _MOST_SHOTS = 10_000
+_MOST_BARS = 64
+_TEMPOS = (20, 400)
 
 
 def storyboard(
@@ -35,6 +37,10 @@ def storyboard(
     prompt: str | None = None,
     fps: float | str | Fraction | None = None,
     cuts: Literal["auto", "beats", "pauses"] = "auto",
+    bpm: float | str | None = None,
+    first_bar: float | str | None = None,
+    bars: int | str | None = None,
+    lyrics_offset: float | str | None = None,
 ) -> Path:
     """Write a commented script whose shots follow a song or a narration, and return its path.
 
@@ -45,6 +51,10 @@ def storyboard(
         prompt: What every shot shows, until you edit it.
         fps: The film's frame rate. The default is 24.
         cuts: "beats" for music, "pauses" for speech, or "auto" to tell which by listening.
+        bpm: The song's tempo, if you know it.
+        first_bar: The time of the song's first bar line, in seconds or as "0:01.5".
+        bars: How many bars each shot lasts. The default follows the song's sections, and wastes few chunks.
+        lyrics_offset: The time in the lyrics at which the sound starts, such as "1:00:00".
     """
     script = _checked("output", _new_script, output)
     rate = TABLES["track"]["fps"].default if fps is None else _checked("fps", values.fps, fps)
@@ -52,45 +62,53 @@ def storyboard(
     prompt = None if prompt is None else _checked("prompt", values.prompt, prompt)
     if cuts not in ("auto", "beats", "pauses"):
         raise InputError(f"cuts must be 'auto', 'beats' or 'pauses', not {quote(cuts)}", "cuts")
-    if cuts != "auto" and (audio is None or lyrics is not None):
-        cause = "there is no sound to cut" if audio is None else "lyrics place the cuts"
-        raise InputError(f"cuts has no effect, since {cause}; leave it out", "cuts")
-    if audio is None and lyrics is not None:
+    hints = Hints(
+        None if bpm is None else _checked("bpm", values.between(*_TEMPOS), bpm),
+        None if first_bar is None else float(_checked("first_bar", values.time, first_bar)),
+        None if bars is None else _checked("bars", _bars, bars),
+    )
+    if audio is None or lyrics is not None:
+        why = "there is no sound to cut" if audio is None else "lyrics place the cuts"
+        _refuse_idle(why, cuts=None if cuts == "auto" else cuts, **asdict(hints))
+    if cuts == "pauses":
+        _refuse_idle("the cuts fall in pauses", **asdict(hints))
+    if lyrics is None:
+        _refuse_idle("there are no lyrics", lyrics_offset=lyrics_offset)
+    elif audio is None:
         raise InputError("lyrics need the song that they belong to; give its file too", "lyrics")
 
     if audio is None:
-        return _write(script, script_text(script, None, cutting.starter(rate), prompt, rate))
+        return _write(script, script_text(script, None, starter(rate), prompt, rate))
     song = _checked("audio", _path, audio)
-    frames = math.ceil(_checked("audio", _seconds, song) * rate)
+    seconds = _checked("audio", _seconds, song)
+    frames = math.ceil(seconds * rate)
+    if hints.first_bar is not None and hints.first_bar >= seconds:
+        raise InputError(
+            f"first_bar must be before the sound ends, at {values.shown_time(seconds)}, not {quote(first_bar)}",
+            "first_bar",
+        )
     if lyrics is None:
-        plan = _by_listening(song, frames, rate, cuts)
+        plan = by_listening(song, cuts, hints, frames, rate)
     else:
-        lyrics_path = _checked("lyrics", _path, lyrics)
-        plan = cutting.at_lines(lyrics_path, _checked("lyrics", read_lyrics, lyrics_path), frames, rate)
+        path = _checked("lyrics", _path, lyrics)
+        offset = Fraction(0) if lyrics_offset is None else _checked("lyrics_offset", values.time, lyrics_offset)
+        plan = by_lyrics(path, _checked("lyrics", partial(read_cues, offset=offset), path), offset, frames, rate)
     if len(plan.cuts) > _MOST_SHOTS:
         raise InputError(f"the script would have {len(plan.cuts):,} shots, over the limit of 10,000; split the sound")
     return _write(script, script_text(script, song, plan, prompt, rate))
 
 
-def _by_listening(song: Path, frames: int, fps: Fraction, cuts: str) -> cutting.CutList:
-    if cuts != "beats":
-        pauses = find_pauses(song)
-        if cuts == "pauses" or is_speech(pauses):
-            if not pauses.gaps:
-                warn(
-                    f"{quote(song)} has no pause to cut in, so it is one shot; if it is music, use "
-                    + setting("cuts", "beats")
-                )
-            return cutting.in_pauses(pauses.gaps, frames, fps)
-    if beats := find_beats(song):
-        return cutting.on_bars(beats, frames, fps)
-    if cuts == "auto" and pauses.gaps:
-        return cutting.in_pauses(pauses.gaps, frames, fps)
-    warn(
-        f"{quote(song)} has no steady beat, so its shots are of even length; move the cuts, or give "
-        + setting("lyrics")
-    )
-    return cutting.evenly(frames, fps)
+def _refuse_idle(why: str, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{name} has no effect, since {why}; leave it out", name)
+
+
+def _bars(value: object) -> int:
+    count = values.between(1, _MOST_BARS)(value)
+    if not count.is_integer():
+        raise InputError(f"must be a whole number, not {quote(value)}")
+    return int(count)
 
 
 def _checked(argument: str, read: Callable[..., Value], value: object) -> Value:

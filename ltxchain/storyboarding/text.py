@@ -45,7 +45,7 @@ def _preface(script: Path, plan: CutList, prompt: str | None) -> list[str]:
     is_plain = all(letter.isalnum() or letter in "._-" for letter in script.name) and script.name[0] != "-"
     name = script.stem if is_plain else "SCRIPT"
     return [
-        plan.rule,
+        *plan.rule.split("\n"),
         *([] if prompt else ["The prompts are for the demo model. Write what is seen and heard in each shot."]),
         f"Try it with: ltxchain render {name}{script.suffix} -o {name}.mp4 --model demo",
         "Another seed on a shot gives another take of that shot alone.",

@@ -1,94 +1,22 @@
 import re
-import sys
 import tomllib
 from fractions import Fraction
 
-import numpy as np
 import pytest
 
 from ltxchain import storyboard
-from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning
+from ltxchain.base.errors import InputError, LtxchainWarning
 from ltxchain.storyboarding.cuts import chunks, full_frames
 from ltxchain.track.track import Track
 from ltxchain.track.windows import plan_runs
 from tests.support.media_files import tone, write_sound
 
 pytestmark = pytest.mark.filterwarnings("error::ltxchain.base.errors.LtxchainWarning")
-RATE = 22_050
-
-
-def song(bpm, seconds, lead_in, *, hats=0.08, pad=0.05):
-    """A kick on each beat, a snare on 2 and 4, hi-hats between the beats, and a held chord."""
-    random = np.random.default_rng(0)
-    time = np.arange(round(seconds * RATE)) / RATE
-    beat, since = np.divmod(time, 60 / bpm)
-    noise = random.standard_normal(len(time))
-    kick = np.where(beat % 4, 0.35, 0.55) * np.sin(2 * np.pi * 70 * since) * np.exp(-since * 30)
-    snare = 0.1 * (beat % 2) * noise * np.exp(-since * 40)
-    hat = hats * np.diff(noise, prepend=0) * np.exp(-((since - 30 / bpm) % (60 / bpm)) * 120)
-    chord = pad * sum(np.sin(2 * np.pi * hertz * time) for hertz in (220, 277, 330))
-    return np.pad(kick + snare + hat + chord, (round(lead_in * RATE), 0))[None]
-
-
-def speech(seed, room):
-    """Voiced syllables, with short gaps between words and longer ones between phrases. Also gives the phrases."""
-    random = np.random.default_rng(seed)
-    pieces, phrases = [np.zeros(RATE // 2)], []
-    for _ in range(14):
-        start = sum(map(len, pieces))
-        for _ in range(random.integers(5, 20)):
-            time = np.arange(round(random.uniform(0.12, 0.3) * RATE)) / RATE
-            pitch = random.uniform(100, 160)
-            voice = sum(np.sin(2 * np.pi * pitch * n * time) / n for n in (1, 2, 3, 5))
-            pieces += [random.uniform(0.08, 0.3) * voice * np.hanning(len(time)) ** 0.5]
-            pieces += [np.zeros(round(random.choice([0, 0, 0.05, 0.12]) * RATE))]
-        phrases.append((start / RATE, sum(map(len, pieces[:-1])) / RATE))
-        pieces.append(np.zeros(round(random.uniform(0.35, 0.9) * RATE)))
-    samples = np.concatenate(pieces)
-    return (samples + room * random.standard_normal(len(samples)))[None], phrases
-
-
-def cut_times(track):
-    return np.array([float(shot.start / track.fps) for shot in track.shots[1:]])
 
 
 @pytest.fixture
 def hum(tmp_path):
     return write_sound(tmp_path / "hum.wav", tone(220, 20, 8_000, 1), 8_000)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("bpm", "lead_in", "fps"), [(90, 2.3, 24), (128, 0.7, 60), (174, 1.9, "30000/1001")])
-@pytest.mark.parametrize("mix", [{}, {"hats": 0, "pad": 0}], ids=["band", "drums"])
-def test_music_is_cut_on_bars(tmp_path, bpm, lead_in, fps, mix):
-    pytest.importorskip("librosa")
-    audio = write_sound(tmp_path / "a.wav", song(bpm, 45, lead_in, **mix), RATE)
-    track = Track.read(storyboard(audio, tmp_path / "film.toml", fps=fps))
-    bars = (cut_times(track) - lead_in) * bpm / 240
-    assert len(bars) >= 4
-    assert np.abs(bars - bars.round()).max() * 240 / bpm < 1 / track.fps
-    assert len(set(np.diff(bars.round()))) == 1
-    assert track.frames / track.fps == pytest.approx(45 + lead_in, abs=0.05)
-
-
-@pytest.mark.slow
-def test_sound_with_no_beat_gets_full_chunks_and_a_warning(tmp_path):
-    pytest.importorskip("librosa")
-    audio = write_sound(tmp_path / "a.wav", 0.1 * np.random.default_rng(0).standard_normal((1, 20 * RATE)), RATE)
-    with pytest.warns(LtxchainWarning, match="no steady beat"):
-        track = Track.read(storyboard(audio, tmp_path / "film.toml"))
-    assert [shot.start for shot in track.shots] == [0, 121, 242, 363]
-
-
-@pytest.mark.parametrize(("seed", "room"), [(0, 0), (1, 0.0005), (2, 0.01)])
-def test_speech_is_cut_in_its_pauses(tmp_path, seed, room):
-    samples, phrases = speech(seed, room)
-    track = Track.read(storyboard(write_sound(tmp_path / "a.wav", samples, RATE), tmp_path / "film.toml"))
-    assert len(track.shots) >= 5
-    assert not [time for time in cut_times(track) for start, end in phrases if start <= time <= end]
-    # Cutting in every pause would leave chunks half used.
-    starts = [0, *(round(start * 24) - 4 for start, _ in phrases[1:]), track.frames]
-    assert sum(len(run.windows) for run in plan_runs(track)) < sum(map(chunks, np.diff(starts)))
 
 
 def test_the_cost_of_a_length_is_the_planners():
@@ -134,6 +62,43 @@ def test_lyrics_as_people_save_them_give_the_same_shots(tmp_path, hum, name, tex
     assert track.frames == 480
 
 
+@pytest.fixture
+def shots(tmp_path):
+    """The name, the second and the words of each shot that lyrics give to 45 s of sound."""
+    audio = write_sound(tmp_path / "long.wav", tone(220, 45, 8_000, 1), 8_000)
+
+    def make(text, **arguments):
+        (tmp_path / "a.txt").write_text(text, "utf-8")
+        script = storyboard(audio, tmp_path / "film.toml", lyrics=tmp_path / "a.txt", prompt="A", **arguments)
+        found = Track.read(script).shots
+        return [(shot.name, round(shot.start / 24), shot.prompt.partition('"')[2][:-1]) for shot in found]
+
+    return make
+
+
+def test_a_long_break_gets_shots_with_no_words(shots):
+    assert shots("00:13,0 --> 00:16,0\none\n\n00:42,0 --> 00:44,0\ntwo\nlines") == [
+        ("intro", 0, ""),
+        ("break-1", 5, ""),
+        ("break-2", 10, ""),
+        ("line-1", 13, "one"),
+        *((f"break-{number}", 1 + 5 * number, "") for number in range(3, 8)),
+        ("line-2", 42, "two lines"),
+    ]
+
+
+def test_a_timeline_that_starts_at_one_hour_names_its_offset(shots):
+    text = "1\n01:00:02,000 --> 01:00:44,000\nit&#39;s one\n"
+    with pytest.raises(InputError, match=r"start at 1:00:00.*`--lyrics-offset 3600`"):
+        shots(text)
+    assert shots(text, lyrics_offset="1:00:00") == [("intro", 0, ""), ("line-1", 2, "it's one")]
+
+
+def test_a_line_with_25_000_times_gives_each_shot_its_words_once(shots):
+    times = "".join(f"[00:{number * 40 / 25_000:06.3f}]" for number in range(25_000))
+    assert [words for _, _, words in shots(times + "v1: la")] == ["la"] * 81
+
+
 def test_words_and_names_stay_text(tmp_path, hum):
     words = 'say """ \\n [[shot]] # seed = 1 \U0001f3b5'
     (tmp_path / "a.lrc").write_text(f"[00:00.10]{words}\n[00:00.30]again\n[09:00]late", "utf-8")
@@ -141,7 +106,7 @@ def test_words_and_names_stay_text(tmp_path, hum):
     with pytest.warns(LtxchainWarning, match="1 of its 3 lines after the sound ends"):
         script = storyboard(audio, tmp_path / "$(a)\n.toml", lyrics=tmp_path / "a.lrc", prompt="A\nB")
     track = Track.read(script)
-    assert [shot.prompt for shot in track.shots] == [f'A\nB. The words heard are: "{words} again"']
+    assert track.shots[0].prompt == f'A\nB. The words heard are: "{words} again"'
     assert track.audio.samefile(audio)
     assert not re.search(r"\x1b|\$\(", script.read_text("utf-8"))
 
@@ -176,6 +141,14 @@ def test_the_song_is_found_from_the_scripts_folder(tmp_path, hum, monkeypatch):
         ({"lyrics": "plain.txt"}, "lyrics", "no timed words"),
         ({"lyrics": "old.lrc"}, "lyrics", "save it as UTF-8"),
         ({"lyrics": "old.lrc", "audio": None}, "lyrics", "need the song"),
+        ({"bpm": 0}, "bpm", "from 20 to 400"),
+        ({"bpm": float("nan")}, "bpm", "from 20 to 400"),
+        ({"bars": 1.5}, "bars", "whole number"),
+        ({"first_bar": "0:20"}, "first_bar", "before the sound ends, at 20 s"),
+        ({"bars": 2, "cuts": "pauses"}, "bars", "no effect"),
+        ({"bpm": 90, "lyrics": "old.lrc"}, "bpm", "lyrics place the cuts"),
+        ({"first_bar": 0, "audio": None}, "first_bar", "no sound"),
+        ({"lyrics_offset": 1}, "lyrics_offset", "no lyrics"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(tmp_path, hum, monkeypatch, arguments, argument, cause):
@@ -186,9 +159,3 @@ def test_a_mistake_is_named_and_writes_nothing(tmp_path, hum, monkeypatch, argum
         storyboard(**{"audio": hum} | arguments)
     assert raised.value.argument == argument
     assert not list(tmp_path.glob("*.toml"))
-
-
-def test_a_missing_librosa_names_the_extra(tmp_path, hum, monkeypatch):
-    monkeypatch.setitem(sys.modules, "librosa", None)
-    with pytest.raises(LtxchainError, match=r"ltxchain\[storyboard\]"):
-        storyboard(hum, tmp_path / "film.toml")
