@@ -101,7 +101,7 @@ class CastReader:
     def check_speaker(self, table: Table) -> None:
         """With no cast it is only a remark, as in a list of shots that has such a column."""
         name = table.get("speaker")
-        if name is None or not self.members or not self._are_known:
+        if not name or not self.members or not self._are_known:
             return
         if folded(name) in self._silent:
             table.report("speaker", f"speaker {quote(name)} has no voice; give that member one, or remove speaker")
@@ -135,7 +135,7 @@ class CastReader:
             {folded(member.name): member.name for member in self.members} if self._searches <= _MOST_SEARCHES else {}
         )
         problem = f"{key} names {quote(sign + name)}, who is not in the cast"
-        if close := difflib.get_close_matches(folded(name), names, 1):
+        if close := difflib.get_close_matches(folded(name[:100]), names, 1):
             table.report(key, f"{problem}; did you mean {quote(sign + names[close[0]])}?", names[close[0]])
         else:
             listed = f" (there are {quote(list(names.values()))})" if names else ""

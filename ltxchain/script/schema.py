@@ -105,7 +105,7 @@ _DECLARED = {
         Key("reference_strength", values.strength, "0..1", "How closely the reference is followed.", 1.0),
         Key("window", values.window, "N", "Frames generated together in this shot.", shown_default="the track's"),
         _file("sheet", "image", "A ready reference sheet, in place of its members' images."),
-        Key("speaker", values.member, "NAME|none", "Whose voice is heard.", shown_default="the first that has one"),
+        Key("speaker", values.speaker, "NAME|none", "Whose voice is heard.", shown_default="the first that has one"),
     ),
     "keyframe": (
         Key("shot", values.shot, "NAME|N", "The shot from whose start `at` counts."),

@@ -194,8 +194,12 @@ def title(value: object) -> str:
     return words
 
 
+def speaker(value: object) -> str:
+    """Any text, since a list of shots with no cast may have such a column for its reader."""
+    return text(value).removeprefix("@")
+
+
 def member(value: object) -> str:
-    """The name of a member of the cast, which may be written with its @."""
     label = text(value).removeprefix("@")
     is_word = all(letter in "_-" or unicodedata.category(letter)[0] in "LMN" for letter in label)
     if not is_word or not 0 < len(label) <= MOST_MEMBER_CHARACTERS:

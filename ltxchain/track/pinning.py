@@ -76,7 +76,10 @@ def moved_shots(record: FilmRecord, track: Track) -> list[int]:
 def unpinned_takes(record: FilmRecord, track: Track) -> list[int]:
     """The indexes of the shots whose takes would be made again with other extents, and that `pin` would keep."""
     earlier = _earlier_extents(record, track)
-    kept = _extents_with(track, earlier)
+    try:
+        kept = _extents_with(track, earlier)
+    except InputError:
+        return []  # `pin` would refuse, and say why.
     return [
         index
         for index, extent in earlier.items()
@@ -167,15 +170,17 @@ def _earlier_seeds(record: FilmRecord, track: Track) -> dict[int, int]:
 
 
 def _earlier_extents(record: FilmRecord, track: Track) -> dict[int, Extent]:
-    """For each shot that the script gives no extent that fits, the one that it had."""
+    """For each shot that the script gives no extent that fits, the one that it had, if it is still that take."""
     recorded = _recorded_extents(record)
     outgrown = set(outgrown_takes(track))
-    return {
-        index: extent
-        for index, earlier in enumerate(match_shots(record, track))
-        if earlier is not None and (extent := recorded[earlier])
-        if track.shots[index].extent is None or index in outgrown
-    }
+    extents = {}
+    for index, (shot, earlier) in enumerate(zip(track.shots, match_shots(record, track), strict=True)):
+        if earlier is None or (shot.extent and index not in outgrown) or (extent := recorded[earlier]) is None:
+            continue
+        was = record["shots"][earlier]
+        if shot.prompt == was["prompt"] and (shot.seed == was["seed"] or not shot.pinned):
+            extents[index] = extent
+    return extents
 
 
 def _recorded_extents(record: FilmRecord) -> list[Extent | None]:
@@ -189,7 +194,11 @@ def _recorded_extents(record: FilmRecord) -> list[Extent | None]:
 def _extents_with(track: Track, extents: Mapping[int, Extent]) -> dict[int, Extent]:
     """Each take's, if these were pinned. One that no longer holds its shot is made longer, or anew."""
     if any(not _is_same(extent, take.extent) for index, extent in extents.items() if (take := track.takes[index])):
-        track = with_changed_shots(track, {index: {"extent": extent} for index, extent in extents.items()})
+        try:
+            track = with_changed_shots(track, {index: {"extent": extent} for index, extent in extents.items()})
+        except InputError as error:
+            problem = "The last film's takes do not suit this edit; mend that, or pin with no work folder: "
+            raise InputError(problem + str(error), "script") from None
     return {index: take.extent for index, take in enumerate(track.takes) if take}
 
 
