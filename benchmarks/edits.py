@@ -1,5 +1,7 @@
 """The arithmetic of ten typical edits to a 3-minute film of 30 shots, and of previews, against rendering afresh.
 
+The same film with handles then gets a trim, a moved cut, a dissolve and a title.
+
 Which chunks and frames are new depends on what a work folder holds, so a tiny model with the real decoder's depth
 renders the film and every edit, one after another. What the product then finds to be new is counted at the real size.
 """
@@ -19,10 +21,13 @@ from ltxchain import Pipeline, Track
 from ltxchain.chain.workload import Workload
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.options import Options
+from ltxchain.track.pinning import pins_for
 
 _STAND_IN = replace(TINY, name="tiny, with the real decoder's depth", codec_layers=REAL.codec_layers)
 _SECONDS = 4, 6, 8, 5, 7  # of the shots, over and over
 _REAL_SIZE = "960x960"
+_FPS = 24
+_HANDLES = 0.5  # seconds
 
 Fields = dict[str, Any]
 
@@ -32,7 +37,7 @@ def run(bench: Bench) -> Iterator[Figures]:
     count = 5 if bench.rehearsal else 30
     scale = 1 / 8 if bench.rehearsal else 1  # of every length
     shots = [_shot(number, _SECONDS[number % len(_SECONDS)] * scale) for number in range(count)]
-    film: Fields = {"shots": shots, "keyframes": [], "retakes": []}
+    film: Fields = {"shots": [dict(shot) for shot in shots], "keyframes": [], "retakes": []}
     whole = Workload(Track(**film, size=_REAL_SIZE), real)
     yield {"counted_at": _REAL_SIZE, "shots": count, "seconds": sum(shot["seconds"] for shot in shots)}
 
@@ -41,7 +46,7 @@ def run(bench: Bench) -> Iterator[Figures]:
         first = _render(pipe, real, film, folder)
         yield {"fresh": first}
         # Each preview is one piece of the first stage, decoded by itself.
-        previewed = sum(whole.reach.frames_decoded(whole.runs, [piece]) for piece in whole.pieces)
+        previewed = sum(whole.reach.frames_decoded(whole.runs, piece.layers) for piece in whole.pieces)
         yield {
             "previews_over_fresh": whole.decoder.operations(previewed, whole.geometry.grids[0])
             / 1e12
@@ -54,6 +59,16 @@ def run(bench: Bench) -> Iterator[Figures]:
             rows[what] = _render(pipe, real, film, folder)
             spent, afresh = (sum(row[key] for row in rows.values()) for key in ("teraflops", "fresh_teraflops"))
             yield {"edits": rows, "edits_over_fresh": spent / afresh}
+
+        film = _pinned({"shots": shots, "handles": _HANDLES * scale})
+        handled = _render(pipe, real, film, folder)
+        yield {"handles_over_fresh": handled["fresh_teraflops"] / first["fresh_teraflops"] - 1}
+        cuts = {}
+        for what, cut in _cuts(scale).items():
+            touched = cut(film["shots"])
+            frames = sum(round(shot["seconds"] * _FPS) for shot in touched)
+            cuts[what] = _render(pipe, real, film, folder) | {"frames_of_touched_shots": frames}
+            yield {"cuts": cuts}
 
 
 def _shot(number: int, seconds: float) -> Fields:
@@ -95,6 +110,35 @@ def _edits(folder: Path, scale: float) -> dict[str, Callable[[Fields], object]]:
     }
 
 
+def _pinned(film: Fields) -> Fields:
+    pins = pins_for(Track(**film), None)
+    return film | {"shots": [shot | pins[index] for index, shot in enumerate(film["shots"])]}
+
+
+def _cuts(scale: float) -> dict[str, Callable[[list[Fields]], list[Fields]]]:
+    """Each changes the shots, and gives the generated ones that it touches."""
+
+    def trim(shots: list[Fields]) -> list[Fields]:
+        shots[1].update(skip=1 * scale, seconds=shots[1]["seconds"] - 2 * scale)
+        return shots[1:2]
+
+    def move_cut(shots: list[Fields]) -> list[Fields]:
+        earlier = scale / 3
+        shots[2].update(seconds=shots[2]["seconds"] - earlier)
+        shots[3].update(seconds=shots[3]["seconds"] + earlier, skip=-earlier)
+        return shots[2:4]
+
+    def dissolve(shots: list[Fields]) -> list[Fields]:
+        shots[1].update(join="dissolve", transition=2 * _HANDLES * scale)
+        return shots[:2]
+
+    def title(shots: list[Fields]) -> list[Fields]:
+        shots.insert(0, {"title": "The Keeper", "seconds": 2 * scale})
+        return []
+
+    return {"trim a shot": trim, "move a cut": move_cut, "add a dissolve": dissolve, "add a title": title}
+
+
 def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Figures:
     """What the stand-in did for the film as it is now, and what all of it takes, at the real size."""
     with ours.fewer_steps(1):
@@ -106,10 +150,9 @@ def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Fig
         for window, chunk in zip(windows, video.chunks, strict=True)
         for stage in workload.stages[chunk["reused_stages"] :]
     )
-    every_frame = workload.reach.frames_decoded(workload.runs, workload.pieces)
     return {
         "new_chunks": sum(not chunk["reused"] for chunk in video.chunks),
         "decoded_frames": video.decoded_frames,
         "teraflops": (denoised + workload.decode_operations(video.decoded_frames)) / 1e12,
-        "fresh_teraflops": (workload.film_operations + workload.decode_operations(every_frame)) / 1e12,
+        "fresh_teraflops": (workload.film_operations + workload.decode_operations(workload.frames_to_decode)) / 1e12,
     }

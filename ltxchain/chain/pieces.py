@@ -1,29 +1,41 @@
 """How a film is cut into pieces of output, and which latents each piece depends on. Pure arithmetic.
 
-A piece's frames count from the film's start. A run's timeline also holds its footage, and counts from that.
+A piece's frames count from the film's start. A layer's count in its source, which for a take is its run's timeline.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import groupby, pairwise
 from typing import NamedTuple, Self
 
 from ltxchain.checkpoint.modules import Network
 from ltxchain.model import audio_codec
 from ltxchain.model.audio_codec import DECODER_RATE
-from ltxchain.model.video_decoder import VideoDecoder
+from ltxchain.model.video_decoder import Coverage, VideoDecoder
+from ltxchain.track.edit_list import Edit, Layer, edits, segments
 from ltxchain.track.track import Track
 from ltxchain.track.windows import AUDIO_LATENTS_PER_SECOND, Run, sample_of
 
 # 18.7 s at 24 fps. A short edit and its reach then touch at most two pieces.
 PIECE_FRAMES = 448
+FULL = Fraction(1), Fraction(1)  # the gains of a layer that is shown as it is
 
 
 @dataclass(frozen=True)
 class Piece:
-    run: int
     shot: int
-    frames: range
+    frames: range  # Those of a clip's handle lie outside its shot, and may lie outside the film.
+    layers: tuple[Layer, ...]  # two in a dissolve, and otherwise one
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is part of no dissolve or fade."""
+        return all(layer.gains == FULL for layer in self.layers)
+
+    def offset(self, layer: Layer) -> int:
+        """The source's frame, less the film's."""
+        return layer.frames.start - self.frames.start
 
 
 class Needed(NamedTuple):
@@ -35,42 +47,67 @@ class Needed(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream:
-    """One pass of the video decoder, which makes these pieces of one run."""
+    """One pass of the video decoder, which gives these layers of one run. They are in order, and may overlap."""
 
-    pieces: tuple[Piece, ...]
-    needed: range  # the latents that can reach them
-    fed: range  # those and a margin, in which any values will do
-    decoded: range  # the timeline's frames that come out, with the context before the first piece
+    run: int
+    layers: tuple[Layer, ...]
+    coverage: Coverage
 
 
-def plan_pieces(track: Track, runs: Sequence[Run], shots: Collection[int] | None = None) -> list[Piece]:
-    """The pieces of these shots, or of all. They are measured from each shot's start, so they move with it."""
+def plan_pieces(track: Track, shots: Collection[int] | None = None, transitions: bool = True) -> list[Piece]:
+    """The pieces of these shots, or of all. Without `transitions`, each shot is shown by itself, as between cuts."""
+    if transitions:
+        whole = [Piece(segment.shot, segment.frames, segment.layers) for segment in segments(track)]
+    else:
+        whole = [_plain(edit, edit.shown) for edit in edits(track)]
     wanted = range(len(track.shots)) if shots is None else set(shots)
-    pieces = []
-    run = 0
-    for number, shot in enumerate(track.shots):
-        if shot.start >= runs[run].frames.stop:
-            run += 1
-        if number in wanted:
-            starts = range(shot.start, shot.end, PIECE_FRAMES)
-            pieces += [Piece(run, number, range(start, min(start + PIECE_FRAMES, shot.end))) for start in starts]
-    return pieces
+    return [piece for one in whole if one.shot in wanted for piece in _split(track, one)]
 
 
-def on_timeline(run: Run, frames: range) -> range:
-    shift = run.lead - run.frames.start
-    return range(frames.start + shift, frames.stop + shift)
+def clip_pieces(track: Track, pieces: Sequence[Piece]) -> list[Piece]:
+    """The same shots for an editor: with all that each may show, and with no transition. Plain pieces are shared."""
+    listed = edits(track)
+    found: list[Piece] = []
+    for shot, own in groupby(pieces, lambda piece: piece.shot):
+        edit = listed[shot]
+        shared = [piece for piece in own if piece.is_plain]
+        start, stop = edit.usable.start - edit.offset, edit.usable.stop - edit.offset
+        before = range(start, shared[0].frames.start if shared else stop)
+        after = range(shared[-1].frames.stop if shared else stop, stop)
+        found += [*_split(track, _plain(edit, before)), *shared, *_split(track, _plain(edit, after))]
+    return found
 
 
-def samples_on_timeline(run: Run, frames: range, fps: Fraction) -> range:
-    """Where the sound of these frames lies in all that the run's audio latents decode to."""
-    shift = sample_of(run.lead, fps, DECODER_RATE) - sample_of(run.frames.start, fps, DECODER_RATE)
+def _plain(edit: Edit, frames: range) -> Piece:
+    return Piece(edit.shot, frames, (Layer(edit.shot, edit.run, edit.source_frames(frames), FULL),))
+
+
+def _split(track: Track, whole: Piece) -> Iterator[Piece]:
+    """At places that count from the start of the shot's source, so that neither a move nor a trim shifts them."""
+    length = len(whole.frames)
+    if not length:
+        return
+    take = track.takes[whole.shot]
+    [first] = (layer.frames.start - (take.origin if take else 0) for layer in whole.layers if layer.shot == whole.shot)
+    inner = range(PIECE_FRAMES * (max(first, 0) // PIECE_FRAMES + 1) - first, length, PIECE_FRAMES)
+    for start, stop in pairwise([0, *inner, length]):
+        layers = []
+        for layer in whole.layers:
+            opening, closing = layer.gains
+            slope = (closing - opening) / length
+            gains = opening + slope * start, opening + slope * stop
+            layers.append(replace(layer, frames=layer.frames[start:stop], gains=gains))
+        yield Piece(whole.shot, whole.frames[start:stop], tuple(layers))
+
+
+def samples_on_timeline(run: Run, frames: range, offset: int, fps: Fraction) -> range:
+    """Where the sound of these frames of the film lies in all that the run's audio latents decode to."""
+    shift = sample_of(run.lead, fps, DECODER_RATE) - sample_of(run.lead - offset, fps, DECODER_RATE)
     return range(sample_of(frames.start, fps, DECODER_RATE) + shift, sample_of(frames.stop, fps, DECODER_RATE) + shift)
 
 
-def sound_blocks(run: Run, frames: range, fps: Fraction) -> range:
-    """The first latent of each block of sound that these frames have a part of. A block is decoded whole."""
-    samples = samples_on_timeline(run, frames, fps)
+def sound_blocks(run: Run, samples: range) -> range:
+    """The first latent of each block of sound that these samples have a part of. A block is decoded whole."""
     step = audio_codec.DECODE_BLOCK_LATENTS
     first, last = (sample * AUDIO_LATENTS_PER_SECOND // DECODER_RATE for sample in (samples[0], samples[-1]))
     return range(first - first % step, min(last + 1, run.audio_latents), step)
@@ -89,47 +126,49 @@ class Reach:
         """The networks need no weights."""
         return cls(decoder, *audio_codec.decode_reach(audio_vae, vocoder))
 
-    def latents_needed(self, run: Run, frames: range, fps: Fraction) -> Needed:
-        """All that the picture and the generated sound of these frames depend on."""
-        blocks = sound_blocks(run, frames, fps)
-        audio = range(self.audio_latents(run, blocks[0]).start, self.audio_latents(run, blocks[-1]).stop)
-        return Needed(self.video_latents(run, frames), audio)
+    def needed(self, runs: Sequence[Run], pieces: Iterable[Piece], fps: Fraction) -> dict[int, Needed]:
+        """By run, in order: the stretches that hold all that these pieces' picture and generated sound depend on."""
+        found: dict[int, list[Needed]] = {}
+        for piece in pieces:
+            for layer in piece.layers:
+                if layer.run is not None:
+                    run = runs[layer.run]
+                    blocks = sound_blocks(run, samples_on_timeline(run, piece.frames, piece.offset(layer), fps))
+                    audio = _spanning([self.audio_latents(run, blocks[0]), self.audio_latents(run, blocks[-1])])
+                    found.setdefault(layer.run, []).append(Needed(self.video_latents(run, layer.frames), audio))
+        return {number: Needed(*map(_spanning, zip(*found[number], strict=True))) for number in sorted(found)}
 
     def video_latents(self, run: Run, frames: range) -> range:
-        reached = self.decoder.reach(on_timeline(run, frames))
-        return range(max(reached.start, 0), min(reached.stop, run.latents))
+        """For frames of the run's timeline."""
+        return self.decoder.coverage(frames, run.latents).needed
 
     def audio_latents(self, run: Run, block: int) -> range:
         stop = block + audio_codec.DECODE_BLOCK_LATENTS + self.sound_after
         return range(max(block - self.sound_before, 0), min(stop, run.audio_latents))
 
-    def stream(self, run: Run, pieces: Sequence[Piece]) -> Stream:
-        """A convolution's rounding can depend on how many frames it is given at once.
+    def streams(self, runs: Sequence[Run], layers: Iterable[Layer]) -> Iterator[Stream]:
+        """For those that show takes. One shares the stream before it where that is no dearer than its own context."""
+        by_run: dict[int, list[Layer]] = {}
+        for layer in layers:
+            if layer.run is not None:
+                by_run.setdefault(layer.run, []).append(layer)
+        for number, own in by_run.items():
+            latents = runs[number].latents
+            groups: list[list[Layer]] = []
+            reached = 0
+            for layer in sorted(own, key=lambda layer: layer.frames.start):
+                if not groups or self.decoder.coverage(layer.frames, latents).decoded.start > reached:
+                    groups.append([])
+                groups[-1].append(layer)
+                reached = max(reached, layer.frames.stop)
+            for group in groups:
+                frames = _spanning([layer.frames for layer in group])
+                yield Stream(number, tuple(group), self.decoder.coverage(frames, latents))
 
-        So the latents go in the same groups as from the run's start, and one group more goes first, since
-        each layer's first output is a short one.
-        """
-        frames = range(pieces[0].frames.start, pieces[-1].frames.stop)
-        needed = self.video_latents(run, frames)
-        step = self.decoder.group_latents
-        fed = range(max(needed.start // step - 1, 0) * step, min(-(-needed.stop // step) * step, run.latents))
-        return Stream(tuple(pieces), needed, fed, range(8 * fed.start, on_timeline(run, frames).stop))
+    def frames_decoded(self, runs: Sequence[Run], layers: Iterable[Layer]) -> int:
+        """To give these layers, with their context."""
+        return sum(len(stream.coverage.decoded) for stream in self.streams(runs, layers))
 
-    def streams(self, runs: Sequence[Run], pieces: Iterable[Piece]) -> Iterator[Stream]:
-        """For pieces in order. One shares the stream before it where that is no dearer than its own context."""
-        group: list[Piece] = []
-        for piece in pieces:
-            run = runs[piece.run]
-            if group and (
-                piece.run != group[-1].run
-                or self.stream(run, [piece]).decoded.start > on_timeline(run, group[-1].frames).stop
-            ):
-                yield self.stream(runs[group[0].run], group)
-                group = []
-            group.append(piece)
-        if group:
-            yield self.stream(runs[group[0].run], group)
 
-    def frames_decoded(self, runs: Sequence[Run], pieces: Iterable[Piece]) -> int:
-        """To make these pieces, with their context."""
-        return sum(len(stream.decoded) for stream in self.streams(runs, pieces))
+def _spanning(ranges: Sequence[range]) -> range:
+    return range(min(one.start for one in ranges), max(one.stop for one in ranges))

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple
 
-from ltxchain.chain.pieces import Piece, Reach, plan_pieces
+from ltxchain.chain.pieces import Piece, Reach, clip_pieces, plan_pieces
 from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
@@ -24,7 +23,13 @@ class Workload:
     """`shots` are those to deliver, counted from 0; None is all of them. A draft has only the first stage."""
 
     def __init__(
-        self, track: Track, checkpoint: Checkpoint, draft: bool = False, shots: Sequence[int] | None = None
+        self,
+        track: Track,
+        checkpoint: Checkpoint,
+        draft: bool = False,
+        shots: Sequence[int] | None = None,
+        clips: bool = False,
+        transitions: bool = True,
     ) -> None:
         self.track = track
         self.recipe = recipe_for(track, checkpoint)
@@ -33,16 +38,18 @@ class Workload:
         )
         self.runs = plan_runs(track)
         self.stages = range(1 if draft else len(self.recipe.stages))
-        self.pieces = plan_pieces(track, self.runs, shots)
+        self.pieces = plan_pieces(track, shots, transitions)
+        self.clip_pieces = clip_pieces(track, self.pieces) if clips else []
         self.decoder = VideoDecoder.of(checkpoint)
         self.reach = Reach.of(self.decoder, checkpoint["audio_vae"].skeleton, checkpoint["vocoder"].skeleton)
+        self.preview_reach = self.reach
         self._checkpoint = checkpoint
         self._transformer = checkpoint["transformer"].skeleton
         self.channels = self._transformer.config.in_channels, self._transformer.config.audio_in_channels
         # By run, the windows to render.
         self.wanted = {run: {place for place, _ in self.windows_of(run)} for run in range(len(self.runs))}
         if shots is not None:
-            self.wanted = self.windows_behind(self.pieces)
+            self.wanted = self.windows_behind(self.all_pieces)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -63,6 +70,22 @@ class Workload:
         """That are delivered."""
         return sum(len(piece.frames) for piece in self.pieces)
 
+    @property
+    def all_pieces(self) -> list[Piece]:
+        """Of the film and of its clips."""
+        return self.pieces + self.clip_pieces
+
+    @cached_property
+    def preview_pieces(self) -> list[Piece]:
+        """Each generated shot by itself, so that its preview waits for no other run."""
+        generated = {piece.shot for piece in self.pieces if self.track.takes[piece.shot]}
+        return plan_pieces(self.track, generated, transitions=False)
+
+    @property
+    def frames_to_decode(self) -> int:
+        """In an empty work folder, with their context."""
+        return self.reach.frames_decoded(self.runs, (layer for piece in self.all_pieces for layer in piece.layers))
+
     def window(self, place: WindowId) -> Window:
         return self.runs[place.run].windows[place.number]
 
@@ -76,11 +99,10 @@ class Workload:
 
     def windows_behind(self, pieces: Sequence[Piece]) -> dict[int, set[WindowId]]:
         """By run, those that these pieces depend on: through the decoder, and then through the chain."""
-        return {run: self._behind(run, list(own)) for run, own in groupby(pieces, lambda piece: piece.run)}
+        needed = self.reach.needed(self.runs, pieces, self.track.fps)
+        return {run: self._behind(run, *latents) for run, latents in needed.items()}
 
-    def _behind(self, run: int, pieces: Sequence[Piece]) -> set[WindowId]:
-        frames = range(pieces[0].frames.start, pieces[-1].frames.stop)
-        video, audio = self.reach.latents_needed(self.runs[run], frames, self.track.fps)
+    def _behind(self, run: int, video: range, audio: range) -> set[WindowId]:
         found = set()
         for place, window in reversed(list(self.windows_of(run))):
             if place.number == 0 or _meet(window.video.generated, video) or _meet(window.audio.generated, audio):

@@ -1,4 +1,4 @@
-"""Footage to continue: the end of a clip, with its sound, at the track's rate and size."""
+"""Footage at the track's rate and size: what is on screen when, and the end of a clip with its sound."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,6 +16,7 @@ from ltxchain.base.quoting import quote
 from ltxchain.media.colour import hdr_warnings
 from ltxchain.media.images import Pixels, Size, fill
 from ltxchain.media.sound import Samples, read_sound_at
+from ltxchain.media.sound_stream import sound_frames
 from ltxchain.media.stills import open_still
 from ltxchain.media.video import TimedFrame, colours_of, first_frame, frames_from, read_header, shown
 
@@ -84,6 +85,19 @@ def on_screen(path: Path, times: Iterable[Fraction], size: Size) -> Iterator[tup
                     if (time := next(times, None)) is None:
                         return
             current = following
+
+
+def sound_at_first_frame(path: Path) -> Fraction | None:
+    """How many seconds into its sound the picture starts: negative if it starts first. None with no usable sound."""
+    if not read_header(path).has_sound:
+        return None
+    try:
+        with closing(sound_frames(path)) as frames:
+            stamp = next(frames).stamp
+    except InputError:
+        warn(f"{quote(path)} has sound that cannot be read, so it is shown in silence; export it again with AAC")
+        return None
+    return Fraction(0) if stamp is None else first_frame(path).start - stamp
 
 
 def _is_one_picture(path: Path) -> bool:

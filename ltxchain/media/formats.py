@@ -54,10 +54,6 @@ class Format:
     subtitles: str | None = None  # their codec, where the format has a track for them
 
     @property
-    def has_timecode(self) -> bool:
-        return self.muxer != "gif"
-
-    @property
     def encoders(self) -> list[str]:
         return [codec.encoder for codec in (self.picture, self.sound) if codec]
 

@@ -1,18 +1,21 @@
-"""A folder for an editor: a numbered clip for each shot, the sound as WAV, and a timeline that holds both."""
+"""A folder for an editor: a numbered clip for each shot, the sound as WAV, a timeline, and any subtitles.
+
+A server's client fills one too, so this imports no torch.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, groupby
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ltxchain.chain.pieces import Piece
 from ltxchain.media.files import explaining_failure
+from ltxchain.media.subtitles import srt_text
 from ltxchain.output import earlier_clips
 from ltxchain.output.otio import SOUND, TIMELINE, timeline_text
 from ltxchain.output.publishing import publish
-from ltxchain.output.reel import Reel
+from ltxchain.output.subtitles import cues_of
 from ltxchain.script.names import folded
 from ltxchain.track.names import numbered_stems
 from ltxchain.track.pinning import film_record, is_film_record, match_records
@@ -20,54 +23,63 @@ from ltxchain.track.track import Track
 from ltxchain.work.films import Film, digest
 from ltxchain.work.ledger import Ledger
 
+SUBTITLES = "subtitles.srt"
+
 
 @dataclass(frozen=True)
 class ClipFolder:
     ledger: Ledger
     clips: dict[int, Path]  # to write, by shot
     record: dict[str, Any]  # every shot, with the stem of its clip
-    is_whole: bool  # If not, the folder has other clips of the film, and its sound and timeline stay.
+    is_whole: bool  # If not, the folder has other clips of the film, and the files of the whole film stay.
+    has_subtitles: bool
 
     @classmethod
     def laid_out(cls, folder: Path, film: Film, track: Track, suffix: str, shots: Sequence[int] | None) -> "ClipFolder":
         """Refuses whatever is in the way, and writes nothing."""
         ledger = Ledger(folder, film)
         earlier = ledger.notes.get("clips") or earlier_clips.take_over(ledger, track)
-        written = {path.stem for path in ledger.files("clip") if path.name not in (SOUND, TIMELINE)}
+        written = {path.stem for path in ledger.files("clip") if path.name not in (SOUND, TIMELINE, SUBTITLES)}
         record = _with_stems(track, earlier, written)
         numbers = range(len(track.shots)) if shots is None else shots
         clips = {number: folder / (record["shots"][number]["stem"] + suffix.lower()) for number in numbers}
-        laid_out = cls(ledger, clips, record, shots is None or written <= {path.stem for path in clips.values()})
+        is_whole = shots is None or written <= {path.stem for path in clips.values()}
+        laid_out = cls(ledger, clips, record, is_whole, track.subtitles is not None)
         ledger.refuse_obstacles(laid_out.files, "clip", "clips")
         return laid_out
 
     @property
     def files(self) -> list[Path]:
-        shared = (SOUND, TIMELINE) if self.is_whole else ()
-        return [*self.clips.values(), *(self.ledger.folder / name for name in shared)]
+        shared = [SOUND, TIMELINE, SUBTITLES] if self.has_subtitles else [SOUND, TIMELINE]
+        return [*self.clips.values(), *(self.ledger.folder / name for name in shared if self.is_whole)]
 
-    def write(
+    def fill(
         self,
-        reel: Reel,
-        pieces: Sequence[Piece],
-        tag: Callable[[Sequence[Piece], str], str | None],
+        track: Track,
+        write_clip: Callable[[int, Path], object],
+        write_sound: Callable[[Path], object],
         work: Path,
         spared: Collection[Path],
     ) -> None:
-        """From decoded pieces. Clips that the new timeline does not list are removed, unless they are `spared`."""
+        """`write_clip` takes a shot's index and the file to fill.
+
+        Clips that the new timeline does not list are removed, unless they are `spared`.
+        """
         ledger = self.ledger
         folder = ledger.folder
         put = partial(publish, work=work, entry=(ledger, "clip"))
         with explaining_failure(folder):
             ledger.remember(clips=self.record)
-        for shot, group in groupby(pieces, lambda piece: piece.shot):
-            own = list(group)
-            put(self.clips[shot], partial(reel.write, pieces=own, tags=tag(own, reel.identity(own))))
+        for shot, path in self.clips.items():
+            put(path, partial(write_clip, shot))
         if not self.is_whole:
             return
-        put(folder / SOUND, partial(reel.write_sound, pieces=pieces))
-        text = timeline_text(reel.track, {shot: path.name for shot, path in self.clips.items()}, folder.name)
-        put(folder / TIMELINE, lambda file: file.write_text(text, encoding="utf-8"))
+        put(folder / SOUND, write_sound)
+        texts = {TIMELINE: timeline_text(track, {shot: path.name for shot, path in self.clips.items()}, folder.name)}
+        if self.has_subtitles:
+            texts[SUBTITLES] = srt_text(cues_of(track, self.clips))
+        for name, text in texts.items():
+            put(folder / name, partial(Path.write_text, data=text, encoding="utf-8"))
         with explaining_failure(folder):
             ledger.release(path for path in ledger.files("clip") - set(self.files) if path.resolve() not in spared)
             ledger.tidy()

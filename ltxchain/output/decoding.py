@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from ltxchain.base.errors import LtxchainError
-from ltxchain.chain.pieces import Stream
 from ltxchain.checkpoint.modules import Network
 from ltxchain.media.images import Pixels
 from ltxchain.memory.device import Device
@@ -35,13 +34,18 @@ class Decoders:
 
 
 def decode_frames(
-    decoders: Decoders, latents: LatentReader, run: Run, stream: Stream, crop: tuple[slice, slice], fps: Fraction
+    decoders: Decoders,
+    latents: LatentReader,
+    run: Run,
+    coverage: Coverage,
+    crop: tuple[slice, slice],
+    fps: Fraction,
+    offset: int,
 ) -> Generator[tuple[int, Pixels], None, None]:
-    """The stream's frames in batches, each with the film's number for its first frame."""
+    """A stream's frames in batches, each with the timeline's number for its first: the film's, plus `offset`."""
 
     def rounded() -> Iterator[tuple[Tensor, Tensor]]:
-        left = len(stream.decoded)
-        coverage = Coverage(stream.needed, stream.fed, stream.decoded)
+        left = len(coverage.decoded)
         for pixels in decoders.video.stream(
             decoders.video_network, latents.read, run.latents, coverage, decoders.portion_bytes, decoders.kernels
         ):
@@ -52,18 +56,18 @@ def decode_frames(
                 return
         raise LtxchainError(f"The decoder stopped {left} frames short of those planned. Report this.")
 
-    position = stream.decoded.start - run.lead + run.frames.start
+    position = coverage.decoded.start
     for frames, finite in decoders.device.download(rounded()):
-        _check_finite(bool(finite), "picture", max(position, run.frames.start) / fps)
+        _check_finite(bool(finite), "picture", (max(position, run.lead) - offset) / fps)
         yield position, frames.numpy()
         position += len(frames)
 
 
-def decode_sound(decoders: Decoders, latents: LatentReader, run: Run, block: int, fps: Fraction) -> Tensor:
+def decode_sound(decoders: Decoders, latents: LatentReader, run: Run, block: int, fps: Fraction, offset: int) -> Tensor:
     """[2, samples] on the host, of the block that starts at that latent."""
     samples = audio_codec.decode_block(decoders.audio_vae, decoders.vocoder, latents.read, run.audio_latents, block)
     samples = samples.float().cpu().contiguous()
-    seconds = run.frames.start / fps + max(Fraction(block, AUDIO_LATENTS_PER_SECOND) - run.lead / fps, Fraction(0))
+    seconds = max(Fraction(block, AUDIO_LATENTS_PER_SECOND), run.lead / fps) - offset / fps
     _check_finite(bool(np.isfinite(samples.numpy()).all()), "sound", seconds)
     return samples
 
@@ -76,6 +80,6 @@ def to_uint8(pixels: Tensor) -> Tensor:
 def _check_finite(finite: bool, what: str, seconds: SupportsFloat) -> None:
     if not finite:
         raise LtxchainError(
-            f"The decoded {what} is non-finite from about {float(seconds):.2f} s. The latents are kept. "
+            f"The decoded {what} is non-finite from about {max(float(seconds), 0):.2f} s. The latents are kept. "
             "The checkpoint's decoder may be damaged: download it again."
         )

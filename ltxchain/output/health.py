@@ -4,12 +4,14 @@ All figures are in 8-bit levels, but for `jump`, which is a ratio.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, SupportsFloat, TypedDict
 
 import numpy as np
 
 from ltxchain.base.errors import warn
 from ltxchain.output.figures import Figures, change_between
+from ltxchain.track.edit_list import edits
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Window
 
@@ -30,7 +32,7 @@ class Chunk(NamedTuple):
 
 
 class ChunkRow(TypedDict):
-    """The figures are None for a chunk that was rendered only because the delivered shots depend on it."""
+    """The figures are None for a chunk that is seen only in a transition, or not at all, such as a handle."""
 
     start: int
     end: int
@@ -46,8 +48,10 @@ class ChunkRow(TypedDict):
 
 class Health:
     def __init__(self, track: Track) -> None:
-        """What is not delivered stays NaN."""
+        """What is not added stays NaN: frames that are not delivered or not generated, and those of transitions."""
         self._track = track
+        listed = edits(track)
+        self._cuts = {b.shown.start for a, b in pairwise(listed) if (a.run, a.offset) != (b.run, b.offset)}
         self._colour = np.full((track.frames, 3), np.nan, np.float32)
         self._contrast = np.full(track.frames, np.nan, np.float32)
         self._change = np.full(track.frames, np.nan, np.float32)
@@ -111,11 +115,10 @@ class Health:
 
     def _joins(self, window: Window) -> list[int]:
         """Those that were delivered. A retake that holds its tail has a join there too."""
-        shot = self._track.shots[window.shot]
-        joins = [] if shot.join == "cut" and shot.start == window.frames.start else [window.frames.start]
+        joins = [window.frames.start]
         if window.retake and window.video.seen.stop > window.video.generated.stop:
             joins.append(window.frames.stop)
-        return [frame for frame in joins if self._has_change(frame)]
+        return [frame for frame in joins if frame not in self._cuts and self._has_change(frame)]
 
     def _has_change(self, frame: int) -> bool:
         return 0 < frame < self._track.frames and not np.isnan(self._change[frame])

@@ -104,12 +104,11 @@ def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
 def _frames_to_decode(job: Job, survey: Survey) -> int:
     workload = job.workload
     if not job.can_look:
-        return workload.reach.frames_decoded(workload.runs, workload.pieces)
+        return workload.frames_to_decode
     stage = workload.stages[-1]
     suffix = job.request.output.suffix if job.request.output else ".mp4"
-    return job.reel(stage, suffix, partial(job.chain.timeline, stage=stage, stored=survey.stored)).forecast(
-        workload.pieces
-    )
+    timeline = partial(job.chain.timeline, stage=stage, stored=survey.stored)
+    return job.reel(stage, workload.reach, suffix, timeline).pictures.forecast(workload.all_pieces)
 
 
 def _residency(phase: PhasePlan, resident: bool) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ltxchain.base.errors import InputError, Place
 from ltxchain.chain.chain import Chain, Survey
+from ltxchain.chain.pieces import Reach
 from ltxchain.chain.timeline import Timeline
 from ltxchain.chain.workload import Workload
 from ltxchain.checkpoint import downloads
@@ -79,8 +80,8 @@ class Job:
     def finished_film(self) -> FilmRecord | None:
         return finished_film(self.own_store.ledger) if self.own_store else None
 
-    def reel(self, stage: int, suffix: str, timeline: Callable[[int], Timeline]) -> Reel:
-        return Reel(self.workload, stage, suffix, self.store, self.keys, timeline, self.chain.inputs.files)
+    def reel(self, stage: int, reach: Reach, suffix: str, timeline: Callable[[int], Timeline]) -> Reel:
+        return Reel(self.workload, stage, reach, suffix, self.store, self.keys, timeline, self.chain.inputs.files)
 
     def clip_folder(self) -> ClipFolder | None:
         """As that folder is now."""
@@ -97,7 +98,14 @@ def prepare(
     track = request.track
     if request.take is not None and request.shots:
         track = with_shot_seed(track, request.shots[0], request.take)
-    workload = Workload(track, checkpoint, request.draft, request.shots)
+    workload = Workload(
+        track,
+        checkpoint,
+        request.draft,
+        request.shots,
+        clips=request.clips is not None,
+        transitions=request.take is None,
+    )
     prompts = {prompt: shot for prompt, shot in workload.prompts().items() if not embeds or prompt != embeds.prompt}
     if prompts and checkpoint.can_tokenize_offline:
         refuse_long_prompts(checkpoint, track, prompts)

@@ -2,14 +2,17 @@
 
 from functools import partial
 
+import numpy as np
+
 from ltxchain.base.errors import warn
 from ltxchain.base.events import Preview
 from ltxchain.base.quoting import quote
+from ltxchain.chain.pieces import Piece
 from ltxchain.chain.timeline import Timeline
-from ltxchain.chain.workload import WindowId
-from ltxchain.output.previews import preview_paths, ready_after
+from ltxchain.chain.workload import WindowId, Workload
+from ltxchain.output.previews import preview_paths
 from ltxchain.output.publishing import publish
-from ltxchain.pipeline.delivery import decode
+from ltxchain.pipeline.delivery import make_pieces
 from ltxchain.pipeline.rendering import Rendering
 from ltxchain.work.ledger import Ledger
 
@@ -23,9 +26,10 @@ class Previews:
         self._film = film
         self._ledger = Ledger(folder, job.film) if folder else None
         self._paths = preview_paths(job.workload, folder) if folder else {}
-        self._ready = ready_after(job.workload) if folder else {}
+        self._ready = _ready_after(job.workload) if folder else {}
         self._timelines: dict[int, Timeline] = {}
-        self._reel = job.reel(0, ".mp4", self._timelines.__getitem__)  # One serves all, so sound is read once.
+        # One serves all, so that sound is read once.
+        self._reel = job.reel(0, job.workload.preview_reach, ".mp4", self._timelines.__getitem__)
 
     def write_after(self, place: WindowId, timeline: Timeline) -> None:
         """`timeline` is the first stage's of that run, up to and with this window."""
@@ -38,7 +42,7 @@ class Previews:
                 if problem := self._ledger.obstacle(path, "preview"):
                     warn(f"{quote(path)} {problem}, so that preview is left out.")
                     continue
-                decode(film, self._reel, [piece], "Decoding a preview")
+                make_pieces(film, self._reel, [piece], "Decoding a preview")
                 write = partial(self._reel.write, pieces=[piece])
                 publish(path, write, film.job.store.folder, (self._ledger, "preview"))
             name = film.job.workload.track.shots[piece.shot].name
@@ -46,3 +50,19 @@ class Previews:
 
     def close(self) -> None:
         self._reel.close()
+
+
+def _ready_after(workload: Workload) -> dict[WindowId, list[Piece]]:
+    """For each window, the pieces that can be decoded as soon as it is rendered, and not before."""
+    last: dict[int, list[np.ndarray]] = {}  # by run: for each video and audio latent, the last window that makes it
+    for run in workload.wanted:
+        last[run] = [np.zeros(length, int) for length in (workload.runs[run].latents, workload.runs[run].audio_latents)]
+        for place, window in workload.windows_of(run):
+            for makers, span in zip(last[run], (window.video, window.audio), strict=True):
+                makers[span.generated.start : span.generated.stop] = place.number
+    ready: dict[WindowId, list[Piece]] = {}
+    for piece in workload.preview_pieces:
+        [(run, needed)] = workload.preview_reach.needed(workload.runs, [piece], workload.track.fps).items()
+        number = max(makers[part.start : part.stop].max() for makers, part in zip(last[run], needed, strict=True))
+        ready.setdefault(WindowId(run, int(number)), []).append(piece)
+    return ready

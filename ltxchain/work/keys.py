@@ -91,6 +91,14 @@ class Keys:
         """A piece of the output. `decoder` is its component, and positions count from the piece's own stream."""
         return content_hash("piece", self._codec(decoder), codec, framing, frames, fed, latents)
 
+    def ready_made_piece(self, codec: str, framing: object, source: object) -> str:
+        """Of a title, a still or footage. No model has a part in it."""
+        return content_hash("ready-made piece", codec, framing, source)
+
+    def blended_piece(self, codec: str, layers: Sequence[tuple[str, ...]]) -> str:
+        """Of a dissolve or a fade. A layer is the key of its own frames, and its gains."""
+        return content_hash("blended piece", codec, *layers)
+
     def decoded_sound(self, start: int, latents: Tensor) -> str:
         """The block that has this `start` among the latents that reach it."""
         return content_hash("decoded sound", self._sound_decoder, start, DECODE_BLOCK_LATENTS, latents)

@@ -9,13 +9,14 @@ import pytest
 import torch
 
 from ltxchain import Track
-from ltxchain.chain.pieces import PIECE_FRAMES, Piece, Reach, plan_pieces
+from ltxchain.chain.pieces import FULL, PIECE_FRAMES, Piece, Reach, plan_pieces
 from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
 from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.output import decoding
+from ltxchain.track.edit_list import Layer
 from ltxchain.track.windows import plan_runs
 from tests.support.checkpoints import REAL
 
@@ -43,11 +44,29 @@ def film(*shots, **keys):
     return track, plan_runs(track)
 
 
+def layers_of(*pieces):
+    return [layer for piece in pieces for layer in piece.layers]
+
+
 def test_pieces_end_at_every_shot_and_within_long_ones():
-    track, runs = film({"frames": 30}, {"frames": 1000}, {"frames": 9, "join": "cut"})
-    pieces = [(piece.run, piece.shot, piece.frames.start, piece.frames.stop) for piece in plan_pieces(track, runs)]
+    track, _ = film({"frames": 30}, {"frames": 1000}, {"frames": 9, "join": "cut"})
+    pieces = [(one.layers[0].run, one.shot, one.frames.start, one.frames.stop) for one in plan_pieces(track)]
     assert pieces == [(0, 0, 0, 30), (0, 1, 30, 478), (0, 1, 478, 926), (0, 1, 926, 1030), (1, 2, 1030, 1039)]
-    assert plan_pieces(track, runs, [2]) == [Piece(1, 2, range(1030, 1039))]
+    assert plan_pieces(track, [2]) == [Piece(2, range(1030, 1039), (Layer(2, 1, range(9), FULL),))]
+
+
+@pytest.mark.parametrize("edit", [{"skip": 1, "frames": 1476}, {"frames": 1400}, {"join": "dissolve"}])
+def test_an_edit_at_one_end_of_a_long_shot_leaves_its_other_pieces(edit):
+    long = {"frames": 1500, "join": "cut", "extent": "12+1500+12"}
+    before, after = (
+        set(layers_of(*plan_pieces(film({"frames": 48}, shot, handles=0.5)[0], [1]))) for shot in (long, long | edit)
+    )
+    assert len(before) == 4 and len(before - after) == 1
+
+
+def test_a_fade_that_crosses_pieces_keeps_its_slope():
+    track, _ = film({"frames": 2 * PIECE_FRAMES}, fade_in=2 * PIECE_FRAMES / FPS)
+    assert [layer.gains for layer in layers_of(*plan_pieces(track))] == [(0, 0.5), (0.5, 1)]
 
 
 @pytest.mark.slow
@@ -71,11 +90,11 @@ def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monk
     decoders = decoding.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), portion_bytes)
 
     for frames in (range(171, 190), range(200, 201), range(300, 340)):
-        stream = reach.stream(run, [Piece(0, 0, frames)])
+        stream = reach.decoder.coverage(frames, run.latents)
         known = torch.full_like(latents, torch.nan)
         known[stream.needed.start : stream.needed.stop] = latents[stream.needed.start : stream.needed.stop]
         lane = SimpleNamespace(read=lambda start, stop, known=known: known[start:stop])
-        batches = list(decoding.decode_frames(decoders, lane, run, stream, (slice(None), slice(None)), FPS))
+        batches = list(decoding.decode_frames(decoders, lane, run, stream, (slice(None), slice(None)), FPS, 0))
         decoded = np.concatenate([pixels for _, pixels in batches])
         assert batches[0][0] > 0 and len(decoded) == len(stream.decoded)
         assert np.array_equal(decoded[-len(frames) :], whole[frames.start : frames.stop])
@@ -83,15 +102,15 @@ def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monk
 
 def test_neighbouring_pieces_share_a_stream(reach):
     track, runs = film({"frames": 4 * PIECE_FRAMES}, {"frames": 9, "join": "cut"})
-    first, second, third, fourth, other = plan_pieces(track, runs)
+    first, second, third, fourth, other = layers_of(*plan_pieces(track))
     assert reach.frames_decoded(runs, [first, second, third, fourth, other]) == track.frames
-    found = [stream.pieces for stream in reach.streams(runs, [first, third, fourth, other])]
+    found = [stream.layers for stream in reach.streams(runs, [first, third, fourth, other])]
     assert found == [(first,), (third, fourth), (other,)]
 
 
 def test_a_short_retake_anywhere_in_a_long_shot_decodes_at_most_50_seconds(reach):
     track, (run,) = film({"seconds": 180})
-    pieces = plan_pieces(track, [run])
+    pieces = layers_of(*plan_pieces(track))
     needs = {piece: reach.video_latents(run, piece.frames) for piece in pieces}
     worst = 0
     # The pieces repeat, so one of them stands for all.
@@ -100,5 +119,5 @@ def test_a_short_retake_anywhere_in_a_long_shot_decodes_at_most_50_seconds(reach
         new = [window.video.generated for window in retaken if window.retake]
         touched = [piece for piece in pieces if needs[piece].start < new[-1].stop and new[0].start < needs[piece].stop]
         (stream,) = reach.streams([run], touched)
-        worst = max(worst, 8 * len(stream.fed))  # with the latents after it, of which only a part is decoded
+        worst = max(worst, 8 * len(stream.coverage.fed))  # with the latents after it, of which only a part is decoded
     assert 2 * PIECE_FRAMES < worst <= 50 * FPS

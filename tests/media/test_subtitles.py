@@ -6,7 +6,7 @@ import pytest
 
 from ltxchain.media.joining import join_pieces
 from ltxchain.media.subtitles import cut_to, srt_text
-from ltxchain.media.timecode import frames_per_hour, timecode
+from ltxchain.media.timecode import timecode
 from ltxchain.media.timed_text import Cue, read_cues
 from ltxchain.media.writer import VideoWriter
 from tests.support.subtitles import subtitles_of, timecode_of
@@ -43,7 +43,7 @@ def test_a_file_has_its_cues_and_its_timecode(tmp_path, suffix):
 
 @pytest.mark.parametrize("fps", [Fraction(1), Fraction(25, 2), Fraction(30000, 1001), Fraction(120)])
 def test_a_timecode_is_read_back_as_the_same_frame(tmp_path, fps):
-    frame = frames_per_hour(fps) + 1_811
+    frame = 433_811
     with av.open(joined(tmp_path, ".mov", fps, timecode=timecode(frame, fps))) as container:
         assert int.from_bytes(bytes(next(container.demux(container.streams.data[0]))), "big") == frame
 

@@ -5,7 +5,7 @@
 
 import itertools
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -51,8 +51,8 @@ def weightless(files, card, precision, every_block=False, layers="plain", **opti
         patch.setattr("ltxchain.placement.machine.spare_ram", lambda: 2**40)
         patch.setattr(KernelChooser, "check", lambda *_: None)
         patch.setattr(KernelChooser, "choose", lambda *_: KernelChoice(("default",), False, layers, layers))
-        patch.setattr("ltxchain.output.reel.Reel._store_piece", _dropping_the_frames)
-        patch.setattr("ltxchain.output.reel.Reel.figures", lambda *_: None)
+        patch.setattr("ltxchain.output.piece_files.PieceFiles.writing", lambda *_: nullcontext(len))  # not encoded
+        patch.setattr("ltxchain.output.pictures.Pictures.figures", lambda *_: None)
         patch.setattr("ltxchain.output.reel.Reel.write", lambda *_, **__: None)
         patch.setattr("ltxchain.pipeline.delivery.Health", lambda _: mock.Mock(report=lambda _: []))
         # A second step holds all that any later one does.
@@ -120,13 +120,6 @@ def _once_for_each_kind_of_window(denoise):
         return results[kind]
 
     return remembering
-
-
-def _dropping_the_frames(reel, piece, batches):
-    """They are decoded, and not encoded."""
-    left = len(piece.frames)
-    while left:
-        left -= len(next(batches))
 
 
 def _print_table(folder, seconds=9):
