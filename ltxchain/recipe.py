@@ -43,7 +43,7 @@ class Guidance:
 
 @dataclass(frozen=True)
 class Stage:
-    shrink: int  # the generated width and height are divided by this
+    shrink: int  # the film's generated width and height are divided by this
     sigmas: tuple[float, ...]
     upsampler: str | None = None  # the component that brings the stage before to this one's size
     ancestral: bool = False
@@ -99,14 +99,32 @@ class Stage:
 class Recipe:
     name: str  # "distilled", "guided" or "detailed"
     stages: tuple[Stage, ...]
+    upscale: int = 1  # At 2, the last stage enlarges the finished film.
+
+    @property
+    def film_stages(self) -> tuple[Stage, ...]:
+        """Those that make the film at its own size. An upscale leaves them as they are, so that it can reuse them."""
+        return self.stages[:-1] if self.upscale > 1 else self.stages
+
+    @property
+    def film_shrinks(self) -> tuple[int, ...]:
+        return tuple(stage.shrink for stage in self.film_stages)
 
     @property
     def shrinks(self) -> tuple[int, ...]:
-        return tuple(stage.shrink for stage in self.stages)
+        """What each stage divides the last one's sides by."""
+        enlarged = tuple(shrink * self.upscale for shrink in self.film_shrinks)
+        return (*enlarged, 1) if self.upscale > 1 else enlarged
 
-    def for_track(self, stages: int) -> "Recipe":
-        """A track of one stage runs the first at full size."""
-        return replace(self, stages=(replace(self.stages[0], shrink=1),)) if stages == 1 else self
+    def position_fps(self, fps: float) -> float:
+        """The rate at which the model is told that the frames pass. Lightricks' DFR takes any above 30 for 60."""
+        return 60.0 if self.name == "detailed" and fps > 30 else fps
+
+    def for_track(self, stages: int, upscale: int = 1) -> "Recipe":
+        """From a model's two stages. A track of one runs the first at full size, and an upscale repeats the second."""
+        first, second = self.stages
+        own = (replace(first, shrink=1),) if stages == 1 else (first, second)
+        return Recipe(self.name, (*own, second) if upscale > 1 else own, upscale)
 
 
 _REFINING_SIGMAS = (0.909375, 0.725, 0.421875, 0.0)

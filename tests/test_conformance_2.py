@@ -3,20 +3,17 @@
 LTXCHAIN_CONFORMANCE_2 names another set of the same form.
 """
 
-import json
 import os
-from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import save_file
 
 import ltxchain
 from ltxchain import recipe
 from ltxchain.model import audio_codec, text, video_codec
-from tests.support.checkpoints import DATA, character_tokenizer, read_table, write_gemma_folder
+from tests.support.checkpoints import DATA
 from tests.support.conformance import Cases, audio_in, denoiser_of, on_device, video_in, video_out
 
 FOLDER = Path(os.environ.get("LTXCHAIN_CONFORMANCE_2") or DATA / "conformance-2")
@@ -28,26 +25,7 @@ STEPS = [case for case in MANIFEST["cases"] if "sigma" in CASES[case]]
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """Each file that the listing names, by that name."""
-    folder, tensors = tmp_path_factory.mktemp("conformance-2"), defaultdict(dict)
-    for row in read_table(next(FOLDER.glob("tensors.tsv*"))):
-        shape = [int(side) for side in row["shape"].split(",")]
-        tensors[row["file"]][row["name"]] = CASES.formula(row["name"], shape, float(row["mean"]), float(row["std"]))
-    for name, weights in tensors.items():
-        assert len(weights) == MANIFEST[name]["tensors"]
-        total = sum(tensor.double().abs().sum() for tensor in weights.values())
-        assert total == pytest.approx(MANIFEST[name]["abs_sum"], rel=1e-9)
-
-    tokenizer = list(character_tokenizer().to_str().encode())
-    tensors["text_encoder_25"]["tokenizer_json"] = torch.tensor(tokenizer, dtype=torch.uint8)
-    paths = {"gemma": folder / "gemma"}
-    write_gemma_folder(paths["gemma"], {"text_config": MANIFEST["gemma"]["text_config"]})
-    save_file(tensors.pop("gemma"), paths["gemma"] / "model.safetensors")
-    for name, weights in tensors.items():
-        metadata = {key: v if isinstance(v, str) else json.dumps(v) for key, v in MANIFEST[name]["metadata"].items()}
-        paths[name] = folder / f"{name}.safetensors"
-        save_file(weights, paths[name], metadata)
-    return paths
+    return CASES.write_files(tmp_path_factory.mktemp("conformance-2"))
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

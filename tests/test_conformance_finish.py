@@ -3,18 +3,23 @@
 LTXCHAIN_CONFORMANCE_FINISH names another set of the same form.
 """
 
+from contextlib import ExitStack
+
 import pytest
 import torch
 
+from ltxchain.chain.slots import slot_frames
 from ltxchain.model import diffusion_stream
 from ltxchain.model.video_decoder import VideoDecoder
 from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.support import finish
-from tests.support.conformance import video_in, video_out
+from tests.support.conformance import denoiser_of, video_in, video_out
 from tests.support.finish import CASES
 
 DECODES = [case for case in CASES.named("decoder_") if case != "decoder_gated"]  # The real file has no gates.
+DETAIL_STEPS = [case for case in CASES.named("detail_") if "sigma" in CASES[case]]
+DETAIL_CHAINS = [case for case in CASES.named("detail_") if "windows" in CASES[case]]
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -55,3 +60,42 @@ def test_decode(decoding, case, monkeypatch):
 def test_decode_on_the_librarys_attention(decoding, monkeypatch):
     pytest.importorskip("comfy_kitchen")
     CASES.check("decoder_small", decoded(decoding, "decoder_small", monkeypatch, "library"))
+
+
+@pytest.fixture(scope="module")
+def detailed_for(files, device):
+    """Gives the pipeline for a case, with the LoRA at its strength."""
+    pipes = {}
+
+    def load(case):
+        strength = CASES[case].get("lora_strength", 0.5)
+        if strength not in pipes:
+            pipe = finish.load(files, recipe="detailed", detail_lora=(files["detail_lora"], strength), device=device)
+            pipes[strength] = opened.enter_context(pipe)
+        return pipes[strength]
+
+    with ExitStack() as opened:
+        yield load
+
+
+def test_every_detail_case_has_a_test():
+    assert set(CASES.named("detail_")) == {"detail_layout", *DETAIL_STEPS, *DETAIL_CHAINS}
+
+
+def test_detail_layout():
+    lengths = CASES["detail_layout"]["lengths"]
+    CASES.check("detail_layout", {f"slots_{frames}": torch.tensor(slot_frames(frames)) for frames in lengths})
+
+
+@pytest.mark.parametrize("case", DETAIL_STEPS)
+def test_detail_step(detailed_for, case):
+    pipe = detailed_for(case)
+    prompt = pipe.encode(CASES[case]["prompt"], progress=False)
+    with denoiser_of(pipe, branches=["detail"] if "lora" in CASES[case] else ()) as denoiser:
+        CASES.check_step(case, denoiser, prompt)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", DETAIL_CHAINS)
+def test_detail_chain(detailed_for, case, tmp_path, monkeypatch):
+    CASES.check_chain(case, detailed_for(case), CASES[case]["prompt"], tmp_path, monkeypatch)

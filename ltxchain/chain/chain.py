@@ -10,6 +10,7 @@ from enum import StrEnum
 
 import torch
 
+from ltxchain.chain.cast_media import CastMedia
 from ltxchain.chain.inputs import Encode, Inputs
 from ltxchain.chain.prompt_store import PromptStore
 from ltxchain.chain.references import References
@@ -51,27 +52,29 @@ class Survey:
 
 class Chain:
     def __init__(self, workload: Workload, store: Store, keys: Keys, embeds: ConnectorEmbeds | None = None) -> None:
-        self.inputs = Inputs(workload.track, workload.runs, store, keys)
+        self.inputs = Inputs(workload, store, keys)
+        self._cast = CastMedia(self.inputs.files, store, keys)
         self.prompts = PromptStore(store, keys, embeds)
         self._references = None
         if factor := keys.checkpoint.reference_factor:
-            self._references = References(workload.track, workload.geometry, factor, keys, store)
+            self._references = References(workload.track, workload.film_geometry, factor, keys, store)
         self._workload = workload
         self._store = store
         self._keys = keys
 
     def survey(self) -> Survey:
+        """Of every stage, so that a draft knows which of its shots are finished."""
         workload = self._workload
         stored: dict[tuple[WindowId, int], str] = {}
         obstacles: dict[WindowId, Obstacle] = {}
         for run, wanted in workload.wanted.items():
-            opening = self.inputs.opening(workload.runs[run])
-            if opening and not self._store.has(opening):
-                obstacles |= dict.fromkeys(wanted, Obstacle.NEW_MEDIA)
-                continue
-            if self._keys.could_be_format_1:
-                stored |= self._format_1(run)
-            for stage in workload.stages:
+            for stage in range(workload.geometry.stages):
+                opening = self.inputs.opening(workload.runs[run], stage)
+                if opening and not self._store.has(opening):
+                    obstacles |= dict.fromkeys(wanted - obstacles.keys(), Obstacle.NEW_MEDIA)
+                    break
+                if stage == 0 and self._keys.could_be_format_1:
+                    stored |= self._format_1(run)
                 timeline = self.opening(run, stage)
                 for place, window in workload.windows_of(run):
                     if place in wanted and (place, stage) not in stored:
@@ -85,11 +88,13 @@ class Chain:
 
     def missing_media(self, runs: Iterable[int]) -> list[Encode]:
         windows = [(self._workload.runs[place.run], window) for place, window in self._workload.wanted_windows(runs)]
-        return self.inputs.missing(windows) + (self._references.missing(windows) if self._references else [])
+        references = self._references.missing(windows) if self._references else []
+        cast = self._cast.missing(self._workload.setup(window, 0) for _, window in windows)
+        return self.inputs.missing(windows) + references + cast
 
     def opening(self, run: int, stage: int) -> Timeline:
         """A run's timeline before its first window: empty, but for the image or the footage that it starts from."""
-        key = self.inputs.opening(self._workload.runs[run])
+        key = self.inputs.opening(self._workload.runs[run], stage)
         return Timeline(self._workload.runs[run], stage, self._store, key if key and self._store.has(key) else None)
 
     def timeline(self, run: int, stage: int, stored: Stored) -> Timeline:
@@ -104,10 +109,9 @@ class Chain:
             return None
         workload = self._workload
         window = workload.window(place)
-        negative = workload.negative_prompt(window, stage)
-        prompts = [window.prompt] if negative is None else [window.prompt, negative]
+        setup = workload.setup(window, stage)
         anchor = workload.anchor(place)
-        if not all(map(self.prompts.has, prompts)):
+        if not all(map(self.prompts.has, setup.prompts)):
             return Obstacle.NEW_PROMPT
         if isinstance(inputs := self._inputs(place, stage, timeline), Obstacle):
             return inputs
@@ -116,19 +120,22 @@ class Chain:
 
         earlier = self._result(stored[place, stage - 1], stage - 1) if stage else None
         pull = (self._store.get(stored[anchor, stage])[f"video.{stage}"], workload.track.drift) if anchor else None
-        key = self._keys.window(window, stage, list(map(self.prompts.digest, prompts)), inputs, earlier, pull)
-        is_last_stage = stage == len(workload.recipe.stages) - 1
-        return WindowTask(key, *place, window, stage, negative, inputs, earlier, pull, is_last_stage)
+        prompts = list(map(self.prompts.digest, setup.prompts))
+        key = self._keys.window(window, stage, prompts, inputs, earlier, pull, setup.stage, setup.branches)
+        return WindowTask(key, *place, window, stage, setup, inputs, earlier, pull, stage >= workload.film_stages[-1])
 
     def _inputs(self, place: WindowId, stage: int, timeline: Timeline) -> WindowInputs | Obstacle:
         workload = self._workload
         window = workload.window(place)
-        images = [self.inputs.image(keyframe.image) for keyframe in window.keyframes]
+        setup = workload.setup(window, stage)
+        images = [self.inputs.image(keyframe.image, stage) for keyframe in window.keyframes]
         sounds = [self.inputs.sound(sound) for sound in window.sounds]
         references: tuple[Guide, ...] | None = ()
-        if self._references and workload.recipe.stages[stage].references:
+        if self._references and setup.stage.references:
             references = self._references.guides(workload.runs[place.run], window)
         if not all(map(self._store.has, images)) or any(latents is None for latents in sounds) or references is None:
+            return Obstacle.NEW_MEDIA
+        if self._cast.missing([setup]):
             return Obstacle.NEW_MEDIA
         if not timeline.video.can_give(window.video) or not timeline.audio.can_give(window.audio):
             return Obstacle.FOLLOWS_NEW
@@ -144,24 +151,44 @@ class Chain:
             Guide.keyframe(self._store.get(image)[f"video.{stage}"], keyframe.frame, keyframe.strength)
             for image, keyframe in zip(images, window.keyframes, strict=True)
         )
-        fps = float(workload.track.fps)
-        return WindowInputs(video, video_mask, audio, audio_mask, fps, keyframes + references, window.driven)
+        slots = workload.slots(window, stage)
+        keyframes += tuple(
+            Guide.keyframe(timeline.video.slot(window.video.seen.start + frame // 8), frame, 1.0)
+            for frame in slots.carried
+        )
+        if setup.sheet:
+            references += (Guide.sheet(self._cast.sheet(setup.sheet), len(video)),)
+        return WindowInputs(
+            video,
+            video_mask,
+            audio,
+            audio_mask,
+            fps=workload.recipe.position_fps(float(workload.track.fps)),
+            guides=keyframes + references,
+            frozen_audio=setup.frozen_audio,
+            frozen_video=setup.frozen_video,
+            voice=self._cast.voice(setup.voice) if setup.voice else None,
+            slots=slots.new,
+        )
 
     def _result(self, key: str, stage: int) -> Latents:
-        """As it was before any pull against drift."""
+        """With its slots. Within the film's own stages, it is as it was before any pull against drift."""
         record = self._store.get(key)
-        return Latents(record.get(f"unpulled.{stage}", record[f"video.{stage}"]), record[f"audio.{stage}"])
+        video = record.get(f"unpulled.{stage}", record[f"video.{stage}"])
+        return Latents(torch.cat([video, record["slots"]]) if "slots" in record else video, record[f"audio.{stage}"])
 
     def _format_1(self, run: int) -> Stored:
         """Such a record holds all stages of a window, under a key of what all of them were given."""
         workload = self._workload
-        timelines = [self.opening(run, stage) for stage in range(workload.geometry.stages)]
+        timelines = [self.opening(run, stage) for stage in workload.film_stages]
         keys: dict[WindowId, str] = {}
         for place, window in workload.windows_of(run):
             anchor = workload.anchor(place)
             stages = [self._inputs(place, stage, timeline) for stage, timeline in enumerate(timelines)]
             ready = [inputs for inputs in stages if isinstance(inputs, WindowInputs)]
-            if len(ready) == len(stages) and self.prompts.has(window.prompt) and (anchor is None or anchor in keys):
+            is_plain = not window.only and not workload.setup(window, 0).branches  # That format knew no other kind.
+            is_ready = len(ready) == len(stages) and self.prompts.has(window.prompt)
+            if is_plain and is_ready and (anchor is None or anchor in keys):
                 given = [part for inputs in ready for part in _as_format_1(window, inputs)]
                 pull = (keys[anchor], workload.track.drift) if anchor else None
                 key = self._keys.format_1_window(window, self.prompts.digest(window.prompt), given, pull)

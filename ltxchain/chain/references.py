@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ltxchain.base.errors import InputError, Place
+from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.base.remedies import setting
 from ltxchain.chain.inputs import Encoders
 from ltxchain.media.images import Pixels
-from ltxchain.media.reference import read_reference, reference_frames
+from ltxchain.media.reference import read_reference
 from ltxchain.model import video_codec
 from ltxchain.model.window import Guide
 from ltxchain.track.track import Track
@@ -25,36 +24,6 @@ from ltxchain.work.keys import Keys
 from ltxchain.work.store import Record, Store
 
 _DIGEST_BYTES = 16
-
-
-def check_references(track: Track, has_ic_lora: bool) -> None:
-    """Refuse references and an IC-LoRA that lack each other, and a reference that ends before its shot."""
-    shots = [(row, shot, shot.reference) for row, shot in enumerate(track.shots, 1) if shot.reference]
-    if has_ic_lora and not shots:
-        raise InputError(
-            "An IC-LoRA makes the picture follow a reference video, but no shot has a reference. "
-            "Give a shot a reference, or leave out the IC-LoRA.",
-            "ic_lora",
-        )
-    for row, shot, path in shots:
-        needed = shot.end - shot.start
-        problem: str
-        if not has_ic_lora:
-            problem = (
-                "a reference has no effect without an IC-LoRA that was trained for its kind of video; "
-                "give one as " + setting("ic_lora") + ", or remove the reference"
-            )
-        elif (frames := reference_frames(path, track.fps)) < needed:
-            problem = (
-                f"the reference {quote(path)} lasts {float(frames / track.fps):.2f} s ({frames} frames at "
-                f"{float(track.fps):g} fps), but the shot lasts {float(needed / track.fps):.2f} s ({needed} frames); "
-                "shorten the shot, or use a longer reference"
-            )
-        else:
-            continue
-        raise InputError(
-            f"Shot {row}: " + problem + ".", "reference", place=Place("shot", row, "reference"), problem=problem
-        )
 
 
 @dataclass(frozen=True)
@@ -111,13 +80,14 @@ class References:
     def _slice(self, run: Run, window: Window) -> _Slice | None:
         shot = self._track.shots[window.shot]
         seen, generated = window.video.seen, window.video.generated
-        if shot.reference is None or not generated:
+        take = self._track.takes[window.shot]
+        if shot.reference is None or take is None or not generated:
             return None
-        start = run.frames.start - run.lead + 8 * seen.start - shot.start
+        start = 8 * seen.start - take.origin
         wanted = range(start, start + 8 * (generated.stop - seen.start) - 7)
         # A start image is not carried over from anywhere, so the reference covers it.
         first = 0 if run.opening.image and generated.start == 1 else generated.start - seen.start
-        return _Slice(shot.reference, shot.end - shot.start, wanted, first)
+        return _Slice(shot.reference, take.length, wanted, first)
 
     def _key(self, part: _Slice) -> str:
         holding = part.held_before, len(part.wanted)

@@ -1,6 +1,7 @@
 """One stage of a run's latents, as a map from each position to the stored record that holds it.
 
-A record names its latents `video.S` and `audio.S`, for the stage S counted from 0.
+A record names its latents `video.S` and `audio.S`, for the stage S counted from 0. With the detailed recipe it also
+has `slots`, and in `slot_frames` where in its window each lies.
 """
 
 from itertools import groupby
@@ -76,6 +77,12 @@ class Lane:
             pieces.append(self._store.get(key)[self.name][start - origin : start - origin + count])
             start += count
         return torch.cat(pieces)
+
+    def slot(self, position: int) -> Tensor:
+        """The slot that was generated with that latent, as one latent frame."""
+        key, origin = self._records[self._owners[position]]
+        record = self._store.get(key)
+        return record["slots"][record["slot_frames"] == 8 * (position - origin)]
 
     def _to_generate(self, span: Span) -> np.ndarray:
         """For each latent that the window sees: whether it is the window's own, or nobody's yet."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ltxchain.chain.setups import Setup
 from ltxchain.model.window import Latents, WindowInputs
 from ltxchain.track.windows import Window
 from ltxchain.work.store import Record
@@ -20,11 +21,11 @@ class WindowTask:
     number: int  # of the window in its run
     window: Window
     stage: int  # from 0
-    negative_prompt: str | None
+    setup: Setup
     inputs: WindowInputs
     earlier: Latents | None  # the window's stage before
     pull: tuple[Tensor, float] | None  # the video latents of the shot's first window, and how far to pull towards them
-    is_last_stage: bool
+    ends_film: bool  # whether its result is the finished film, at its own size or upscaled
 
     def noise(self, modality: str, shape: torch.Size, step: int | None = None) -> Tensor:
         """Drawn on the CPU, from nothing but the seeds and the window's place in its shot."""
@@ -34,11 +35,14 @@ class WindowTask:
         return torch.from_numpy(np.random.default_rng(sequence).standard_normal(shape, dtype=np.float32))
 
     def record(self, result: Latents) -> Record:
-        record = {f"video.{self.stage}": result.video, f"audio.{self.stage}": result.audio}
+        video, slots = result.video.tensor_split([len(self.inputs.video)])
+        record = {f"video.{self.stage}": video, f"audio.{self.stage}": result.audio}
+        if self.inputs.slots:
+            record |= {"slots": slots, "slot_frames": torch.tensor(self.inputs.slots)}
         if self.pull:
-            record[f"video.{self.stage}"] = self._pulled(result.video, *self.pull)
-            if not self.is_last_stage:  # the next stage starts from this
-                record[f"unpulled.{self.stage}"] = result.video
+            record[f"video.{self.stage}"] = self._pulled(video, *self.pull)
+            if not self.ends_film:  # the next stage starts from this
+                record[f"unpulled.{self.stage}"] = video
         return record
 
     def _pulled(self, video: Tensor, anchor: Tensor, drift: float) -> Tensor:

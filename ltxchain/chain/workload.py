@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ltxchain.chain.pieces import Piece, Reach, clip_pieces, plan_pieces
-from ltxchain.chain.recipe_choice import recipe_for
+from ltxchain.chain.recipe_choice import as_asked, recipe_for, refuse_too_large
+from ltxchain.chain.setups import Setup, Setups
+from ltxchain.chain.slots import Slots, slots_of
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
 from ltxchain.model.video_decoder import VideoDecoder
@@ -20,7 +23,10 @@ class WindowId(NamedTuple):
 
 
 class Workload:
-    """`shots` are those to deliver, counted from 0; None is all of them. A draft has only the first stage."""
+    """`shots` are those to deliver, counted from 0; None is all of them. A draft has only the first stage.
+
+    `recipe` and `decoder` are names, and None leaves one as the model was loaded.
+    """
 
     def __init__(
         self,
@@ -28,21 +34,33 @@ class Workload:
         checkpoint: Checkpoint,
         draft: bool = False,
         shots: Sequence[int] | None = None,
+        *,
         clips: bool = False,
         transitions: bool = True,
+        upscale: int = 1,
+        recipe: str | None = None,
+        decoder: str | None = None,
     ) -> None:
         self.track = track
-        self.recipe = recipe_for(track, checkpoint)
-        self.geometry = Geometry(
-            track.size or checkpoint.default_size, self.recipe.shrinks, checkpoint.reference_factor or 1
-        )
+        self.recipe = as_asked(recipe_for(track, checkpoint), track, checkpoint.is_detailed(recipe), upscale)
+        width, height = track.size or checkpoint.default_size
+        refuse_too_large((width, height), upscale)
+        factor = checkpoint.reference_factor or 1
+        self.film_geometry = Geometry((width, height), self.recipe.film_shrinks, factor)
+        self.geometry = Geometry((width * upscale, height * upscale), self.recipe.shrinks, factor)
         self.runs = plan_runs(track)
         self.stages = range(1 if draft else len(self.recipe.stages))
+        self.film_stages = range(len(self.recipe.film_stages))  # all but an upscale
         self.pieces = plan_pieces(track, shots, transitions)
         self.clip_pieces = clip_pieces(track, self.pieces) if clips else []
-        self.decoder = VideoDecoder.of(checkpoint)
-        self.reach = Reach.of(self.decoder, checkpoint["audio_vae"].skeleton, checkpoint["vocoder"].skeleton)
-        self.preview_reach = self.reach
+        self.preview_decoder = VideoDecoder.for_drafts(checkpoint, decoder)
+        self.film_decoder = VideoDecoder.of(checkpoint, decoder)
+        self.decoder = self.preview_decoder if draft else self.film_decoder
+        sound = checkpoint["audio_vae"].skeleton, checkpoint["vocoder"].skeleton
+        self.reach = Reach.of(self.decoder, *sound)
+        self.preview_reach = Reach.of(self.preview_decoder, *sound)
+        self._setups = Setups(track, self.recipe, checkpoint)
+        self._arithmetic = cache(self._count_step)  # A LoRA's share takes a walk over all of its layers.
         self._checkpoint = checkpoint
         self._transformer = checkpoint["transformer"].skeleton
         self.channels = self._transformer.config.in_channels, self._transformer.config.audio_in_channels
@@ -117,45 +135,74 @@ class Workload:
         is_pulled = self.track.drift and not window.retake and window.index
         return WindowId(place.run, place.number - window.index) if is_pulled else None
 
-    def negative_prompt(self, window: Window, stage: int) -> str | None:
-        """None if no pass reads one. An empty one is a prompt like any other."""
-        guidance = self.recipe.stages[stage].guidance_for(self._transformer.config.num_layers, window.driven)
-        if "negative" not in guidance.passes:
-            return None
-        return self._checkpoint.default_negative_prompt if window.negative_prompt is None else window.negative_prompt
+    def setup(self, window: Window, stage: int) -> Setup:
+        return self._setups.of(window, stage)
+
+    def slots(self, window: Window, stage: int) -> Slots:
+        return self._slots[window] if self.setup(window, stage).stage.slots else Slots()
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """All of the track's, whatever is wanted of it."""
+        return [window for run in self.runs for window in run.windows]
+
+    @cached_property
+    def cast_files(self) -> set[Path]:
+        """The images and the voices that any window is given."""
+        setups = [self.setup(window, 0) for window in self.windows]
+        images = {image for setup in setups if setup.sheet for image in setup.sheet.images}
+        return images | {setup.voice.path for setup in setups if setup.voice}
 
     def prompts(self, runs: Iterable[int] | None = None) -> dict[str, int]:
-        """Each distinct one, negative ones too, with the first shot that has it."""
+        """Each distinct one as the model reads it, negative ones too, with the first shot that has it."""
         found: dict[str, int] = {}
         for _, window in self.wanted_windows(runs):
-            for prompt in (window.prompt, self.negative_prompt(window, 0)):
-                if prompt is not None:
-                    found.setdefault(prompt, window.shot)
+            for prompt in self.setup(window, 0).prompts:
+                found.setdefault(prompt, window.shot)
         return found
 
     def video_tokens(self, window: Window, stage: int) -> int:
-        """With its keyframes and its reference."""
+        """With its keyframes, its slots, and whichever of a sheet, a reference and the stage before it sees."""
+        setup = self.setup(window, stage)
         per_frame = math.prod(self.geometry.grids[stage])
-        tokens = (len(window.video.seen) + len(window.keyframes)) * per_frame
-        if self.recipe.stages[stage].references and self.track.shots[window.shot].reference:
+        seen = len(window.video.seen) * per_frame
+        tokens = seen + (len(window.keyframes) + sum(map(len, self.slots(window, stage)))) * per_frame
+        if setup.sheet:
+            tokens += seen
+        if setup.stage.sees_earlier:
+            tokens += len(window.video.seen) * math.prod(self.geometry.grids[stage - 1])
+        if setup.stage.references and self.track.shots[window.shot].reference:
             tokens += len(window.video.generated) * per_frame // (self._checkpoint.reference_factor or 1) ** 2
         return tokens
 
+    def audio_tokens(self, window: Window, stage: int) -> int:
+        voice = self.setup(window, stage).voice
+        return len(window.audio.seen) + (voice.latents if voice else 0)
+
     def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:
-        tokens = self.video_tokens(window, stage), len(window.audio.seen)
-        return costs.stage_arithmetic(self._transformer, self.recipe.stages[stage], *tokens, window.driven)
+        setup = self.setup(window, stage)
+        return self._arithmetic(setup, self.video_tokens(window, stage), self.audio_tokens(window, stage))
 
     def operations(self, window: Window, stage: int) -> int:
-        return sum(self.step_arithmetic(window, stage)) * self.recipe.stages[stage].steps
+        return sum(self.step_arithmetic(window, stage)) * self.setup(window, stage).stage.steps
 
     @cached_property
     def film_operations(self) -> int:
-        """To denoise all of the track in every stage, whatever is wanted of it."""
-        windows = (window for run in self.runs for window in run.windows)
-        return sum(self.operations(window, stage) for window in windows for stage in range(self.geometry.stages))
+        """To denoise all of the track at its own size, whatever is wanted of it."""
+        return sum(self.operations(window, stage) for window in self.windows for stage in self.film_stages)
 
     def decode_operations(self, frames: int) -> int:
         return self.decoder.operations(frames, self.geometry.grids[self.stages[-1]])
+
+    def _count_step(self, setup: Setup, video_tokens: int, audio_tokens: int) -> costs.Arithmetic:
+        layers = self._checkpoint.branches.layers(setup.branches)
+        return costs.stage_arithmetic(
+            self._transformer, setup.stage, video_tokens, audio_tokens, setup.frozen_audio, layers
+        )
+
+    @cached_property
+    def _slots(self) -> dict[Window, Slots]:
+        return {window: slots for run in self.runs for window, slots in slots_of(run)}
 
 
 def _reached(span: Span, retake: bool) -> range:

@@ -40,8 +40,6 @@ class Denoiser:
         """The window's latents, with those that were given, and its slots. `earlier` is its previous stage."""
         if earlier is not None:
             inputs = _with_earlier(inputs, stage, earlier)
-        if not stage.steps:
-            return Latents(inputs.video, inputs.audio)
         tokens = Tokens(inputs, self.device.torch)
         guidance = stage.guidance_for(self.transformer.config.num_layers, inputs.frozen_audio)
         video, audio = tokens.given()

@@ -57,4 +57,4 @@ class Tagger:
 
     def _excerpt(self, pieces: Sequence[Piece]) -> Info:
         fields, numbers = excerpt(self._workload, pieces)
-        return replace(self._made, track=with_base_names(fields, self._workload.geometry.size), shots=numbers)
+        return replace(self._made, track=with_base_names(fields, self._workload.film_geometry.size), shots=numbers)

@@ -150,7 +150,7 @@ def _made(film: Rendering) -> Info:
         loras=[LoraRow(file=base_name(file), strength=strength) for file, strength in options.lora],
         options=others,
         draft=workload.is_draft,
-        track=with_base_names(workload.track.to_dict(), workload.geometry.size),
+        track=with_base_names(workload.track.to_dict(), workload.film_geometry.size),
     )
 
 

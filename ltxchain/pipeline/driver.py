@@ -97,7 +97,19 @@ def _accept_all(
 ) -> list[Rendering]:
     """The first process chooses, and the others plan within its choices."""
     options = model.options
-    wanted = [(one.track, one.output and one.output.name, one.draft, one.shots, one.take) for one in requests]
+    wanted = [
+        (
+            one.track,
+            one.output and one.output.name,
+            one.draft,
+            one.shots,
+            one.take,
+            one.upscale,
+            one.recipe,
+            one.decoder,
+        )
+        for one in requests
+    ]
     asked = wanted, options.precision, options.text_precision, options.attention
     if any(theirs != asked for theirs in processes.gather(asked)):
         raise InputError(

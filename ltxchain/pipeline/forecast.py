@@ -1,15 +1,19 @@
 """What a track will take: its chunks, arithmetic, memory, disk and time."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ltxchain.base.remedies import setting
 from ltxchain.chain.chain import Survey
+from ltxchain.chain.workload import WindowId
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.kernels.precision import BF16
 from ltxchain.memory.budget import format_bytes
 from ltxchain.pipeline.job import Job
 from ltxchain.pipeline.model import Model
 from ltxchain.pipeline.plan import Plan, PlannedChunk, PlannedPhase
+from ltxchain.pipeline.planned_shots import planned_shots
 from ltxchain.pipeline.price import price_of
 from ltxchain.pipeline.savings import int8_advice, savings, sparse_advice
 from ltxchain.pipeline.timing import Timing, new_steps
@@ -37,13 +41,16 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
         "decode": workload.decode_operations(decoded_frames),
     }
 
-    timing = Timing(
-        model.placement.host, new_steps(price, checkpoint), load_rates(model.device.name) if is_here else {}
-    )
+    rates = load_rates(model.device.name) if is_here else {}
+    timing = Timing(model.placement.host, new_steps(price, checkpoint, price.new), rates)
+
+    def seconds(places: Sequence[WindowId]) -> float | None:
+        return replace(timing, steps=new_steps(price, checkpoint, places)).seconds(plan, model.options.attention)
+
     is_begun = price.reused > 0  # Another option would then render every chunk again.
     notices = [*checkpoint.notices, *job.advice]
-    if price.moved:
-        notices.append(price.pin_advice(job.store.folder))
+    if job.own_store and (to_pin := price.pin_advice(job.store.folder)):
+        notices.append(to_pin)
     on_int8 = None if is_begun else int8_advice(model, plan, timing)
     notices += filter(None, [card_problem, on_int8, sparse_advice(model, timing)])
 
@@ -78,9 +85,10 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
             )
             for name, phase in plan.reported_phases.items()
         ],
-        shots=price.shots,
+        shots=planned_shots(price, survey, job.request.shots, seconds),
         recipe=workload.recipe.name,
         decoder=workload.decoder.name,
+        upscale=workload.recipe.upscale,
         decoded_frames=decoded_frames,
         download_bytes=sum(file.nbytes for file in downloads.missing(job.weight_files)),
         cache_bytes=model.placement.host.cache_bytes(plan, workload.loras),

@@ -13,14 +13,14 @@ from ltxchain.chain.workload import Workload
 from ltxchain.checkpoint import downloads
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.destinations import Destination
+from ltxchain.destinations import Destination, film_of
 from ltxchain.kernels.precision import PRECISIONS
-from ltxchain.media.needs import reading_bytes
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.output import previews
 from ltxchain.output.clips import ClipFolder
 from ltxchain.output.reel import Reel
 from ltxchain.pipeline.choices import Choices, recorded_choices
+from ltxchain.pipeline.demand import demand_of
 from ltxchain.pipeline.fetching import files_for
 from ltxchain.pipeline.model import Model
 from ltxchain.placement.memory_plan import MemoryPlan
@@ -94,8 +94,9 @@ def prepare(
     """The request must be located. `chosen` is what another process has chosen for it."""
     checkpoint = model.checkpoint
     options = model.options
-    film = film_of(request)
     track = request.track
+    checkpoint.refuse_other(track.options)
+    film = film_of(request)
     if request.take is not None and request.shots:
         track = with_shot_seed(track, request.shots[0], request.take)
     workload = Workload(
@@ -105,6 +106,9 @@ def prepare(
         request.shots,
         clips=request.clips is not None,
         transitions=request.take is None,
+        upscale=request.upscale,
+        recipe=request.recipe,
+        decoder=request.decoder,
     )
     prompts = {prompt: shot for prompt, shot in workload.prompts().items() if not embeds or prompt != embeds.prompt}
     if prompts and checkpoint.can_tokenize_offline:
@@ -112,9 +116,9 @@ def prepare(
 
     folder = request.work_folder
     store = Store(folder, film, is_outputs_own=request.work is None) if folder else None
-    subject = subject_of(checkpoint, workload.geometry)
+    subject = subject_of(checkpoint, workload.film_geometry)
     earlier = chosen or (recorded_choices(store, subject, options.precision) if store else None)
-    demand = _demand(workload, checkpoint, len(prompts))
+    demand = demand_of(workload, len(prompts), has_previews=request.preview is not None)
     planner = model.placement.planner
     if earlier:
         plan = planner.with_layers(earlier.kernels.layers).plan(demand, PRECISIONS[earlier.precision], earlier.portions)
@@ -132,18 +136,11 @@ def prepare(
         demand=demand,
         plan=plan,
         weight_files=files_for(model, [plan], workload.loras),
-        keys=Keys(checkpoint, workload.recipe, workload.geometry, *precisions, options.attention, Sources(folder)),
+        keys=Keys(checkpoint, workload.recipe, workload.film_geometry, *precisions, options.attention, Sources(folder)),
         own_store=store,
-        advice=advice(track, workload.runs, workload.geometry.size),
+        advice=advice(track, workload.runs, workload.film_geometry.size),
         destinations=_destinations(request, film, workload),
     )
-
-
-def film_of(request: Request) -> Film:
-    """A take is of its film, and its file is not that film's output."""
-    is_take = request.take is not None
-    output = None if is_take or request.temporary else request.output
-    return Film.of(request.track, output, is_asking=is_take or request.output is None)
 
 
 def refuse_long_prompts(checkpoint: Checkpoint, track: Track, prompts: dict[str, int]) -> None:
@@ -188,31 +185,3 @@ def _clip_folder(request: Request, film: Film) -> ClipFolder | None:
     if request.clips is None or request.output is None:
         return None
     return ClipFolder.laid_out(request.clips, film, request.track, request.output.suffix, request.shots)
-
-
-def _demand(workload: Workload, checkpoint: Checkpoint, prompts: int) -> Demand:
-    """Of the whole film, even for a draft or a few shots, so that they make the same choices as it does."""
-    track = workload.track
-    runs = workload.runs
-    windows = [window for run in runs for window in run.windows]
-    images = {keyframe.image for keyframe in track.keyframes} | {shot.image for shot in track.shots if shot.image}
-    clips = {shot.video for shot in track.shots if shot.video}
-    references = {shot.reference for shot in track.shots if shot.reference}
-    first_stage = workload.recipe.stages[0]
-    return Demand(
-        workload.geometry,
-        window_frames=max(len(window.video.seen) + len(window.keyframes) for window in windows),
-        window_audio=max(len(window.audio.seen) for window in windows),
-        prompts=prompts,
-        picture_frames=max(1 if images else 0, track.overlap if clips else 0, 9 if references else 0),
-        encodes_sound=bool(clips) or any(run.sounds for run in runs),
-        keyframes=max(len(window.keyframes) for window in windows),
-        timeline_audio=max(run.audio_latents for run in runs),
-        upsamplers=tuple({stage.upsampler for stage in workload.recipe.stages if stage.upsampler}),
-        passes=len(first_stage.guidance_for(checkpoint["transformer"].skeleton.config.num_layers).passes),
-        references=first_stage.references,
-        reading_bytes=max(
-            [0, *(reading_bytes(path, "image") for path in images)]
-            + [reading_bytes(path, "footage") for path in clips | references]
-        ),
-    )

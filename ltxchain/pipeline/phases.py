@@ -88,10 +88,14 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
     placement = model.placement
     workload = job.workload
     window = task.window
-    stage = workload.recipe.stages[task.stage]
-    prompt = job.chain.prompts.get(window.prompt)
-    negative = None if task.negative_prompt is None else job.chain.prompts.get(task.negative_prompt)
-    is_usual_shape = len(window.video.seen) == latent_of(workload.track.window) and not window.keyframes
+    setup = task.setup
+    stage = setup.stage
+    if task.earlier and not stage.steps:  # A new sound that is finished already only moves up a stage.
+        return task.record(Latents(task.inputs.video, task.earlier.audio))
+    prompt = job.chain.prompts.get(setup.prompt)
+    negative = None if setup.negative_prompt is None else job.chain.prompts.get(setup.negative_prompt)
+    is_usual_length = len(window.video.seen) == latent_of(workload.track.window)
+    is_usual_shape = is_usual_length and not window.keyframes and not setup.voice
     run_block = model.kernels.block_function(film.choices.kernels, is_usual_shape)
     kernels = model.kernels.kernels(film.choices.kernels)
     stepped = partial(bar.advance, sum(workload.step_arithmetic(window, task.stage)))
@@ -107,8 +111,9 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
         return denoiser.denoise(stage, task.inputs, prompt, negative, task.earlier, task.noise, stepped)
 
     chunk = "retake" if window.retake else f"chunk {window.index + 1}"
-    bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, stage {task.stage + 1}")
-    result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras)
+    stage_name = f"stage {task.stage + 1}" if task.stage in workload.film_stages else "upscale"
+    bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, {stage_name}")
+    result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras, setup.branches)
     film.keep_portion_sizes()
     job.keys.sources.confirm(film.progress)
     _refuse_non_finite(job, task, result)

@@ -1,10 +1,29 @@
 """A forecast as plain data. It imports no torch, so that a server's client can hold one."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
-if TYPE_CHECKING:
-    from ltxchain.pipeline.price import PlannedShot
+# "changed" is a shot that the last finished film had, and that the work folder no longer holds as the script has it.
+ShotState: TypeAlias = Literal["not rendered", "draft", "final", "changed"]
+
+
+class PlannedShot(TypedDict):
+    shot: int  # from 1
+    name: str | None
+    start: int
+    end: int
+    seed: int
+    state: ShotState | None  # None for one that the plan leaves out
+    new: int  # chunks, of which a stage or more must be rendered
+    reused: int
+    why: str  # empty where nothing is new
+    teraflops: float  # to denoise what is new
+    seconds: float | None  # likewise; None until `doctor` has measured this device
+    prompt: str | None  # as the model reads it; None for a shot that has no chunk in the plan
+    cast: list[str]  # the members that it names
+    sheet: bool
+    speaker: str | None
+    loras: list[str]  # the files that it has beside the whole film's
 
 
 class PlannedChunk(TypedDict):
@@ -47,9 +66,10 @@ class Plan:
     expected_seconds: float | None  # None until `doctor` has measured this device
     chunks: list[PlannedChunk]
     phases: list[PlannedPhase]
-    shots: "list[PlannedShot]" = field(default_factory=list)
+    shots: list[PlannedShot] = field(default_factory=list)
     recipe: str = "distilled"
     decoder: str = "conv"
+    upscale: int = 1
     decoded_frames: int = 0
     download_bytes: int = 0
     cache_bytes: int = 0  # of disk, for converted weights that are not there yet

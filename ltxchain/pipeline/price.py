@@ -1,109 +1,89 @@
-"""What a film still costs, given what its work folder holds: shot by shot, and why."""
+"""What a film still costs, given what its work folder holds, and which approved takes rendering it would lose."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
 
 from ltxchain.base.remedies import Command, Message
 from ltxchain.chain.chain import Obstacle, Survey
 from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.pipeline.job import Job
 from ltxchain.track.names import describe_shot
-from ltxchain.track.pinning import match_shots, moved_shots
+from ltxchain.track.pinning import FilmRecord, moved_shots, unpinned_takes
 
 _NAMED = 5  # shots in one notice
 
 
-class PlannedShot(TypedDict):
-    shot: int  # from 1
-    name: str | None
-    start: int
-    end: int
-    seed: int
-    new: int  # chunks, of which a stage or more must be rendered
-    reused: int
-    why: str  # empty where nothing is new
-
-
 @dataclass(frozen=True)
 class Price:
+    """Shots count from 0."""
+
     workload: Workload
     new: dict[WindowId, list[int]]  # the stages that each window lacks
-    shots: list[PlannedShot]
-    moved: list[int]  # shots, from 0, that lose their takes only because their place has changed
+    finished: FilmRecord | None  # the film as it was last rendered
+    moved: list[int]  # shots that lose their takes only because their place has changed
+    recut: list[int]  # shots that lose their takes only because their cuts have moved
 
     @property
     def operations_by_run(self) -> dict[int, int]:
         totals = dict.fromkeys(self.workload.wanted, 0)
-        for place, stages in self.new.items():
-            totals[place.run] += sum(self.workload.operations(self.workload.window(place), stage) for stage in stages)
+        for place in self.new:
+            totals[place.run] += self.operations(place)
         return totals
+
+    def operations(self, place: WindowId) -> int:
+        """That the window still needs."""
+        return sum(self.workload.operations(self.workload.window(place), stage) for stage in self.new.get(place, ()))
 
     @property
     def reused(self) -> int:
-        return sum(shot["reused"] for shot in self.shots)
+        return sum(map(len, self.workload.wanted.values())) - len(self.new)
 
     @property
     def summary(self) -> str:
         workload = self.workload
         width, height = workload.size
         film = f"{'a draft of ' if workload.is_draft else ''}{workload.frames} frames at {width}x{height}"
-        drafted = sum(stages[0] > 0 for stages in self.new.values())
-        aside = f" ({drafted} already drafted)" if drafted else ""
-        return f"{film}, {len(self.new)} new chunk(s){aside} and {self.reused} reused"
+        firsts = [stages[0] for stages in self.new.values()]
+        begun = {
+            "already drafted": sum(stage in workload.film_stages[1:] for stage in firsts),
+            "only to upscale": sum(stage not in workload.film_stages for stage in firsts),
+        }
+        aside = ", ".join(f"{count} {words}" for words, count in begun.items() if count)
+        return f"{film}, {len(self.new)} new chunk(s){f' ({aside})' if aside else ''} and {self.reused} reused"
 
-    def pin_advice(self, work: Path) -> str:
-        track = self.workload.track
-        named = ", ".join(describe_shot(track, shot) for shot in self.moved[:_NAMED])
-        more = f" and {len(self.moved) - _NAMED} more" if len(self.moved) > _NAMED else ""
-        command = Message(Command("pin", str(track.script or "SCRIPT"), str(work)))
-        return (
-            f"{len(self.moved)} shot(s) have moved, and will get other takes, since a shot's seed is by default its "
-            f"position: {named}{more}. To keep their takes, first run " + command + "."
-        )
+    def pin_advice(self, work: Path) -> str | None:
+        """None if `pin` would save no take."""
+        sentences = []
+        if self.moved:
+            sentences.append(
+                f"{len(self.moved)} shot(s) have moved, and will get other takes, since a shot's seed is by default "
+                f"its position: {self._named(self.moved)}."
+            )
+        if self.recut:
+            sentences.append(
+                f"This edit replaces the approved takes of {len(self.recut)} shot(s), since their cuts have moved: "
+                f"{self._named(self.recut)}."
+            )
+        if not sentences:
+            return None
+        command = Message(Command("pin", str(self.workload.track.script or "SCRIPT"), str(work)))
+        return " ".join(sentences) + " To keep their takes, first run " + command + "."
+
+    def _named(self, shots: Sequence[int]) -> str:
+        named = ", ".join(describe_shot(self.workload.track, shot) for shot in shots[:_NAMED])
+        return f"{named} and {len(shots) - _NAMED} more" if len(shots) > _NAMED else named
 
 
 def price_of(job: Job, survey: Survey) -> Price:
     workload = job.workload
-    track = workload.track
-    film_record = job.finished_film()
     new = survey.lacking(workload)
-    first_new: dict[int, WindowId] = {}
-    counts = Counter[tuple[int, bool]]()
-    for place, window in workload.wanted_windows():
-        if place in new:
-            first_new.setdefault(window.shot, place)
-        counts[window.shot, place in new] += 1
-
-    earlier = match_shots(film_record, track) if film_record else None
-    moved = {shot for shot in (moved_shots(film_record, track) if film_record else ()) if shot in first_new}
-
-    def why(shot: int) -> str:
-        if (place := first_new.get(shot)) is None:
-            return ""
-        obstacle = survey.obstacles.get(place)
-        if new[place][0]:
-            return "refines the draft"
-        if shot in moved:
-            return "moved, so its seed changed"
-        if workload.window(place).retake and obstacle != Obstacle.FOLLOWS_NEW:
-            return "new retake"
-        if earlier is None:
-            return "not rendered yet"
-        return "new shot" if earlier[shot] is None else str(obstacle or "new seed, length or setting")
-
-    shots = [
-        PlannedShot(
-            shot=number + 1,
-            name=shot.name,
-            start=shot.start,
-            end=shot.end,
-            seed=shot.seed,
-            new=counts[number, True],
-            reused=counts[number, False],
-            why=why(number),
-        )
-        for number, shot in enumerate(track.shots)
-    ]
-    return Price(workload, new, shots, sorted(moved))
+    finished = job.finished_film()
+    if finished is None:
+        return Price(workload, new, None, [], [])
+    afresh = [place for place, stages in new.items() if stages[0] == 0 and not workload.window(place).retake]
+    lost = {workload.window(place).shot for place in afresh}
+    reworded = {workload.window(place).shot for place in afresh if survey.obstacles.get(place) == Obstacle.NEW_PROMPT}
+    moved = lost.intersection(moved_shots(finished, workload.track))
+    recut = lost.intersection(unpinned_takes(finished, workload.track)) - moved - reworded
+    return Price(workload, new, finished, sorted(moved), sorted(recut))

@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ltxchain.chain.workload import WindowId
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.configs import TEXT_POSITIONS
 from ltxchain.kernels.kernel_set import LOSSY_FROM_TOKENS
@@ -38,22 +40,24 @@ class StepWork(NamedTuple):
         return 0
 
 
-def new_steps(price: Price, checkpoint: Checkpoint) -> Counter[StepWork]:
-    """How many of each kind of step the work folder still lacks."""
+def new_steps(price: Price, checkpoint: Checkpoint, places: Iterable[WindowId]) -> Counter[StepWork]:
+    """How many of each kind of step the work folder still lacks, of these windows."""
     workload, transformer = price.workload, checkpoint["transformer"].skeleton
     width, blocks = transformer.config.cross_attention_dim, transformer.config.num_layers
     steps = Counter[StepWork]()
-    for place, stages in price.new.items():
+    for place in places:
         window = workload.window(place)
-        for stage in stages:
+        for stage in price.new[place]:
             tokens, whole = workload.video_tokens(window, stage), workload.step_arithmetic(window, stage)
-            passes = whole.linear / costs.step_arithmetic(transformer, tokens, len(window.audio.seen)).linear
+            passes = (
+                whole.linear / costs.step_arithmetic(transformer, tokens, workload.audio_tokens(window, stage)).linear
+            )
             # In a block, a token meets 14 square layers' worth of weights, and a position of the text meets 2.
             picture_linear = passes * blocks * 2 * (14 * tokens + 2 * TEXT_POSITIONS) * width**2
             self_attention = passes * blocks * 4 * tokens**2 * width
             step = StepWork(stage, tokens, whole.linear, whole.other, picture_linear, self_attention, blocks)
-            steps[step] += workload.recipe.stages[stage].steps
-    return steps
+            steps[step] += workload.setup(window, stage).stage.steps
+    return +steps  # without the stages that take no step
 
 
 @dataclass(frozen=True)

@@ -109,8 +109,8 @@ def _begin(film: Rendering, is_shared: bool) -> Start:
     price = price_of(job, survey)
     store.enter()
     _open_folders(job)
-    if price.moved and request.shots is None:
-        film.progress.announce(price.pin_advice(store.folder))
+    if request.shots is None and (to_pin := price.pin_advice(store.folder)):
+        film.progress.announce(to_pin)
     placed = placement_summary(film.plan, film.model.placement.planner.machine)
     film.progress.tell(Started(job.output, len(price.new), price.reused, f"{price.summary}, {placed}"))
     return Start(survey, price.operations_by_run, media_hashes, earlier_work)

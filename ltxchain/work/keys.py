@@ -12,12 +12,13 @@ from functools import cached_property
 from torch import Tensor
 
 from ltxchain.base.hashing import content_hash
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.kernels.precision import Precision
 from ltxchain.model import sparsity
 from ltxchain.model.audio_codec import DECODE_BLOCK_LATENTS
 from ltxchain.model.window import Latents, WindowInputs
-from ltxchain.recipe import DISTILLED, Recipe
+from ltxchain.recipe import DISTILLED, Recipe, Stage
 from ltxchain.track.windows import Geometry, Window
 from ltxchain.work.sources import Sources
 
@@ -40,11 +41,12 @@ class Content:
 class Keys:
     checkpoint: Checkpoint
     recipe: Recipe
-    geometry: Geometry
+    geometry: Geometry  # of the film at its own size
     precision: Precision  # the transformer's
     gemma_precision: Precision
     attention: str = "exact"  # Only stages after the first are sparse, so a draft is shared with exact attention.
     sources: Sources = field(default_factory=Sources)
+    _stages: dict[tuple[int, Stage, Branches, bool], str] = field(default_factory=dict, init=False, compare=False)
 
     def prompt(self, prompt: str) -> str:
         return content_hash("prompt", self._text_models, prompt)
@@ -59,6 +61,16 @@ class Keys:
         more = *self._other_canvas, *({self.audio_codec} - {self.video_codec}), *content.corrections
         return content_hash("footage", self.video_codec, content.sha256, self._spelt_geometry, timing, *more)
 
+    def enlarged(self, key: str) -> str:
+        """The image or the footage of that key, read again for an upscale."""
+        return content_hash("enlarged", key, self.recipe.upscale)
+
+    def sheet(self, hashes: Sequence[str], is_ready: bool, size: tuple[int, int]) -> str:
+        return content_hash("sheet", self.video_codec, list(hashes), is_ready, size)
+
+    def voice(self, sha256: str, samples: int) -> str:
+        return content_hash("voice", self.audio_codec, sha256, samples)
+
     def sound(self, content: Content, silence: int, piece: int) -> str:
         """One of the encoder's pieces of a file that has `silence` latents before it."""
         return content_hash("sound", self.audio_codec, content.sha256, silence, piece, *content.corrections)
@@ -71,16 +83,25 @@ class Keys:
         inputs: WindowInputs,
         earlier: Latents | None,
         pull: tuple[Tensor, float] | None,
+        steps: Stage | None = None,
+        branches: Branches = (),
     ) -> str:
-        """One stage of a window. `prompts` are digests of embeddings, and `pull` is the drift's target and amount."""
+        """One stage of a window. `prompts` are digests of embeddings, and `pull` is the drift's target and amount.
+
+        `steps` is the stage as this window has it, if not as the recipe does.
+        """
+        model = self._stage(stage, steps or self.recipe.stages[stage], branches, inputs.frozen_audio)
         noise = window.seed, window.take, window.index, window.retake, stage
         given = inputs.video, inputs.video_mask, inputs.audio, inputs.audio_mask, inputs.fps, inputs.frozen_audio
         guides = [
             part for guide in inputs.guides for part in (guide.latents, guide.strength, guide.spans, guide.factor)
         ]
         return content_hash(
-            *("stage", self._stages[stage, inputs.frozen_audio], *prompts, noise, *given),
+            *("stage", model, *prompts, noise, *given),
             *("guides", *guides, "earlier", *(earlier or ()), "pull", *(pull or ())),
+            *(() if inputs.voice is None else ("voice", inputs.voice)),
+            *(("slots", inputs.slots) if inputs.slots else ()),
+            *(("frozen video",) if inputs.frozen_video else ()),
         )
 
     def reference(self, size: tuple[int, int], margins: object, holding: tuple[int, int], frames: bytes) -> str:
@@ -105,7 +126,7 @@ class Keys:
 
     @cached_property
     def video_codec(self) -> str:
-        return self._codec("vae")
+        return content_hash(self.sources.encoder_key(self.checkpoint), self.precision.unquantised.name)
 
     @cached_property
     def audio_codec(self) -> str:
@@ -118,7 +139,7 @@ class Keys:
 
     @property
     def could_be_format_1(self) -> bool:
-        return self.attention == "exact" and self.recipe == DISTILLED.for_track(self.geometry.stages)
+        return self.attention == "exact" and self.recipe.film_stages == DISTILLED.for_track(self.geometry.stages).stages
 
     def format_1_window(
         self, window: Window, prompt: str, given: Sequence[object], pull: tuple[str, float] | None
@@ -130,24 +151,24 @@ class Keys:
         model = content_hash(models, self.precision.name)
         return content_hash("window", model, _FORMAT_1_SIGMAS[:stages], prompt, noise, pull, *given)
 
-    @cached_property
-    def _stages(self) -> dict[tuple[int, bool], str]:
-        """Each stage's weights and steps, by its number and whether the sound is given, which needs no guidance.
+    def _stage(self, number: int, stage: Stage, branches: Branches, frozen_audio: bool) -> str:
+        """A stage's weights and steps. Sound that is given needs no guidance.
 
         A later stage starts with the upsampler, which uses the VAE's statistics.
         """
-        depth = self.checkpoint["transformer"].skeleton.config.num_layers
-        found = {}
-        for number, stage in enumerate(self.recipe.stages):
-            components = [self.checkpoint.transformer_with(stage.loras)]
-            components += [self.checkpoint[name] for name in (stage.upsampler, "vae") if stage.upsampler and name]
-            weights = [component.key(self.sources.name) for component in components]
+        kind = number, stage, branches, frozen_audio
+        if kind not in self._stages:
+            checkpoint = self.checkpoint
+            weights = [checkpoint.transformer_with(stage.loras).key(self.sources.name)]
+            if stage.upsampler:
+                weights += [self._weights(stage.upsampler), self.sources.encoder_key(checkpoint)]
+            if branches:
+                weights.append(checkpoint.branches.key(branches, self.sources.name))
             sparse = ("sparse", sparsity.THRESHOLDS) if number and self.attention == "sparse" else ()
-            for frozen_audio in (False, True):
-                steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
-                arithmetic = self.precision.name, self.attention == "int8"
-                found[number, frozen_audio] = content_hash(weights, *arithmetic, steps, *sparse)
-        return found
+            depth = checkpoint["transformer"].skeleton.config.num_layers
+            steps = replace(stage, guidance=stage.guidance and stage.guidance_for(depth, frozen_audio)).identity
+            self._stages[kind] = content_hash(weights, self.precision.name, self.attention == "int8", steps, *sparse)
+        return self._stages[kind]
 
     @cached_property
     def _text_models(self) -> str:
