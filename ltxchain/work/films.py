@@ -24,7 +24,7 @@ class Film:
     @classmethod
     def of(cls, track: Track, output: Path | None, is_asking: bool = False) -> "Film":
         is_trial = len(track.shots) == 1 and not is_asking
-        prompts = () if is_trial else (digest(shot.prompt) for shot in track.shots)
+        prompts = () if is_trial else (digest(shot.caption) for shot in track.shots)
         return cls(track.script, output, digest(track.to_dict()), frozenset(prompts), is_asking)
 
 

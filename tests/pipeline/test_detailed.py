@@ -63,7 +63,11 @@ def test_a_new_sound_takes_one_stage_and_no_chunk_is_shared_with_the_plain_recip
     track = Track(shots=[{"prompt": RED, "frames": 33}], **KEYS)
     film, given = render(track, "film.mkv"), record_stages(monkeypatch)
     video = render(track.replace(retakes=[{"start": 0.2, "end": 1, "only": "sound"}]), "sound.mkv")
-    assert {call.stage.shrink for call in given} == {2} and video.decoded_frames == 0 and np.array_equal(frames_of(video), frames_of(film))
+    assert (
+        {call.stage.shrink for call in given} == {2}
+        and video.decoded_frames == 0
+        and np.array_equal(frames_of(video), frames_of(film))
+    )
     assert not np.array_equal(sound_of(video), sound_of(film))
     assert render(track, "plain.mkv", recipe=None).chunks[0]["reused_stages"] == 0
 
