@@ -23,12 +23,13 @@ from benchmarks.harness.page import NOT_MEASURED, write_page
 STEPS = (
     *("transfer", "conformance", "step", "chain"),
     *("full_size", "tests", "doctor", "realtime", "guided", "activations", "decode", "text", "precision"),
+    "diffusion_decode",
 )
 THOROUGH_STEPS = "ideas", "capacity", "growth"
 _PYTEST = "pytest", "-m", "gpu", "--verbose", "--tb=short"
 # They are named, because other tests import packages that a GPU run does without.
 TEST_FILES = {
-    "conformance": ("tests/test_conformance.py", "tests/test_conformance_2.py"),
+    "conformance": tuple(f"tests/test_conformance{name}.py" for name in ("", "_2", "_cast", "_finish")),
     "tests": (
         "tests/kernels/test_triton.py",
         "tests/test_gpu.py",

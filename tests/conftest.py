@@ -10,6 +10,7 @@ from ltxchain.memory.device import Device
 from tests.support import checkpoints, recipes
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # for child processes; the fixture below sees to this one
+os.environ.pop("LTXCHAIN_SERVER", None)  # which would send the renders to a developer's own server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
