@@ -151,17 +151,18 @@ def test_a_song_plays_through_transitions_and_fades_with_the_film(render, tmp_pa
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_title_and_a_still_load_no_model_and_are_not_called_frozen(render, takes, tmp_path, monkeypatch):
+def test_titles_and_fades_are_not_called_flat_or_frozen(render):
+    video = render(film(card({"title": "."}), A | {"join": "cut"}, fade_out=1))
+    assert [chunk["contrast"] for chunk in video.chunks] == [None]
+
+
+def test_a_title_and_a_still_load_no_model(render, takes, tmp_path, monkeypatch):
     monkeypatch.delattr(Placement, "run")
     logo = write_image(tmp_path / "logo.png", quadrants((120, 64)))
     track = film(card({"title": "Маяк"}), A | {"join": "cut"}, card({"still": logo}), B)
-    with pytest.MonkeyPatch.context() as patch:
-        warned = []
-        patch.setattr("ltxchain.output.health.warn", warned.append)
-        video = render(track)
+    video = render(track)
     frames = frames_of(video)
     assert (video.decoded_frames, [row["prompt"] for row in video.shots[::2]]) == (0, ["Маяк", "logo.png"])
-    assert not [text for text in warned if "flat" in text or "frozen" in text]
     assert (frames[:12] == draw_title("Маяк", None, (64, 32))).all() and frames[0].any()
     assert (frames[36:48] == read_still(logo, (64, 32))).all()
     assert_array_equal(frames[12:36], takes[0][6:30])
@@ -314,7 +315,7 @@ def test_after_any_cutting_the_film_is_that_of_an_empty_folder(demo, render, tmp
         assert (new_chunks(video), video.decoded_frames) == (
             sum(shot["new"] for shot in plan.shots),
             plan.decoded_frames,
-        )
+        ), (step, plan.shots, [(c["shot"], c["reused"]) for c in video.chunks])
         fresh = render(track, f"fresh-{step}.mkv", work=None)
         assert same(video, fresh) and subtitles_of(video.path) == subtitles_of(fresh.path), keys
         assert sound_of(video).shape[1] == round(track.frames / track.fps * 48_000)
