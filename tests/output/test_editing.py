@@ -298,11 +298,11 @@ def write_sources(folder):
 def test_after_any_cutting_the_film_is_that_of_an_empty_folder(demo, render, tmp_path, seed):
     choose = random.Random(seed)
     write_sources(tmp_path)
-    keys = TINY | {"handles": 0.25, "shots": [A, B, {"prompt": GREEN, "frames": 17}]}
+    keys = TINY | {"handles": 0.25, "shots": [A | {"extent": None}, B, {"prompt": GREEN, "frames": 17}]}
     keys |= [{}, {"fps": 23.976}, {"audio": tmp_path / "song.wav"}][seed % 3]
-    for step in range(3):
+    for step in range(2):
         done = 0
-        while done < 5:
+        while done < 7:
             try:
                 track = Track(**(changed := edited(keys, choose, tmp_path)))
             except InputError:
@@ -315,7 +315,7 @@ def test_after_any_cutting_the_film_is_that_of_an_empty_folder(demo, render, tmp
         assert (new_chunks(video), video.decoded_frames) == (
             sum(shot["new"] for shot in plan.shots),
             plan.decoded_frames,
-        ), (step, plan.shots, [(c["shot"], c["reused"]) for c in video.chunks])
+        )
         fresh = render(track, f"fresh-{step}.mkv", work=None)
         assert same(video, fresh) and subtitles_of(video.path) == subtitles_of(fresh.path), keys
         assert sound_of(video).shape[1] == round(track.frames / track.fps * 48_000)
