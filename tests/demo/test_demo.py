@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import ltxchain
 from ltxchain.demo import scenes
+from tests.support.media_files import write_image, write_sound
 from tests.support.outputs import RED, colours, frames_of, sound_of
 
 
@@ -44,3 +46,24 @@ def test_a_steady_tone_has_no_step_at_any_of_sixty_joins(demo, tmp_path):
     assert np.abs(np.diff(sound)).max() < 2 * steepest_of_the_tone
     loudness = sound[: len(sound) // 480 * 480].reshape(-1, 480).std(axis=1)
     assert loudness.min() > 0.7 * scenes.AMPLITUDE / 2**0.5
+
+
+@pytest.mark.slow
+def test_a_cast_keeps_its_colours_and_its_voices_through_five_cuts(demo, tmp_path):
+    members = {"ann": ("blue", "green"), "bo": ("yellow", "blue"), "cy": ("green", "yellow")}  # an image and a voice
+    cast = {
+        name: {
+            "look": "a ball",
+            "images": [write_image(tmp_path / f"{name}.png", scenes.draw_frame(colour, "black", (0.4, 0.6)))],
+            "voice": write_sound(tmp_path / f"{name}.wav", scenes.tone(voice, 2)),
+        }
+        for name, (colour, voice) in members.items()
+    }
+    order = "ann", "bo", "ann", "cy", "bo"
+    shots = [{"prompt": f"@{name} bounces", "frames": 24, "join": "cut"} for name in order]
+    video = demo.render(ltxchain.Track(shots=shots, cast=cast, stages=1), tmp_path / "a.mkv")
+
+    wanted = np.repeat([members[name][0] for name in order], 24)
+    assert (colours(frames_of(video)) == wanted).mean() >= 0.95
+    pitches = [scenes.find_pitch(second) for second in np.array_split(sound_of(video), len(order), axis=1)]
+    assert pitches == pytest.approx([scenes.PITCHES[members[name][1]] for name in order], abs=3)

@@ -14,12 +14,21 @@ from ltxchain.base.errors import LtxchainWarning
 from ltxchain.kernels import quantised
 from ltxchain.memory.budget import GIB, parse_bytes, spare_ram
 from ltxchain.model import costs
-from ltxchain.placement.memory_plan import TEXT_PHASES
+from ltxchain.placement.memory_plan import DENOISE_PHASES, TEXT_PHASES
 from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
 from tests.support import media_files
 from tests.support.checkpoints import checkpoint_of, write_real_headers_25
-from tests.support.weightless import LONGEST_PROMPT, MACHINES, TWO_STAGES, peaks_of, render_watched, weightless
+from tests.support.weightless import (
+    LONGEST_PROMPT,
+    MACHINES,
+    TWO_STAGES,
+    cast_shot,
+    detailed_model,
+    peaks_of,
+    render_watched,
+    weightless,
+)
 
 TWO_WINDOWS = 217  # frames; a longer track only repeats the second
 
@@ -57,6 +66,32 @@ def test_ltx_2_5_fits_as_forecast_on_the_plain_kernels(tmp_path):
     plan = ltxchain.plan(**files, seconds=180, size="960x960", vram="16GiB", ram="32GiB")
     assert (plan.fits, plan.precision) == (True, "int8")
     assert_each_phase_fits(files, "16GiB", "int8", "plain", tmp_path / "out.mkv", "960x960", ram="32GiB")
+
+
+def assert_under_their_plans(watched, *names):
+    ratios = {name: phase.peak_bytes / peak for name, (peak, phase) in watched.items()}
+    assert all(ratio >= 1 for ratio in ratios.values()) and all(ratios[name] <= 1.2 for name in names), ratios
+
+
+@pytest.mark.slow
+def test_a_sheet_and_a_voice_at_960x960_fit_16_gib_with_32_of_ram(real_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    loras, shot = cast_shot(tmp_path)
+    shot |= {"size": "960x960", "frames": 121}
+    plan = ltxchain.plan(**real_files, **loras, **shot, vram="16GiB", ram="32GiB")
+    assert (plan.fits, plan.precision) == (True, "int8")
+    with weightless(real_files | loras, "16GiB", "int8", layers="library", ram="32GiB") as (pipe, ledger):
+        video, watched = render_watched(pipe, ledger, output=tmp_path / "out.mkv", **shot)
+    assert video.warnings == []
+    assert_under_their_plans(watched, *TWO_STAGES)
+
+
+@pytest.mark.slow
+def test_the_detailed_recipe_upscaled_to_1920x1088_fits_16_gib(tmp_path):
+    with weightless(detailed_model(tmp_path), "16GiB", "int8", layers="triton", ram="32GiB") as (pipe, ledger):
+        video, watched = render_watched(pipe, ledger, "a", tmp_path / "out.mkv", size="960x544", frames=121, upscale=2)
+    assert video.warnings == []
+    assert_under_their_plans(watched, *DENOISE_PHASES)
 
 
 @pytest.mark.slow

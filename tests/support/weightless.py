@@ -1,6 +1,6 @@
 """The product's own render at the real model's shapes, on the second device, with no weight read or written.
 
-`python -m tests.support.weightless [SECONDS]` prints the table in docs/memory.md. By default a track has two windows.
+`python -m tests.support.weightless [SECONDS]` prints the tables in docs/memory.md. By default a track has two windows.
 """
 
 import itertools
@@ -13,16 +13,18 @@ from unittest import mock
 import pytest
 
 import ltxchain
+from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.formats.stored import Stored
 from ltxchain.memory.budget import GIB, parse_bytes
 from ltxchain.memory.device import Device
 from ltxchain.model.block import run_block
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.placement.machine import CARD_ROOM
+from ltxchain.placement.memory_plan import DENOISE_PHASES
 from ltxchain.placement.placement import Placement
 from ltxchain.tuning.kernel_choice import KernelChoice, KernelChooser
-from tests.support import recipes, second_device
-from tests.support.checkpoints import write_real_headers, write_sparse
+from tests.support import media_files, recipes, second_device
+from tests.support.checkpoints import write_published_header, write_real_headers, write_real_headers_25, write_sparse
 from tests.support.hollow_kernels import hollow_kernels
 
 LONGEST_PROMPT = "x" * 1023  # the test tokenizer has a token for each character
@@ -95,6 +97,23 @@ def render_watched(pipe, ledger, prompt, output, **shot):
         return pipe.txt2vid(prompt, output, progress=False, **shot), watched
 
 
+def cast_shot(folder):
+    """The options that name LoRAs of the published shapes, and the keys of a shot with a sheet and a voice."""
+    loras = {
+        name: write_published_header(folder / f"{name}.safetensors", getattr(LTX_2_3, name))
+        for name in ("sheet_lora", "voice_lora")
+    }
+    image = media_files.write_image(folder / "mara.png", media_files.quadrants((640, 360)))
+    voice = media_files.write_sound(folder / "mara.flac", media_files.tone(440, 10))
+    return loras, {"prompt": "@mara", "cast": {"mara": {"look": "a woman", "images": [image], "voice": voice}}}
+
+
+def detailed_model(folder):
+    """The options that load LTX-2.5 with the detailed recipe."""
+    lora = write_published_header(folder / "detail.safetensors", LTX_2_5.detail_lora)
+    return write_real_headers_25(folder) | {"detail_lora": lora, "recipe": "detailed"}
+
+
 def _reading_no_weights(read_into):
     """Their host tensors are allocated and never touched, so they take no RAM."""
     return lambda stored, host: read_into(stored, host) if "checksum" in stored.file.metadata else host
@@ -114,7 +133,7 @@ def _once_for_each_kind_of_window(denoise):
     def remembering(self, stage, inputs, *rest):
         guides = [guide.latents.shape for guide in inputs.guides]
         masks = inputs.video_mask.unique(), inputs.audio_mask.unique()
-        kind = repr([stage, inputs.video.shape, inputs.audio.shape, guides, masks])
+        kind = repr([stage, inputs.video.shape, inputs.audio.shape, guides, masks, inputs.slots])
         if kind not in results:
             results[kind] = denoise(self, stage, inputs, *rest)
         return results[kind]
@@ -135,6 +154,27 @@ def _print_table(folder, seconds=9):
         print(f"| {' | '.join([card, ram, size, precision, layers, *cells, streamed])} |", flush=True)
 
 
+def _print_features(folder):
+    files, (loras, shot) = write_real_headers(folder), cast_shot(folder)
+    cast = files | loras, shot | {"size": "960x960", "frames": 121}
+    plain = {"prompt": LONGEST_PROMPT, "size": "960x544", "frames": 217}
+    print("| Render | Kernels | Stages | Blocks streamed |\n" + "|---" * 4 + "|")
+    for title, layers, options, keys in [
+        ("A sheet and a voice at 960x960", "library", *cast),
+        ("The same in one stage", "triton", cast[0], cast[1] | {"stages": 1}),
+        ("`--upscale 2` of 960x544", "library", files, plain | {"upscale": 2}),
+        ("`--recipe detailed` at 1920x1088", "triton", detailed_model(folder), plain | {"size": "1920x1088"}),
+    ]:
+        with weightless(options, "16GiB", "int8", layers=layers, ram="32GiB") as (pipe, ledger):
+            _, watched = render_watched(pipe, ledger, output=folder / "out.mkv", **keys)
+        stages = [watched[name] for name in DENOISE_PHASES if name in watched]
+        peaks = ", ".join(f"{peak / GIB:.2f}/{phase.peak_bytes / GIB:.2f}" for peak, phase in stages)
+        print(f"| {title} | {layers} | {peaks} | {', '.join(str(phase.streamed) for _, phase in stages)} |", flush=True)
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         _print_table(Path(scratch), *map(float, sys.argv[1:]))
+    print()
+    with TemporaryDirectory() as scratch:
+        _print_features(Path(scratch))
