@@ -79,9 +79,8 @@ class ConvolutionalDecoder(VideoDecoder):
     name = "conv"
     component = "vae"
     parts = "video_decoder", "video_statistics"
-    group_latents = video_codec.GROUP_LATENTS
 
-    def reach(self, frames: range) -> range:
+    def _reach(self, frames: range) -> range:
         """The latents that can change these frames, which may lie beyond the timeline's ends."""
         first, last = frames[0], frames[-1]
         # Each convolution sees one frame either way. Upsampling drops what would come before frame 0.
@@ -96,7 +95,7 @@ class ConvolutionalDecoder(VideoDecoder):
         So the latents go in the same groups as from the run's start, and one group more goes first, since
         each layer's first output is a short one.
         """
-        reached, step = self.reach(frames), video_codec.GROUP_LATENTS
+        reached, step = self._reach(frames), video_codec.GROUP_LATENTS
         needed = range(max(reached.start, 0), min(reached.stop, latents))
         fed = range(max(needed.start // step - 1, 0) * step, min(-(-needed.stop // step) * step, latents))
         return Coverage(needed, fed, range(8 * fed.start, frames.stop))

@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import diffusion_decode
+from benchmarks.harness import runner, timing
+from benchmarks.harness.bench import Bench
 from ltxchain.checkpoint import configs, modules
 from ltxchain.checkpoint.families import LTX_2_5
 from ltxchain.kernels import neighbourhood
+from ltxchain.memory.device import Device
 from ltxchain.model import diffusion_stream
 from ltxchain.model.video_decoder import DiffusionDecoder
 from tests.support import second_device
@@ -70,6 +73,17 @@ def test_it_equals_diffusers_whole_decode(attention, monkeypatch):
     monkeypatch.setattr(f"{module}.randn_tensor", lambda *_, **__: drawn[None])
     expected = diffusion_decode.peers_decode(diffusion_decode.peer_of(network, attend), latents)
     torch.testing.assert_close(diffusion_decode.decode(network, "plain", latents), expected)
+
+
+@pytest.mark.slow
+def test_every_side_of_the_benchmark_decodes_the_whole_clip(tmp_path, monkeypatch):
+    pytest.importorskip("comfy_kitchen")
+    outputs = []
+    monkeypatch.setattr(timing, "check_tensor", outputs.append)
+    *_, result = runner.results("diffusion_decode", Bench(tmp_path, Device("cpu"), rehearsal=True))
+    times = result["decode"]
+    assert times["speedup_over_peer_on_na3d"] == times["peer_on_na3d"]["seconds"] / times["ours"]["seconds"]
+    assert [frames.shape for frames in outputs] == [(17, 96, 96, 3)] * 3
 
 
 @pytest.mark.slow
