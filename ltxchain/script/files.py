@@ -47,6 +47,10 @@ class Files:
         self._lengths: dict[Path, Fraction] = {}
         self._frames: dict[Path, int] = {}
 
+    @property
+    def are_opened(self) -> bool:
+        return self._home is not None
+
     def read(self, key: Key, value: object) -> object:
         """The value of any key, with the files in it found and checked."""
         if key.name == "model":
@@ -65,17 +69,17 @@ class Files:
 
     def seconds(self, sound: Path) -> Fraction | None:
         """Reading stops soon after the longest that a track can be."""
-        if self._home is not None and sound not in self._lengths:
+        if self.are_opened and sound not in self._lengths:
             self._lengths[sound] = sound_seconds(sound, limit=values.MOST_SECONDS)
         return self._lengths.get(sound)
 
     def frames(self, footage: Path, fps: Fraction) -> int | None:
-        if self._home is not None and footage not in self._frames:
+        if self.are_opened and footage not in self._frames:
             self._frames[footage] = reference_frames(footage, fps)
         return self._frames.get(footage)
 
     def check_title(self, text: str, font: Path | None) -> None:
-        if self._home is not None:
+        if self.are_opened:
             check_title(text, font)
 
     def _media(self, kind: FileKind, value: object) -> Path:

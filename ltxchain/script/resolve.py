@@ -54,7 +54,7 @@ def _attributes(top: Table, files: Files, mistakes: Mistakes, flat: bool) -> dic
     if shot_tables == []:
         top.report("shot", "there is no shot; add " + a_row("shot") + " with a prompt")
     shots = ShotList(top, shot_tables or [], files)
-    transitions, takes = _edit(top, shots, mistakes)
+    transitions, takes = _edit(top, shots, mistakes) if files.are_opened else ((), ())
     marks = Marks(shots, takes, fps)
     keyframe_tables = top.rows("keyframe", fps) or []
     keyframes = marks.keyframes(keyframe_tables)

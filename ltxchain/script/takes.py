@@ -129,6 +129,8 @@ class TakeList:
 
     def _seamless_slip(self, earlier: _Draft, shot: Shot, extent: Extent) -> int | None:
         """A shot that carries on never shows a frame again, and stays in step with a sound that is given."""
+        if earlier.unshown and earlier.shot.audio and earlier.shot.fits_sound:
+            return None  # Its line has been recorded again, which asks for no jump.
         least = -earlier.unshown
         skip = skipped_frames(shot, self._fps)
         if not self._is_driven(shot):

@@ -18,9 +18,9 @@ def place_transitions(top: Table, tables: Sequence[Table], shots: Sequence[Shot]
     fps: Fraction = top.get("fps")
     for table, shot in zip(tables, shots, strict=True):
         _check_footage(table, shot, fps)
+    rise, fall = (nearest_frame(top.get(key) or Fraction(0), fps) for key in ("fade_in", "fade_out"))
     # There is nothing but black for the first shot to dissolve from.
-    rise = nearest_frame(top.get("fade_in") or 0, fps) or _frames(tables[0], shots[0], fps)
-    fall = nearest_frame(top.get("fade_out") or 0, fps)
+    rise = rise or _frames(tables[0], shots[0], fps)
     transitions = (
         Transition("fade", 0, rise) if rise else None,
         *(_between(tables[index], shots[index - 1], shots[index], fps) for index in range(1, len(shots))),

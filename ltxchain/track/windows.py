@@ -38,8 +38,6 @@ class Sound:
     file: Path
     latents: range  # of the run's audio timeline
     offset: int  # the file's latent at the first of those
-    frames: range  # of the output, which carry this sound
-    start: Fraction  # seconds into the file, at the first of those frames
 
     def over(self, latents: range) -> "Sound":
         """The same file at the same times, along other latents."""
@@ -74,7 +72,6 @@ class Run:
 
     opening: Shot
     shots: tuple[int, ...]  # their indexes. Other shots may be shown between them.
-    frames: range  # of the output
     length: int  # of the timeline, in frames
     lead: int  # frames of footage that come first on the timeline, and are not delivered
     latents: int
@@ -194,7 +191,6 @@ class _RunPlanner:
         return Run(
             self._opening,
             self._shots,
-            range(self._opening.start, self._track.shots[self._shots[-1]].end),
             self._length,
             self._lead,
             self._latents,
@@ -322,11 +318,10 @@ class _RunPlanner:
         shot, take, owned = track.shots[index], self._takes[index], self._owned[index]
         first = 0 if index == self._shots[0] else self._audio_before(owned.start)
         latents = range(first, self._audio_before(owned.stop))
-        frames = range(shot.start, shot.end)
         if shot.audio:
-            return Sound(shot.audio, latents, first - self._audio_at(take.origin), frames, Fraction(0))
+            return Sound(shot.audio, latents, first - self._audio_at(take.origin))
         if track.audio:
-            return Sound(track.audio, latents, first + self._audio_at(-take.offset), frames, shot.start / track.fps)
+            return Sound(track.audio, latents, first + self._audio_at(-take.offset))
         return None
 
     def _window_sounds(self, shot: int, audio: Span, retake: bool) -> tuple[Sound, ...]:
@@ -379,7 +374,7 @@ class _RunPlanner:
 
 def _seen_unbroken(track: Track, takes: dict[int, Take]) -> dict[int, range]:
     """For each shot, the film's frames around it in which the timeline plays on with no cut and no jump."""
-    seen = {}
+    seen: dict[int, range] = {}
     for _, group in groupby(enumerate(takes), lambda entry: (entry[1] - entry[0], takes[entry[1]].offset)):
         shots = [shot for _, shot in group]
         seen |= dict.fromkeys(shots, range(track.shots[shots[0]].start, track.shots[shots[-1]].end))
@@ -387,14 +382,11 @@ def _seen_unbroken(track: Track, takes: dict[int, Take]) -> dict[int, range]:
 
 
 def _joined(sounds: Iterable[Sound]) -> tuple[Sound, ...]:
-    """Neighbouring shots under the track's soundtrack share one stretch of it. A shot's own starts at 0 s."""
+    """Neighbouring shots under the track's soundtrack share one stretch of it."""
     joined: list[Sound] = []
     for sound in sounds:
-        last = joined[-1] if joined else None
-        goes_on = last and sound.start and last.file == sound.file and last.frames.stop == sound.frames.start
-        if last and goes_on and last.over(sound.latents).offset == sound.offset:
-            latents = range(last.latents.start, sound.latents.stop)
-            joined[-1] = replace(last, latents=latents, frames=range(last.frames.start, sound.frames.stop))
+        if joined and joined[-1].latents.stop == sound.latents.start and joined[-1].over(sound.latents) == sound:
+            joined[-1] = sound.over(range(joined[-1].latents.start, sound.latents.stop))
         else:
             joined.append(sound)
     return tuple(joined)

@@ -117,6 +117,12 @@ def test_a_seamless_join_moves_within_the_handles_and_a_trim_before_it_is_a_jump
     assert chunks(mended) == chunks(film(shot("a", 30), shot("b", join="continue"), handles=0.25))
 
 
+def test_a_line_that_is_recorded_again_makes_no_jump():
+    track = pinned(film({"prompt": "a", "audio": "song.wav"}, shot("b", join="continue")))
+    shorter = with_changed_shots(track, {0: {"audio": "line.wav"}})
+    assert (seen(shorter, 0), seen(shorter, 1), warnings(shorter)) == (range(24), range(24, 72), [])
+
+
 def test_a_scene_goes_on_where_it_left_off():
     back = {"prompt": "c", "frames": 48, "continues": "MARA"}
     track = film(shot("a", name="mara"), "b", back, {"title": "Later", "frames": 9}, back | {"prompt": "d"})

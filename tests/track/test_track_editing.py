@@ -13,7 +13,7 @@ from PIL import Image
 from ltxchain import InputError, Track
 from ltxchain.track.advice import advice
 from ltxchain.track.names import file_stems, select_shots
-from ltxchain.track.pinning import film_record, match_shots, moved_shots, seeds_in_use, seeds_to_pin, write_seeds
+from ltxchain.track.pinning import film_record, match_shots, moved_shots, seeds_in_use, seeds_to_pin, write_pins
 from ltxchain.track.track import media_of, one_shot, with_shot_seed
 from ltxchain.track.windows import plan_runs
 from tests.support.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
@@ -134,6 +134,7 @@ def named(*names):
         ("3-4", [2, 3]),
         (" 4, 1 ,1,", [0, 3]),
         ("CHORUS", [2]),
+        (" All", [0, 1, 2, 3, 4]),
         ("pre-chorus", [1]),
         ("pre-chorus-4", [1, 2, 3]),
         ("go, go", [4]),
@@ -217,7 +218,7 @@ def test_pinning_after_random_edits_gives_every_shot_its_take_back():
 def pin(script, record):
     track = Track.read(script)
     seeds = seeds_to_pin(track, record)
-    write_seeds(track, seeds)
+    write_pins(track, {index: {"seed": seed} for index, seed in seeds.items()})
     return list(seeds.items())
 
 

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ltxchain import Track
+from ltxchain.track.edit_list import Heard, edits
 from ltxchain.track.windows import Geometry, latent_of, plan_runs, run_up_frames, sample_of
 from tests.support.media_files import flat, tone, write_clip, write_image, write_sound
 
@@ -40,6 +41,10 @@ def draw_track(data, openings):
     return Track(shots=shots, retakes=retakes, keyframes=keyframes, **fields)
 
 
+def end_of(run):
+    return run.opening.start + run.length - run.lead
+
+
 def chain_of(run):
     return [window for window in run.windows if not window.retake]
 
@@ -52,13 +57,13 @@ def test_every_frame_sample_and_keyframe_is_delivered_once(openings, data):
     windows = [window for run in runs for window in chain_of(run)]
     assert [frame for window in windows for frame in window.frames] == list(range(track.frames))
     assert all(window.frames for window in windows)
-    assert [run.frames.start for run in runs] == [shot.start for shot in track.shots if shot.join == "cut"]
+    assert [run.opening.start for run in runs] == [shot.start for shot in track.shots if shot.join == "cut"]
 
     guided = []
     for run in runs:
         chain = chain_of(run)
-        assert 0 <= 8 * run.latents - 7 - (run.lead + len(run.frames)) < 8
-        samples = [sample_of(frame, track.fps, 48_000) for frame in (run.lead, run.frames.start, run.frames.stop)]
+        assert 0 <= 8 * run.latents - 7 - (run.length) < 8
+        samples = [sample_of(frame, track.fps, 48_000) for frame in (run.lead, run.opening.start, end_of(run))]
         assert (4 * run.audio_latents - 3) * 480 >= samples[0] + samples[2] - samples[1]
         assert (chain[0].video.seen.start, chain[0].audio.seen.start) == (0, 0)
         assert (chain[-1].video.generated.stop, chain[-1].audio.generated.stop) == (run.latents, run.audio_latents)
@@ -74,7 +79,7 @@ def test_every_frame_sample_and_keyframe_is_delivered_once(openings, data):
             assert abs(Fraction(window.audio.seen.start, 25) - 8 * window.video.seen.start / track.fps) <= Fraction(
                 1, 50
             )
-        origin = run.frames.start - run.lead
+        origin = run.opening.start - run.lead
         for window in chain:
             frames = [origin + 8 * window.video.seen.start + keyframe.frame for keyframe in window.keyframes]
             guided += [frame for frame in frames if frame in window.frames]
@@ -89,8 +94,8 @@ def test_retakes_generate_their_own_latents_and_hold_both_ends(openings, data):
         given = chain_of(run)[0].video.generated.start
         expected = []
         for number, retake in enumerate(track.retakes):
-            frames = range(max(retake.start, run.frames.start), min(retake.end, run.frames.stop))
-            latents = sorted({latent_of(frame - run.frames.start + run.lead) for frame in frames} - set(range(given)))
+            frames = range(max(retake.start, run.opening.start), min(retake.end, end_of(run)))
+            latents = sorted({latent_of(frame - run.opening.start + run.lead) for frame in frames} - set(range(given)))
             expected += [(number, latent) for latent in latents]
             if latents and latents[-1] + 1 < run.latents:
                 ending = [w for w in run.windows if w.retake and w.video.generated.stop == latents[-1] + 1]
@@ -137,7 +142,7 @@ def spans(track):
 
 def guides(run, window):
     """The output's frames that guide the window."""
-    return [run.frames.start - run.lead + 8 * window.video.seen.start + k.frame for k in window.keyframes]
+    return [run.opening.start - run.lead + 8 * window.video.seen.start + k.frame for k in window.keyframes]
 
 
 @pytest.mark.parametrize("fps", [12, 24, 25, 30, 60])
@@ -217,17 +222,9 @@ def test_each_shot_hears_its_own_sound_or_the_track_s_or_none(openings, sounds):
         track = Track(fps=chance.choice(RATES), audio=chance.choice([None, sounds[2]]), shots=shots)
         track = track.replace(keyframes=[{"shot": 3, "at": 1 / track.fps, **openings[1]}], retakes=[{"shot": 2}])
         runs = plan_runs(track)
-        delivered = {
-            frame: (sound.file, sound.start + (frame - sound.frames.start) / track.fps)
-            for run in runs
-            for sound in run.sounds
-            for frame in sound.frames
-        }
-        for shot in track.shots:
+        for shot, edit in zip(track.shots, edits(track), strict=True):
             file = shot.audio or track.audio
-            for frame in (shot.start, shot.end - 1):
-                seconds = (frame - shot.start * bool(shot.audio)) / track.fps
-                assert delivered.get(frame) == (file and (file, seconds))
+            assert edit.sound == (file and Heard(file, edit.offset + (shot.start if shot.audio else 0)))
         for run in runs:
             for window in run.windows:
                 shot = track.shots[window.shot]
@@ -238,7 +235,7 @@ def test_each_shot_hears_its_own_sound_or_the_track_s_or_none(openings, sounds):
                     if not window.driven:
                         assert latent not in given
                         continue
-                    origin = (run.frames.start - run.lead - shot.start * bool(shot.audio)) / track.fps
+                    origin = (run.opening.start - run.lead - shot.start * bool(shot.audio)) / track.fps
                     assert given[latent][0] == (shot.audio or track.audio)
                     assert abs(given[latent][1] - latent - origin * 25) <= Fraction(1, 2)
                 if track.audio:
