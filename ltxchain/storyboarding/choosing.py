@@ -10,10 +10,10 @@ from ltxchain.base.remedies import Message, Setting, setting
 from ltxchain.media.timed_text import Cue, timecode_offset
 from ltxchain.script.values import nearest_frame, shown_time
 from ltxchain.storyboarding import cuts as cutting
-from ltxchain.storyboarding.hearing import hear
+from ltxchain.storyboarding.hearing import Heard, hear
 from ltxchain.storyboarding.metre import find_bars
-from ltxchain.storyboarding.pauses import find_pauses, is_speech, sentence_ends
-from ltxchain.storyboarding.pulse import find_pulse, grid, tempo_instead_of
+from ltxchain.storyboarding.pauses import Pauses, find_pauses, is_speech, sentence_ends
+from ltxchain.storyboarding.pulse import find_pulse, grid, has_strong_beat, tempo_instead_of
 
 
 @dataclass(frozen=True)
@@ -45,27 +45,26 @@ def by_lyrics(path: Path, lines: list[Cue], offset: Fraction, frames: int, fps: 
 
 
 def by_listening(song: Path, cuts: str, hints: Hints, frames: int, fps: Fraction) -> cutting.CutList:
-    pauses = find_pauses(song) if cuts != "beats" and hints == Hints() else None
-    if pauses and (cuts == "pauses" or is_speech(pauses)):
-        if not pauses.gaps:
-            warn(
-                f"{quote(song)} has no pause to cut in, so it is one shot; if it is music, use "
-                + setting("cuts", "beats")
-            )
-        return cutting.in_pauses(sentence_ends(pauses), frames, fps)
-    if plan := _by_bars(song, hints, frames, fps):
+    if cuts == "pauses":
+        if not (gaps := sentence_ends(find_pauses(song))):
+            problem = f"{quote(song)} has no pause to cut in, so it is one shot; if it is music, use "
+            warn(problem + setting("cuts", "beats"))
+        return cutting.in_pauses(gaps, frames, fps)
+    heard = hear(song)
+    may_be_speech = cuts == "auto" and hints == Hints() and not has_strong_beat(heard)
+    pauses = find_pauses(song) if may_be_speech else Pauses()
+    if not is_speech(pauses) and (plan := _by_bars(song, heard, hints, frames, fps)):
         return plan
     if hints != Hints():
         raise InputError(f"audio {quote(song)} has no steady beat to count bars by; give " + setting("bpm"), "audio")
-    if pauses and pauses.gaps:
+    if pauses.gaps:
         return cutting.in_pauses(sentence_ends(pauses), frames, fps)
     problem = f"{quote(song)} has no steady beat, so its shots are of even length; move the cuts, or give "
     warn(Message(problem, Setting("bpm"), " or ", Setting("lyrics")))
     return cutting.evenly(frames, fps)
 
 
-def _by_bars(song: Path, hints: Hints, frames: int, fps: Fraction) -> cutting.CutList | None:
-    heard = hear(song)
+def _by_bars(song: Path, heard: Heard, hints: Hints, frames: int, fps: Fraction) -> cutting.CutList | None:
     pulse = find_pulse(heard) if hints.bpm is None else grid(heard, hints.bpm)
     if pulse is None:
         return None

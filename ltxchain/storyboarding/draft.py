@@ -91,7 +91,7 @@ def storyboard(
         plan = by_listening(song, cuts, hints, frames, rate)
     else:
         path = _checked("lyrics", _path, lyrics)
-        offset = Fraction(0) if lyrics_offset is None else _checked("lyrics_offset", values.time, lyrics_offset)
+        offset = Fraction(0) if lyrics_offset is None else _checked("lyrics_offset", values.offset, lyrics_offset)
         plan = by_lyrics(path, _checked("lyrics", partial(read_cues, offset=offset), path), offset, frames, rate)
     if len(plan.cuts) > _MOST_SHOTS:
         raise InputError(f"the script would have {len(plan.cuts):,} shots, over the limit of 10,000; split the sound")

@@ -12,6 +12,7 @@ _TEMPOS = np.geomspace(60, 200, 4_000)
 _USUAL_TEMPO = 125
 _TEMPO_SPREAD = 1.2  # octaves
 _LEAST_PULSE = 0.1  # Of the onsets' autocorrelation, a second or more apart.
+_STRONG_BEAT = 0.35  # The same, a beat apart. Speech reaches about 0.2, and most songs 0.5.
 _LEAST_SECONDS = 4
 _PHASES = 48  # places in a beat
 _PASSAGE = 16  # beats
@@ -32,6 +33,12 @@ def find_pulse(heard: Heard) -> Pulse | None:
         return None
     steady, local = tempos
     return grid(heard, steady) if _keeps_to(heard, steady) else _tracked(levelled(heard.onsets), local)
+
+
+def has_strong_beat(heard: Heard) -> bool:
+    """Whether its onsets come back after a beat's time more surely than a speaker's ever do."""
+    lags = _likeness(levelled(heard.onsets))[STEPS_PER_SECOND // 4 : STEPS_PER_SECOND * 6 // 5]
+    return heard.seconds >= _LEAST_SECONDS and bool(lags.max() > _STRONG_BEAT)
 
 
 def grid(heard: Heard, bpm: float) -> Pulse:

@@ -65,6 +65,12 @@ def test_chords_give_the_bar_of_a_song_that_starts_within_one(board, monkeypatch
     assert not [name for name in made.names if "bar" in name]
 
 
+def test_a_band_that_stops_between_its_phrases_is_not_taken_for_speech(board):
+    samples = loop(120, 32, pad=0.1) * (np.arange(32 * RATE) % (4 * RATE) < 3.5 * RATE)
+    warnings.filterwarnings("ignore", ".*where its bars start")
+    board(samples).bars(steady(30, 17))
+
+
 def test_a_section_starts_a_shot_and_the_count(board):
     beats = steady(120, 4 * 25 + 1)
     made = board(band(beats, np.arange(len(beats)) % 4, chorus=range(7, 16)))
