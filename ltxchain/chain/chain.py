@@ -4,7 +4,7 @@ A stage sees only its own timeline, and a window's later stage starts from its e
 rendered one after another, each over the whole film. Nothing here writes, and what has been found is passed in.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -17,6 +17,7 @@ from ltxchain.chain.references import References
 from ltxchain.chain.timeline import Timeline
 from ltxchain.chain.window_task import WindowTask
 from ltxchain.chain.workload import WindowId, Workload
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.model.window import Guide, Latents, WindowInputs
 from ltxchain.track.windows import Window
@@ -31,6 +32,7 @@ class Obstacle(StrEnum):
 
     NEW_PROMPT = "new prompt"
     NEW_MEDIA = "new picture or sound"
+    NEW_WEIGHTS = "needs weights that are not downloaded yet"
     FOLLOWS_NEW = "depends on a new chunk"
 
 
@@ -62,8 +64,11 @@ class Chain:
         self._store = store
         self._keys = keys
 
-    def survey(self) -> Survey:
-        """Of every stage, so that a draft knows which of its shots are finished."""
+    def survey(self, absent: Set[TensorFile] = frozenset()) -> Survey:
+        """Of every stage, so that a draft knows which of its shots are finished.
+
+        `absent` are files that only some stages need, and that have no fingerprint yet.
+        """
         workload = self._workload
         stored: dict[tuple[WindowId, int], str] = {}
         obstacles: dict[WindowId, Obstacle] = {}
@@ -74,11 +79,11 @@ class Chain:
                     obstacles |= dict.fromkeys(wanted - obstacles.keys(), Obstacle.NEW_MEDIA)
                     break
                 if stage == 0 and self._keys.could_be_format_1:
-                    stored |= self._format_1(run)
+                    stored |= self._format_1(run, absent)
                 timeline = self.opening(run, stage)
                 for place, window in workload.windows_of(run):
                     if place in wanted and (place, stage) not in stored:
-                        task = self.task(place, stage, timeline, stored)
+                        task = self.task(place, stage, timeline, stored, absent)
                         if isinstance(task, WindowTask) and self._store.has(task.key):
                             stored[place, stage] = task.key
                         elif isinstance(task, Obstacle):
@@ -103,7 +108,9 @@ class Chain:
             timeline.place(stored.get((place, stage)), window)
         return timeline
 
-    def task(self, place: WindowId, stage: int, timeline: Timeline, stored: Stored) -> WindowTask | Obstacle | None:
+    def task(
+        self, place: WindowId, stage: int, timeline: Timeline, stored: Stored, absent: Set[TensorFile] = frozenset()
+    ) -> WindowTask | Obstacle | None:
         """`timeline` holds the windows before this one. None if the window lacks its own stage before."""
         if stage and (place, stage - 1) not in stored:
             return None
@@ -117,6 +124,8 @@ class Chain:
             return inputs
         if anchor and (anchor, stage) not in stored:
             return Obstacle.FOLLOWS_NEW
+        if setup.files & absent:
+            return Obstacle.NEW_WEIGHTS
 
         earlier = self._result(stored[place, stage - 1], stage - 1) if stage else None
         pull = (self._store.get(stored[anchor, stage])[f"video.{stage}"], workload.track.drift) if anchor else None
@@ -177,7 +186,7 @@ class Chain:
         video = record.get(f"unpulled.{stage}", record[f"video.{stage}"])
         return Latents(torch.cat([video, record["slots"]]) if "slots" in record else video, record[f"audio.{stage}"])
 
-    def _format_1(self, run: int) -> Stored:
+    def _format_1(self, run: int, absent: Set[TensorFile]) -> Stored:
         """Such a record holds all stages of a window, under a key of what all of them were given."""
         workload = self._workload
         timelines = [self.opening(run, stage) for stage in workload.film_stages]
@@ -187,7 +196,8 @@ class Chain:
             stages = [self._inputs(place, stage, timeline) for stage, timeline in enumerate(timelines)]
             ready = [inputs for inputs in stages if isinstance(inputs, WindowInputs)]
             is_plain = not window.only and not workload.setup(window, 0).branches  # That format knew no other kind.
-            is_ready = len(ready) == len(stages) and self.prompts.has(window.prompt)
+            has_files = not workload.setup(window, workload.film_stages[-1]).files & absent
+            is_ready = has_files and len(ready) == len(stages) and self.prompts.has(window.prompt)
             if is_plain and is_ready and (anchor is None or anchor in keys):
                 given = [part for inputs in ready for part in _as_format_1(window, inputs)]
                 pull = (keys[anchor], workload.track.drift) if anchor else None

@@ -10,6 +10,7 @@ from ltxchain import recipe
 from ltxchain.chain.prompt_forms import as_read
 from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.media.sound import sound_seconds
 from ltxchain.media.voices import VOICE_SECONDS
 from ltxchain.model.audio_codec import ENCODER_RATE
@@ -36,6 +37,7 @@ class Voice(NamedTuple):
 class Setup:
     stage: recipe.Stage
     branches: Branches  # the stage's, as files
+    files: frozenset[TensorFile]  # of the weights that not every stage needs: its upsampler's and its own LoRAs'
     prompt: str  # as the model reads it
     negative_prompt: str | None  # None if no pass reads one. An empty one is a prompt like any other.
     passes: int  # through the transformer in each step
@@ -83,9 +85,12 @@ class Setups:
         negative = window.negative_prompt
         if negative is None:
             negative = self._checkpoint.default_negative_prompt
+        branches = self._checkpoint.branches.chosen(stage.branches, self._track.options)
+        files = self._checkpoint.files_for([stage.upsampler] if stage.upsampler else [], stage.loras)
         return Setup(
             stage=stage,
-            branches=self._checkpoint.branches.chosen(stage.branches, self._track.options),
+            branches=branches,
+            files=frozenset([*files, *(lora.file for lora in branches)]) - {*self._checkpoint.lora_files},
             prompt=as_read(window.prompt, casting, self._track.style),
             negative_prompt=negative if "negative" in passes else None,
             passes=len(passes),

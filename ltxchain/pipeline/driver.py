@@ -31,9 +31,11 @@ def render(
 ) -> None:
     """Raises if any request is refused, before one is rendered. After that, each ends in `Finished` or `Failed`."""
     films = _accept_all(model, processes, requests, embeds, progress)  # loads nothing
-    loras = list({roles for film in films for roles in film.job.workload.loras})
-    # The others may share the first one's cache.
-    processes.first_then_each(lambda: download_for(model, [film.plan for film in films], loras, progress))
+    generated = [film for film in films if film.job.workload.runs]  # Titles and stills alone need no weights.
+    plans = [film.plan for film in generated]
+    loras = list({roles for film in generated for roles in film.job.workload.loras})
+    if generated:  # The others may share the first one's cache.
+        processes.first_then_each(lambda: download_for(model, plans, loras, progress))
     for batch in processes.batches(films):  # A lone process finishes each film before the next.
         with ExitStack() as locks:
             starts = processes.from_first(begin_all, batch, locks, processes.size > 1)  # says what is new

@@ -111,7 +111,7 @@ def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
 
 def _frames_to_decode(job: Job, survey: Survey) -> int:
     workload = job.workload
-    if not job.can_look:
+    if not job.can_look_at_pieces:
         return workload.frames_to_decode
     stage = workload.stages[-1]
     suffix = job.request.output.suffix if job.request.output else ".mp4"

@@ -67,15 +67,31 @@ class Job:
 
     @property
     def can_look(self) -> bool:
-        """Whether stored work can be found. A file that is still to be downloaded has no fingerprint for its keys."""
-        return self.own_store is not None and not downloads.missing(self.weight_files)
+        """Whether stored chunks can be found. A file that is still to be downloaded has no fingerprint for its keys.
+
+        One that only some stages or the decode need hides nothing else.
+        """
+        if self.own_store is None:
+            return False
+        absent = set(downloads.missing(self.weight_files))
+        workload, checkpoint = self.workload, self.keys.checkpoint
+        for window in workload.windows if absent else ():
+            absent.difference_update(
+                *(workload.setup(window, stage).files for stage in range(workload.geometry.stages))
+            )
+        for_decode_alone = {*checkpoint[workload.film_decoder.component].files} - {*checkpoint["vae"].files}
+        return absent <= for_decode_alone
+
+    @property
+    def can_look_at_pieces(self) -> bool:
+        return self.can_look and not downloads.missing(self.keys.checkpoint[self.workload.decoder.component].files)
 
     @cached_property
     def chain(self) -> Chain:
         return Chain(self.workload, self.store, self.keys, self.embeds)
 
     def survey(self) -> Survey:
-        return self.chain.survey() if self.can_look else Survey()
+        return self.chain.survey({*downloads.missing(self.weight_files)}) if self.can_look else Survey()
 
     def finished_film(self) -> FilmRecord | None:
         return finished_film(self.own_store.ledger) if self.own_store else None
@@ -135,7 +151,7 @@ def prepare(
         earlier=earlier,
         demand=demand,
         plan=plan,
-        weight_files=files_for(model, [plan], workload.loras),
+        weight_files=files_for(model, [plan], workload.loras) if workload.runs else [],
         keys=Keys(checkpoint, workload.recipe, workload.film_geometry, *precisions, options.attention, Sources(folder)),
         own_store=store,
         advice=advice(track, workload.runs, workload.film_geometry.size),

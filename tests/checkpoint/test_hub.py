@@ -26,6 +26,7 @@ from ltxchain.checkpoint.families import LTX_2_3, LTX_2_5
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.sources import hub_errors
 from ltxchain.checkpoint.sources.hub import KNOWN_COMMITS, HubFile
+from tests.support.casts import write_portrait
 from tests.support.checkpoints import DEMO, checkpoint_of, write_demo_as_25
 from tests.support.hub_server import etag_of, serving
 from tests.support.outputs import RED, SMALL, frames_of, same
@@ -134,6 +135,29 @@ def test_2_5_is_five_downloads_and_its_tokenizer_is_read_before_them(hub, tmp_pa
             fetched = pipe.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, progress=False)
     assert sorted(hub.downloaded) == sorted(hub.files)
     assert same(fetched, ltxchain.txt2vid(RED, tmp_path / "b.mkv", frames=9, **SMALL, **files, device="cpu"))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("two_steps")
+@pytest.mark.filterwarnings("ignore:Downloading", "ignore:The picture")
+def test_a_plan_finds_finished_work_before_a_lora_or_the_upsampler_is_downloaded(hub, tmp_path):
+    hub.files = FILES | {"/some/one/resolve/main/lora.safetensors": locations.DEMO_IC_LORA}
+    shots = [{"prompt": RED, "frames": 9, "join": "cut"}] * 2
+    sheet = {"sheet": write_portrait(tmp_path / "sheet.png", "red")}
+    track = ltxchain.Track(shots=shots, stages=1, sheet_lora="some/one/lora.safetensors", **SMALL)
+    with ltxchain.load(device="cpu") as pipe:
+        output = pipe.render(track, tmp_path / "a.mkv", progress=False).path
+        with_sheet = pipe.plan(track.replace(shots=[shots[0], shots[1] | sheet]), output=output)
+        upscaled = pipe.plan(track, output=output, upscale=2)
+    assert with_sheet.download_bytes and [shot["state"] for shot in with_sheet.shots] == ["final", "changed"]
+    assert upscaled.download_bytes and [shot["why"] for shot in upscaled.shots] == ["upscales the film"] * 2
+
+
+@pytest.mark.filterwarnings("ignore:The picture")
+def test_a_film_of_titles_downloads_no_weights(hub, tmp_path):
+    track = ltxchain.Track(shots=[{"title": "Interval", "frames": 3}], size="64x64")
+    with ltxchain.load(device="cpu") as pipe:
+        assert pipe.render(track, tmp_path / "a.mkv", progress=False).frames == 3 and not hub.downloaded
 
 
 def test_the_notice_is_given_even_when_progress_is_off(hub):

@@ -5,12 +5,11 @@ import pytest
 import torch
 from PIL import Image
 
-import ltxchain
 from ltxchain import InputError, Track
 from ltxchain.chain.cast_media import CastMedia
 from ltxchain.model import video_codec
 from ltxchain.pipeline.cast_sheets import save_cast_sheet
-from tests.support.casts import record_stages, write_lora, write_portrait, write_voice
+from tests.support.casts import planner_for_16_gib, record_stages, write_lora, write_portrait, write_voice
 from tests.support.outputs import RED, SMALL, frames_of, same, sound_of
 
 pytestmark = [pytest.mark.usefixtures("two_steps"), pytest.mark.filterwarnings("ignore:The picture")]
@@ -155,12 +154,11 @@ def test_an_image_that_is_saved_again_during_the_render_stops_it(render, cast, m
         render(Track(shots=SHOTS[:1], cast=cast, **SMALL))
 
 
+@pytest.mark.slow
 def test_a_plan_counts_the_loras_to_download_and_knows_no_voice_for_2_5(cast):
-    machine = {"vram": "16GiB", "ram": "32GiB", "device": "cuda"}
-    shots = [{"prompt": "@mara waves", "seconds": 5}]
-    plain, voiced = (
-        ltxchain.plan(Track(shots=shots, size="960x960", **keys), **machine) for keys in ({}, {"cast": cast})
-    )
-    assert voiced.fits and voiced.download_bytes - plain.download_bytes == pytest.approx(2.47e9, rel=0.01)
-    with pytest.raises(InputError, match=r"no voice LoRA is known for LTX-2\.5"):
-        ltxchain.plan(Track(shots=shots, cast=cast, model="ltx-2.5"), **machine)
+    plain = Track(shots=[{"prompt": "@mara waves", "seconds": 5}], size="960x960")
+    with planner_for_16_gib("ltx-2.3") as pipe:
+        before, after = pipe.plan(plain), pipe.plan(plain.replace(cast=cast))
+    assert after.fits and after.download_bytes - before.download_bytes == pytest.approx(2.47e9, rel=0.01)
+    with planner_for_16_gib("ltx-2.5") as pipe, pytest.raises(InputError, match=r"no voice LoRA is known for LTX-2\.5"):
+        pipe.plan(plain.replace(cast=cast))

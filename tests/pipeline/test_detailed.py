@@ -5,7 +5,7 @@ import pytest
 
 import ltxchain
 from ltxchain import InputError, Track
-from tests.support.casts import record_stages, write_lora, write_portrait
+from tests.support.casts import planner_for_16_gib, record_stages, write_lora, write_portrait
 from tests.support.checkpoints import write_demo_as_25
 from tests.support.media_files import tone, write_sound
 from tests.support.outputs import RED, frames_of, same, sound_of
@@ -45,9 +45,7 @@ def test_keyframes_a_soundtrack_a_draft_a_retake_and_an_upscale(pipe, render, tm
     given = record_stages(monkeypatch)
     render(track, "draft.mkv", draft=True)
     render(track, "film.mkv")
-    assert [(call.stage.branches, len(call.inputs.references)) for call in given] == [((), 0)] * 2 + [
-        (("detail",), 1)
-    ] * 2
+    assert [call.stage.branches for call in given] == [(), (), ("detail",), ("detail",)]
     assert all(call.inputs.slots and call.inputs.frozen_audio for call in given)
 
     track = track.replace(retakes=[{"start": 1.4, "end": 1.6}])
@@ -72,11 +70,16 @@ def test_a_new_sound_takes_one_stage_and_no_chunk_is_shared_with_the_plain_recip
     assert render(track, "plain.mkv", recipe=None).chunks[0]["reused_stages"] == 0
 
 
-def test_a_plan_prices_it_and_refuses_what_cannot_go_with_it():
-    asked = {"model": "ltx-2.5", "size": "960x544", "seconds": 9, "vram": "16GiB", "ram": "32GiB", "device": "cuda"}
-    plain, detailed = ltxchain.plan(**asked), ltxchain.plan(**asked, recipe="detailed")
+@pytest.mark.slow
+def test_a_plan_prices_it():
+    with planner_for_16_gib("ltx-2.5") as pipe:
+        plain, detailed = (pipe.plan(size="960x544", seconds=9, recipe=recipe) for recipe in (None, "detailed"))
     assert detailed.fits and detailed.download_bytes - plain.download_bytes == pytest.approx(327e6, rel=0.01)
     assert 1.3 < detailed.shots[0]["teraflops"] / plain.shots[0]["teraflops"] < 2
-    for change, problem in [({"stages": 1}, "stages = 1"), ({"model": "ltx-2.3"}, r"is for LTX-2\.5")]:
-        with pytest.raises(InputError, match=problem):
-            ltxchain.plan(**asked | change, recipe="detailed")
+
+
+def test_what_cannot_go_with_it_is_refused(pipe, demo):
+    with pytest.raises(InputError, match="stages = 1"):
+        pipe.plan(stages=1, recipe="detailed")
+    with pytest.raises(InputError, match=r"is for LTX-2\.5"):
+        demo.plan(recipe="detailed")

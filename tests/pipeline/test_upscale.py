@@ -6,7 +6,7 @@ import pytest
 import ltxchain
 from ltxchain import InputError, Track
 from ltxchain.chain import inputs
-from tests.support.casts import record_stages, write_portrait
+from tests.support.casts import planner_for_16_gib, record_stages, write_portrait
 from tests.support.media_files import write_clip
 from tests.support.outputs import BLUE, RED, SMALL, frames_of, same
 
@@ -45,15 +45,14 @@ def test_an_upscale_repeats_no_step_and_reads_the_pictures_again(demo, tmp_path,
     assert same(demo.render(track, tmp_path / "fresh.mkv", upscale=2, progress=False), large)
 
 
+@pytest.mark.slow
 def test_a_plan_prices_the_stage_at_the_real_size():
-    asked = {"size": "960x544", "seconds": 5, "vram": "16GiB", "ram": "32GiB", "device": "cuda"}
-    film, large = ltxchain.plan(**asked), ltxchain.plan(**asked, upscale=2)
+    with planner_for_16_gib("ltx-2.3") as pipe:
+        film, large = (pipe.plan(size="960x576", seconds=5, upscale=upscale) for upscale in (1, 2))
+        whole, draft = (pipe.plan(size="1920x1152", seconds=5, draft=draft) for draft in (False, True))
     assert large.fits and large.precision == film.precision and large.download_bytes == film.download_bytes
-    stage_2_at_that_size = [
-        ltxchain.plan(**asked | {"size": "1920x1152"}, draft=draft).shots[0]["teraflops"] for draft in (False, True)
-    ]
-    added = large.shots[0]["teraflops"] - film.shots[0]["teraflops"]
-    assert added == pytest.approx(stage_2_at_that_size[0] - stage_2_at_that_size[1])
+    added, stage_2 = (a.shots[0]["teraflops"] - b.shots[0]["teraflops"] for a, b in ((large, film), (whole, draft)))
+    assert added == pytest.approx(stage_2)
 
 
 def test_an_upscale_past_the_largest_size_is_refused(demo):

@@ -1,4 +1,4 @@
-"""Casts for the demo model, and a record of what each stage of a render was given."""
+"""Casts for the demo model, plans for the real ones, and a record of what each stage of a render was given."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.model.denoiser import Denoiser
 from ltxchain.model.window import WindowInputs
+from ltxchain.options import Options
+from ltxchain.pipeline.pipeline import Pipeline
 from ltxchain.recipe import Stage
 from tests.support.media_files import tone, write_image, write_sound
 
@@ -24,6 +26,11 @@ def write_lora(path, scale=1.0, **metadata):
     """One that fits the demo model. Each scale gives another."""
     save_file({name: tensor * scale for name, tensor in load_file(DEMO_IC_LORA).items()}, path, metadata)
     return path
+
+
+def planner_for_16_gib(model):
+    """For a published model, with 32 GiB of RAM. It needs no file."""
+    return Pipeline(Options.parse(model=model, vram="16GiB", ram="32GiB", device="cuda"), planning=True)
 
 
 class Denoised(NamedTuple):
