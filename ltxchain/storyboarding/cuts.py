@@ -90,7 +90,7 @@ def _usual_bars(bar: float, fps: Fraction) -> int:
 
 def _through_sections(bars: Bars, length: int) -> list[int]:
     """The bar lines to cut on. The count starts again with each section."""
-    lines = []
+    lines: list[int] = []
     for start, end in pairwise([0, *np.flatnonzero(bars.sections).tolist(), len(bars.times)]):
         lines += range(start, end, length)
         if end < len(bars.times) and lines[-1] > start and bars.times[end] - bars.times[lines[-1]] < _SHORTEST_SHOT:

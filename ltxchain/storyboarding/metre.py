@@ -55,7 +55,7 @@ def find_bars(heard: Heard, pulse: Pulse, first_bar: float | None = None) -> Bar
         opening = (np.arange(len(times)) == is_sounding.argmax()) * min(np.sqrt(2 * len(times) / beats), _SLIP - 1)
         places = _places(votes[beats] + opening, beats, _ODD_BAR if pulse.is_steady else _SLIP)
         lines = np.flatnonzero((places == 0) & is_sounding)
-        lines = lines if len(lines) else is_sounding.argmax(keepdims=True)  # The sound is shorter than a bar.
+        lines = lines if len(lines) else np.flatnonzero(is_sounding)[:1]  # The sound is shorter than a bar.
         is_clear = _lead(votes[beats][is_sounding], places[is_sounding], beats) >= _CLEAR_LEAD
     else:
         lines, is_clear = np.arange(np.abs(times - first_bar).argmin(), len(times), beats), True
@@ -73,7 +73,7 @@ def _beat_within(heard: Heard, times: Curve) -> float:
     inner = _inner(_sounding(timbre), 4)
     clues = [(2.0, _at(onsets, ticks)), (_trust(chords[::TICKS][inner]), chords)]
     for change in (chords, sound):
-        summits = np.convolve(np.sqrt(changes.peaks(change, 4 * TICKS)), [1, 1, 1], "same")
+        summits: Curve = np.convolve(np.sqrt(changes.peaks(change, 4 * TICKS)), np.ones(3), "same")
         clues.append((_trust(change[::TICKS][inner]), summits))
     best = np.argmax(sum(weight * _standard(clue.reshape(-1, TICKS)[inner].mean(axis=0)) for weight, clue in clues))
     # Changes are blurred in time, and the onsets near them are not.

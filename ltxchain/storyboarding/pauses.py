@@ -61,7 +61,7 @@ def sentence_ends(pauses: Pauses) -> list[Stretch]:
     joins = np.where(np.array(pauses.dead) > _SHORTEST_PAUSE, pauses.dead, 0)
     is_joined = pauses.phrases[-1][1] - pauses.phrases[0][0] < (np.count_nonzero(joins) + 1) * _LONGEST_BREATH
     marks = joins if is_joined and joins.any() else lengths
-    needed = marks[_splits(pauses, marks, _USUAL_SENTENCE) or [marks.argmax()]]
+    needed = marks[_splits(pauses, marks, _USUAL_SENTENCE) or [int(marks.argmax())]]
     is_end = marks >= min(np.median(needed[needed > 0]) - _BLUR, _FULL_STOP)
     is_end[_splits(pauses, is_end * lengths.max() + lengths, _LONGEST_SENTENCE)] = True
     return [gap for gap, ends in zip(pauses.gaps, is_end, strict=True) if ends]

@@ -124,7 +124,7 @@ def _exact_tempo(onsets: Curve, near: float) -> float:
 
 def _tracked(onsets: Curve, bpm: float) -> Pulse | None:
     try:
-        import librosa
+        import librosa.beat
     except ImportError:
         raise LtxchainError(
             Message(
