@@ -154,5 +154,5 @@ def _render(pipe: Pipeline, real: Checkpoint, film: Fields, folder: Path) -> Fig
         "new_chunks": sum(not chunk["reused"] for chunk in video.chunks),
         "decoded_frames": video.decoded_frames,
         "teraflops": (denoised + workload.decode_operations(video.decoded_frames)) / 1e12,
-        "fresh_teraflops": (workload.film_operations + workload.decode_operations(workload.frames_to_decode)) / 1e12,
+        "fresh_teraflops": (workload.film_operations + workload.stream_operations(workload.streams)) / 1e12,
     }

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ltxchain.chain.pieces import Piece, Reach, clip_pieces, plan_pieces
+from ltxchain.chain.pieces import Piece, Reach, Stream, clip_pieces, plan_pieces
 from ltxchain.chain.recipe_choice import as_asked, recipe_for, refuse_too_large
 from ltxchain.chain.setups import Setup, Setups
 from ltxchain.chain.slots import Slots, slots_of
@@ -100,9 +100,9 @@ class Workload:
         return plan_pieces(self.track, generated, transitions=False)
 
     @property
-    def frames_to_decode(self) -> int:
-        """In an empty work folder, with their context."""
-        return self.reach.frames_decoded(self.runs, (layer for piece in self.all_pieces for layer in piece.layers))
+    def streams(self) -> list[Stream]:
+        """Of the video decoder, in an empty work folder."""
+        return list(self.reach.streams(self.runs, (layer for piece in self.all_pieces for layer in piece.layers)))
 
     def window(self, place: WindowId) -> Window:
         return self.runs[place.run].windows[place.number]
@@ -193,6 +193,10 @@ class Workload:
 
     def decode_operations(self, frames: int) -> int:
         return self.decoder.operations(frames, self.geometry.grids[self.stages[-1]])
+
+    def stream_operations(self, streams: Iterable[Stream]) -> int:
+        grid = self.geometry.grids[self.stages[-1]]
+        return sum(self.decoder.stream_operations(one.coverage, self.runs[one.run].latents, grid) for one in streams)
 
     def _count_step(self, setup: Setup, video_tokens: int, audio_tokens: int) -> costs.Arithmetic:
         layers = self._checkpoint.branches.layers(setup.branches)

@@ -80,8 +80,8 @@ class Pictures:
         """With their context."""
         return self._reach.frames_decoded(self._runs, self._to_decode(pieces, self._has))
 
-    def forecast(self, pieces: Sequence[Piece]) -> int:
-        """As `frames_to_decode`, while some latents may be still to render. Files are looked for, and not checked."""
+    def forecast(self, pieces: Sequence[Piece]) -> list[Stream]:
+        """What `decode` will run, while some latents may be still to render. Files are looked for, and not checked."""
 
         def is_known(layer: Layer) -> bool:
             if layer.run is None:
@@ -91,7 +91,7 @@ class Pictures:
         def is_stored(picture: _Picture) -> bool:
             return all(map(is_known, picture.layers)) and self._files.seems_to_have(self._name(picture))
 
-        return self._reach.frames_decoded(self._runs, self._to_decode(pieces, is_stored))
+        return list(self._reach.streams(self._runs, self._to_decode(pieces, is_stored)))
 
     def decode(self, pieces: Sequence[Piece], decoders: Decoders, advance: Advance) -> None:
         """Store what these pieces lack of their takes, each part as it ends."""

@@ -6,6 +6,7 @@ from functools import partial
 
 from ltxchain.base.remedies import setting
 from ltxchain.chain.chain import Survey
+from ltxchain.chain.pieces import Stream
 from ltxchain.chain.workload import WindowId
 from ltxchain.checkpoint import downloads, locations
 from ltxchain.kernels.precision import BF16
@@ -35,10 +36,10 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
         model.kernels.require_lossy(model.placement.host.weights("transformer", plan.precisions))
 
     price = price_of(job, survey)
-    decoded_frames = _frames_to_decode(job, survey)
+    streams = _streams(job, survey)
     operations = {
         "denoise": sum(price.operations_by_run.values()),
-        "decode": workload.decode_operations(decoded_frames),
+        "decode": workload.stream_operations(streams),
     }
 
     rates = load_rates(model.device.name) if is_here else {}
@@ -89,7 +90,7 @@ def forecast(model: Model, job: Job, survey: Survey) -> Plan:
         recipe=workload.recipe.name,
         decoder=workload.decoder.name,
         upscale=workload.recipe.upscale,
-        decoded_frames=decoded_frames,
+        decoded_frames=sum(len(stream.coverage.decoded) for stream in streams),
         download_bytes=sum(file.nbytes for file in downloads.missing(job.weight_files)),
         cache_bytes=model.placement.host.cache_bytes(plan, workload.loras),
         notices=notices,
@@ -109,10 +110,11 @@ def placement_summary(plan: MemoryPlan, machine: Machine) -> str:
     return f"{line}. Weights: {held}."
 
 
-def _frames_to_decode(job: Job, survey: Survey) -> int:
+def _streams(job: Job, survey: Survey) -> list[Stream]:
+    """That the video decoder has still to run."""
     workload = job.workload
     if not job.can_look_at_pieces:
-        return workload.frames_to_decode
+        return workload.streams
     stage = workload.stages[-1]
     suffix = job.request.output.suffix if job.request.output else ".mp4"
     timeline = partial(job.chain.timeline, stage=stage, stored=survey.stored)

@@ -19,7 +19,7 @@ from tests.support.weightless import render_watched, weightless
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (picture|sound)")
 
-REAL = {"model": "ltx-2.5", "seconds": 9, "ram": "64GiB", "device": "cuda"}
+REAL = {"model": "ltx-2.5", "ram": "64GiB", "device": "cuda"}
 
 
 @pytest.fixture(scope="module")
@@ -97,9 +97,9 @@ def test_a_decode_resumes_at_its_piece_and_an_edit_keeps_the_other_pieces(render
 @pytest.mark.slow
 def test_a_plan_prices_it_and_refuses_it_for_ltx_2_3():
     asked = REAL | {"size": "1920x1088", "vram": "12GiB"}
-    plain, plan = ltxchain.plan(**asked), ltxchain.plan(**asked, decoder="diffusion")
-    assert plan.fits and plan.precision == plain.precision
-    assert plan.phases[-1]["teraflops"] == pytest.approx(4.5 * plan.decoded_frames, rel=0.03)
+    plan = ltxchain.plan(Track(shots=[{"prompt": "a", "frames": 200}] * 3), **asked, decoder="diffusion", shots=[2])
+    assert plan.fits and plan.decoded_frames == 200
+    assert plan.phases[-1]["teraflops"] == pytest.approx(4.5 * (200 + 52), rel=0.01)  # It starts in mid-run.
     with pytest.raises(InputError, match=r"diffusion decoder is LTX-2\.5's"):
         ltxchain.plan(**asked | {"model": "ltx-2.3"}, decoder="diffusion")
 
