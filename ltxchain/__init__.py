@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ltxchain.base.errors import InputError, LtxchainError, LtxchainWarning, NotEnoughMemoryError
 
 if TYPE_CHECKING:
-    from ltxchain.api import connect, load, pin, plan, txt2vid
+    from ltxchain.api import cast_sheet, connect, load, pin, plan, txt2vid
     from ltxchain.client.remote import RemotePipeline
     from ltxchain.model.embeds import ConnectorEmbeds
     from ltxchain.output.result import Video
@@ -32,6 +32,7 @@ __all__ = [
     "RemotePipeline",
     "Track",
     "Video",
+    "cast_sheet",
     "connect",
     "doctor",
     "info",
@@ -50,6 +51,7 @@ _HOMES = {
     "RemotePipeline": "client.remote",
     "Track": "track.track",
     "Video": "output.result",
+    "cast_sheet": "api",
     "connect": "api",
     "doctor": "tuning.doctor",
     "load": "api",

@@ -1,5 +1,6 @@
 """The public functions. Each checks what it can before it imports torch, which takes seconds."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from ltxchain.base.signatures import spelt_out
@@ -7,7 +8,8 @@ from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, WeightsName
 from ltxchain.pipeline.recorded import pin_script, seeds_among
 from ltxchain.pipeline.recorded import seeds_to_pin as seeds_to_pin
-from ltxchain.request import PathLike, PlanArguments, ShotArguments, plan_request, shot_request
+from ltxchain.request import PathLike, PlanArguments, ShotArguments, as_track, plan_request, shot_request
+from ltxchain.script.arguments import Size
 from ltxchain.track.track import Track
 
 if TYPE_CHECKING:
@@ -80,6 +82,22 @@ def plan(track: Track | PathLike | None = None, **arguments: Unpack[_LoadAndPlan
     from ltxchain.pipeline.pipeline import Pipeline
 
     return Pipeline(options.for_scripts([request.track.options]), planning=True).price(request)
+
+
+def cast_sheet(
+    track: Track | PathLike,
+    output: PathLike,
+    *,
+    shot: str | int,
+    size: Size | None = None,
+    model: WeightsName | None = None,
+) -> Path:
+    """Write the picture of its cast that a shot is given, as the model will see it. No weight is loaded."""
+    checked = as_track(track, size=size)
+    options = Options.parse(model=model).for_scripts([checked.options])
+    from ltxchain.pipeline.pipeline import Pipeline
+
+    return Pipeline(options, planning=True).cast_sheet(checked, output, shot=shot)
 
 
 def pin(script: PathLike, *, output: PathLike | None = None, work: PathLike | None = None) -> dict[int, int]:

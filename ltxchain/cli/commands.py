@@ -33,6 +33,7 @@ for command in (
     planning.plan,
     revising.takes,
     revising.pin,
+    planning.cast_sheet,
     storyboarding.storyboard,
     inspecting.info,
     inspecting.doctor,

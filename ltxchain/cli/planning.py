@@ -1,4 +1,4 @@
-"""The command that prices films."""
+"""The commands that show what a render will do, and load no weight."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,7 +6,20 @@ from typer import Argument, Option
 
 from ltxchain.base.quoting import one_line
 from ltxchain.cli import tables, terminal
-from ltxchain.cli.flags import MODEL, SHOT, BatchFormat, Draft, Json, Server, Shots, Upscale, Work, taking
+from ltxchain.cli.flags import (
+    MODEL,
+    OVERRIDES,
+    SHOT,
+    BatchFormat,
+    Draft,
+    Json,
+    Script,
+    Server,
+    Shots,
+    Upscale,
+    Work,
+    taking,
+)
 from ltxchain.cli.venue import Venue
 from ltxchain.options import Options
 
@@ -55,6 +68,24 @@ def plan(
         terminal.print_json(plans[0].to_dict())
     else:
         terminal.say(tables.plan_summary(plans[0], by_shot))
+
+
+@taking({"size": OVERRIDES["size"], "model": MODEL["model"]})
+def cast_sheet(
+    script: Script,
+    shot: Annotated[str, Option(metavar="NAME|N", help="The shot, by its name or its number from 1.")],
+    output: Annotated[str, Option("--output", "-o", metavar="PNG", help="The picture to write.")],
+    server: Server = None,
+    **flags: Any,
+) -> None:
+    """Draw the cast that a shot is given, as the model will see it."""
+    from ltxchain.request import as_track
+
+    options, overrides = Options.split(flags)
+    track = as_track(script, **overrides)
+    with Venue(options, server, planning=True) as venue:
+        path = venue.pipeline_for([track]).cast_sheet(track, output, shot=shot)
+    terminal.say(f"Wrote {one_line(str(path))}.")
 
 
 def _report_batch(scripts: list[str], plans: "list[Plan]", by_shot: bool, json: bool) -> None:

@@ -47,9 +47,10 @@ def pin(
     work: Annotated[str | None, Option(metavar="DIR", help="Take the seeds of its last film finished there.")] = None,
     server: Server = None,
 ) -> None:
-    """Write each shot's seed and extent into the script, so that shots keep their takes when moved or trimmed.
+    """Write each shot's take into the script.
 
-    With no work folder, the seeds are the shots' positions.
+    With its seed and extent there, a shot keeps its take when it is moved or trimmed. With no work folder, the seeds
+    are the shots' positions.
     """
     from ltxchain.pipeline.recorded import pin_script
 

@@ -10,7 +10,7 @@ from ltxchain.memory.budget import format_bytes
 
 if TYPE_CHECKING:
     from ltxchain.output.result import Video
-    from ltxchain.pipeline.plan import Plan
+    from ltxchain.pipeline.plan import Plan, PlannedShot
     from ltxchain.pipeline.takes import Takes
 
 _COUNTS: tuple[Literal["new", "reused"], ...] = "new", "reused"
@@ -76,18 +76,52 @@ def batch_summary(scripts: Sequence[str], plans: "Sequence[Plan]") -> str:
     return table([("Script", "Length", "New", "Reused", "Time", "Fits"), *rows, row("In all", plans)])
 
 
+def _shot_label(shot: "PlannedShot") -> str:
+    return f"{shot['shot']} {one_line(shot['name'] or '')}"
+
+
 def _shots_table(plan: "Plan") -> str:
     rows = [
         (
-            f"{shot['shot']} {one_line(shot['name'] or '')}",
+            _shot_label(shot),
             f"{shot['start'] / plan.fps:.2f}-{shot['end'] / plan.fps:.2f} s",
-            *map(str, (shot["seed"], shot["new"], shot["reused"])),
+            *map(str, (shot["seed"], shot["state"], shot["new"], shot["reused"])),
             shot["why"],
         )
         for shot in plan.shots
         if shot["new"] or shot["reused"]
     ]
-    return table([("Shot", "Time", "Seed", "New", "Reused", "Why"), *rows])
+    return table([("Shot", "Time", "Seed", "State", "New", "Reused", "Why"), *rows]) if rows else ""
+
+
+def _cast_table(plan: "Plan") -> str:
+    """Empty for a film that has no cast."""
+    rows = [
+        (
+            _shot_label(shot),
+            one_line(", ".join(shot["cast"])),
+            "yes" if shot["sheet"] else "",
+            one_line(shot["speaker"] or ""),
+            one_line(", ".join(shot["loras"])),
+        )
+        for shot in plan.shots
+        if shot["cast"] or shot["sheet"] or shot["speaker"]
+    ]
+    return table([("Shot", "Cast", "Sheet", "Voice", "LoRAs"), *rows]) if rows else ""
+
+
+def _heading(plan: "Plan") -> str:
+    facts = [
+        f"{plan.frames} frames ({plan.frames / plan.fps:.2f} s) at {plan.width}x{plan.height}",
+        f"in {plan.precision}",
+    ]
+    if plan.recipe != "distilled":
+        facts.append(plan.recipe)
+    if plan.upscale > 1:
+        facts.append("upscaled")
+    if plan.decoder != "conv":
+        facts.append(f"with the {plan.decoder} decoder")
+    return ", ".join(facts)
 
 
 def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
@@ -113,7 +147,7 @@ def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
     unmeasured = "unknown until `ltxchain doctor` has measured the machine"
     disk = {"to download": plan.download_bytes, "for converted weights": plan.cache_bytes}
     totals = [
-        ("Chunks", f"{len(chunks)}, of frames {', '.join(listed)}"),
+        ("Chunks", f"{len(chunks)}, of frames {', '.join(listed)}" if chunks else "none"),
         ("Device", format_bytes(plan.vram_bytes) + budget),
         ("RAM", f"{format_bytes(plan.ram_bytes)} of {format_bytes(plan.ram_budget_bytes)}"),
         ("Weights", ", ".join(f"{format_bytes(size)} {tier}" for tier, size in tiers.items() if size)),
@@ -123,16 +157,14 @@ def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
             unmeasured if plan.expected_seconds is None else f"at least {clock(plan.expected_seconds)}, and loading",
         ),
     ]
-    return "\n\n".join(
-        [
-            f"{plan.frames} frames ({plan.frames / plan.fps:.2f} s) at {plan.width}x{plan.height}, in {plan.precision}"
-            + ("" if plan.recipe == "distilled" else f", {plan.recipe}")
-            + ("" if plan.decoder == "conv" else f", with the {plan.decoder} decoder"),
-            *[_shots_table(plan)] * by_shot,
-            table([("Phase", "Weights", "Peak", "Arithmetic"), *phases]),
-            table([row for row in totals if row[1]]),
-            *plan.notices,
-            *plan.savings,
-            "It fits." if plan.fits else f"It does not fit: {plan.problem}",
-        ]
-    )
+    paragraphs = [
+        _heading(plan),
+        _shots_table(plan) if by_shot else "",
+        _cast_table(plan),
+        table([("Phase", "Weights", "Peak", "Arithmetic"), *phases]),
+        table([row for row in totals if row[1]]),
+        *plan.notices,
+        *plan.savings,
+        "It fits." if plan.fits else f"It does not fit: {plan.problem}",
+    ]
+    return "\n\n".join(filter(None, paragraphs))

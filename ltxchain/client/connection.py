@@ -53,12 +53,12 @@ class Connection:
     def is_closed(self) -> bool:
         return self._http.is_closed
 
-    def ask(self, method: str, path: str, body: object = None) -> Any:
-        """JSON in and out."""
+    def ask(self, method: str, path: str, body: object = None, read: Callable[[bytes], Any] = json.loads) -> Any:
+        """The body is sent as JSON."""
         content = None if body is None else json.dumps(body)  # in ASCII, which holds any file's name
         headers = {} if body is None else {"Content-Type": "application/json"}
         with self._open(method, path, _ANSWER_TIMEOUT, headers, content) as answer, self.understanding():
-            return json.loads(answer.read())
+            return read(answer.read())
 
     def put(self, path: str, size: int, blocks: Iterable[bytes]) -> None:
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}

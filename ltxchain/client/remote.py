@@ -1,10 +1,13 @@
 """A pipeline's methods, carried out by a server."""
 
+import io
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from PIL import Image
 
 from ltxchain.base.display import OnPreview, Watcher, showing
 from ltxchain.base.errors import InputError, LtxchainError, collect_warnings, warn
@@ -19,14 +22,17 @@ from ltxchain.client.films import files_of, film_body, key_of, refuse_other_mode
 from ltxchain.client.job import RemoteJob, job_route
 from ltxchain.client.transfer import ServerFile, ask_with_files, download, hash_of
 from ltxchain.destinations import located, ready_to_render, refuse_clashes
+from ltxchain.media.sheet import check_sheet_path, save_sheet
 from ltxchain.options import Options
 from ltxchain.output.result import Video
 from ltxchain.pipeline.methods import BasePipeline
 from ltxchain.pipeline.plan import Plan
 from ltxchain.pipeline.recorded import Recorded
-from ltxchain.request import Request
+from ltxchain.request import PathLike, Request, as_path, as_track
+from ltxchain.script.arguments import Size
+from ltxchain.track.names import select_shots
 from ltxchain.track.pinning import is_film_record
-from ltxchain.track.track import one_shot
+from ltxchain.track.track import Track, one_shot
 
 if TYPE_CHECKING:
     from ltxchain.model.embeds import ConnectorEmbeds
@@ -72,6 +78,18 @@ class RemotePipeline(BasePipeline):
             from ltxchain.model.embeds import ConnectorEmbeds
 
             return ConnectorEmbeds.load(path)
+
+    def cast_sheet(
+        self, track: Track | PathLike, output: PathLike, *, shot: str | int, size: Size | None = None
+    ) -> Path:
+        request = Request(as_track(track, size=size))
+        path = check_sheet_path(as_path(output, "output"))
+        refuse_clashes([request], [("output", path)])
+        film = film_body(request, self._flags)
+        shots = [index + 1 for index in select_shots(request.track, shot, "shot")]
+        body = {key: film[key] for key in ("track", "files", "script")} | {"shot": ",".join(map(str, shots))}
+        picture = ask_with_files(self._connection, "/cast-sheets", body, files_of(film), SILENT, _as_picture)
+        return save_sheet(picture, path)
 
     def jobs(self) -> list[dict[str, Any]]:
         """The server's jobs, newest first, as rows with `id`, `label`, `status`, `place`, `progress` and more."""
@@ -199,6 +217,13 @@ def _write_film(delivery: Delivery, result: dict[str, Any], is_one_of_several: b
         if is_one_of_several:
             warn(f"{quote(delivery.output)} failed: " + str(error))
         return error
+
+
+def _as_picture(answer: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(answer), formats=["PNG"]).convert("RGB")
+    except OSError:
+        raise ValueError("it is not a picture") from None
 
 
 def _work_name(request: Request) -> Path | None:

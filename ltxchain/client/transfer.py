@@ -1,9 +1,10 @@
 """Files to and from a server, which knows each by its SHA-256."""
 
 import hashlib
+import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -42,10 +43,17 @@ def hash_of(path: Path) -> str:
         return _hash_once(path, stamp_of(path))
 
 
-def ask_with_files(connection: Connection, route: str, body: object, files: Iterable[Path], progress: Progress) -> Any:
+def ask_with_files(
+    connection: Connection,
+    route: str,
+    body: object,
+    files: Iterable[Path],
+    progress: Progress,
+    read: Callable[[bytes], Any] = json.loads,
+) -> Any:
     """Post a request that reads these files, sending those that the server lacks. It can get no others."""
     try:
-        return connection.ask("POST", route, body)
+        return connection.ask("POST", route, body, read)
     except FilesMissingError as missing:
         for name in (name for name, sha256 in missing.hashes.items() if sha256 is None):
             problem = f"{quote(name)} is not a file on this machine, and a server fetches nothing for a script"
@@ -53,7 +61,7 @@ def ask_with_files(connection: Connection, route: str, body: object, files: Iter
         wanted = set(map(str, missing.hashes.values()))
         lacking = {sha256: path for path in files if (sha256 := hash_of(path)) in wanted}
     _upload(connection, lacking, progress)
-    return connection.ask("POST", route, body)
+    return connection.ask("POST", route, body, read)
 
 
 def download(connection: Connection, file: ServerFile, into: Path, progress: Progress, old: Path | None = None) -> None:

@@ -41,6 +41,12 @@ class BasePipeline(ABC):
     def encode(self, prompt: str, *, progress: Watcher = True) -> "ConnectorEmbeds":
         """Run Gemma and the connectors once, for any number of renders."""
 
+    @abstractmethod
+    def cast_sheet(
+        self, track: Track | PathLike, output: PathLike, *, shot: str | int, size: Size | None = None
+    ) -> Path:
+        """Write the picture of its cast that a shot is given, as the model will see it. No weight is loaded."""
+
     @spelt_out
     def txt2vid(
         self,

@@ -3,6 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from ltxchain.base.display import OnPreview, Watcher, showing
 from ltxchain.base.errors import InputError
@@ -11,6 +12,7 @@ from ltxchain.destinations import located, ready_to_render
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.options import Options
 from ltxchain.pipeline import driver, prompts
+from ltxchain.pipeline.cast_sheets import save_cast_sheet
 from ltxchain.pipeline.driver import Outcome
 from ltxchain.pipeline.fetching import download_for
 from ltxchain.pipeline.forecast import forecast
@@ -24,9 +26,13 @@ from ltxchain.pipeline.rendering import explained
 from ltxchain.pipeline.takes import Takes
 from ltxchain.placement.needs import PROMPT_ONLY
 from ltxchain.request import (
+    PathLike,
     Request,
+    as_path,
+    as_track,
 )
-from ltxchain.track.track import one_shot
+from ltxchain.script.arguments import Size
+from ltxchain.track.track import Track, one_shot
 
 
 class Pipeline(BasePipeline):
@@ -44,7 +50,6 @@ class Pipeline(BasePipeline):
         self._busy = threading.RLock()
 
     def encode(self, prompt: str, *, progress: Watcher = True) -> ConnectorEmbeds:
-        """Run Gemma and the connectors once, for any number of renders."""
         text = one_shot(prompt).shots[0].prompt
         with self._busy, showing(progress) as shown, explained("text"):
             model = self._model
@@ -54,6 +59,11 @@ class Pipeline(BasePipeline):
             with model.placement.following(plan, progress=shown):
                 (embeds,) = prompts.encode(model, [text], shown)
             return prompts.to_keep(model, embeds, shown)
+
+    def cast_sheet(
+        self, track: Track | PathLike, output: PathLike, *, shot: str | int, size: Size | None = None
+    ) -> Path:
+        return save_cast_sheet(self._model, as_track(track, size=size), shot, as_path(output, "output"))
 
     def run(
         self,

@@ -10,11 +10,13 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import ltxchain
 from ltxchain.demo import scenes
 from ltxchain.media.frames import read_frames
+from tests.support.casts import write_portrait
 from tests.support.checkpoints import DEMO
 from tests.support.media_files import tone, write_clip, write_image, write_sound
 from tests.support.outputs import BLUE, RED, SMALL
@@ -257,3 +259,15 @@ def test_a_flag_wins_over_the_scripts_model(run, tmp_path):
     script = write_script(tmp_path / "a.json", model="ltx-2.5")
     assert run("render", script, "-o", "a.mp4", "--model", "demo")[0] == 0
     assert ltxchain.info("a.mp4").model == "demo"
+
+
+def test_a_cast_shows_in_the_plan_and_as_a_sheet(run, tmp_path):
+    write_portrait(tmp_path / "mara.png", "red")
+    cast = {"mara": {"look": "a ball", "images": ["mara.png"]}}
+    script = write_script(tmp_path / "a.json", "@mara on a black background", cast=cast, model="demo")
+    assert ["1", "mara", "yes"] in [line.split()[:3] for line in run("plan", script)[1].splitlines()]
+    assert run("cast-sheet", script, "--shot", 1, "-o", "a.png", "--size", "128x64")[0] == 0
+    in_python = ltxchain.cast_sheet(script, "b.png", shot=1, size="128x64")
+    assert in_python.read_bytes() == (tmp_path / "a.png").read_bytes()
+    with Image.open(in_python) as sheet:
+        assert sheet.width == 2 * sheet.height

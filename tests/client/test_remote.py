@@ -11,6 +11,7 @@ import pytest
 
 import ltxchain
 from ltxchain import InputError, Track
+from tests.support.casts import write_lora, write_portrait
 from tests.support.media_files import tone, write_image, write_sound
 from tests.support.outputs import BLUE, RED, SMALL
 from tests.support.servers import TOKEN, Server, until
@@ -159,6 +160,18 @@ def test_embeddings_and_a_batch(remote, demo):
     assert [video.path.name for video in batch] == ["a.mp4", "b.mkv"]
     assert np.array_equal(one.read_frames(), batch[0].read_frames())
     shutil.rmtree(one.path.parent)
+
+
+def test_a_cast_is_sent_with_its_files(remote, demo):
+    files = {"images": [write_portrait(Path("a.png"), "red").name], "lora": write_lora(Path("a.safetensors")).name}
+    film = script(ONE | {"prompt": "@mara on a black background"}, cast={"mara": {"look": "a ball", **files}})
+    assert remote.plan(film).shots == demo.plan(film).shots
+    sheets = [pipe.cast_sheet(film, f"{n}.png", shot="one").read_bytes() for n, pipe in enumerate((remote, demo))]
+    assert sheets[0] == sheets[1]
+    with pytest.raises(InputError, match="also an input"):
+        remote.cast_sheet(film, "a.png", shot=1)
+    with pytest.raises(InputError, match="fetches nothing"):
+        remote.plan(script(ONE, sheet_lora="owner/repo"))
 
 
 def test_refusals_are_those_of_a_pipeline_here(remote, demo):
