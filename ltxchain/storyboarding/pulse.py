@@ -124,7 +124,7 @@ def _exact_tempo(onsets: Curve, near: float) -> float:
 
 def _tracked(onsets: Curve, bpm: float) -> Pulse | None:
     try:
-        import librosa.beat
+        from librosa.beat import beat_track
     except ImportError:
         raise LtxchainError(
             Message(
@@ -136,9 +136,7 @@ def _tracked(onsets: Curve, bpm: float) -> Pulse | None:
                 Setting("lyrics"),
             )
         ) from None
-    _, steps = librosa.beat.beat_track(
-        onset_envelope=np.maximum(onsets, 0), bpm=bpm, trim=False, sr=STEPS_PER_SECOND, hop_length=1
-    )
+    _, steps = beat_track(onset_envelope=np.maximum(onsets, 0), bpm=bpm, trim=False, sr=STEPS_PER_SECOND, hop_length=1)
     if len(steps) < 8:
         return None
     # A beat before the first gives room to move them all later.

@@ -55,7 +55,7 @@ def test_a_loop_is_cut_evenly_on_its_bars(board, bpm, lead_in, fps, mix):
 
 @pytest.mark.parametrize(("bpm", "bar", "first_place"), [(97.3, 4, 1), (133.7, 4, 2), (151, 4, 3), (140, 3, 1)])
 def test_chords_give_the_bar_of_a_song_that_starts_within_one(board, monkeypatch, bpm, bar, first_place):
-    monkeypatch.setitem(sys.modules, "librosa", None)
+    monkeypatch.setitem(sys.modules, "librosa.beat", None)
     beats, places = steady(bpm, 100), (np.arange(100) + first_place) % bar
     made = board(band(beats, places))
     made.bars(beats[places == 0])
@@ -105,7 +105,7 @@ def test_a_tempo_that_drifts_is_followed(board):
 
 
 def test_a_missing_librosa_names_the_extra(board, monkeypatch):
-    monkeypatch.setitem(sys.modules, "librosa", None)
+    monkeypatch.setitem(sys.modules, "librosa.beat", None)
     with pytest.raises(LtxchainError, match=r"ltxchain\[storyboard\].*--bpm"):
         board(drifting()[0])
 
