@@ -27,7 +27,9 @@ def run(bench: Bench) -> Iterator[Figures]:
     rows = []
     yield {"weights": f"random, {shape.name}", "forecast_ram_bytes": _RAM, "warm_up": "one chunk before each row"}
     for precision, card in list(product(_PRECISIONS, _CARDS))[:cases]:
-        described = ltxchain.Pipeline(Options(headers, precision=precision, vram=card * GIB, ram=_RAM), planning=True)
+        described = ltxchain.Pipeline(
+            Options(headers, precision=precision, vram=card * GIB, ram=_RAM), planning=True, once=True
+        )
         pipe = bench.load(shape, precision, vram=card * GIB) if bench.has_bus else None
         for clip in clips[:cases]:
             plan = described.plan(**clip.fields)

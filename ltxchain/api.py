@@ -81,7 +81,7 @@ def plan(track: Track | PathLike | None = None, **arguments: Unpack[_LoadAndPlan
     request = located(plan_request(track, rest))
     from ltxchain.pipeline.pipeline import Pipeline
 
-    return Pipeline(options.for_scripts([request.track.options]), planning=True).price(request)
+    return Pipeline(options.for_scripts([request.track.options]), planning=True, once=True).price(request)
 
 
 def cast_sheet(

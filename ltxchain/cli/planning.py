@@ -58,7 +58,7 @@ def plan(
     else:
         requests = [plan_request(None, keys | asked | {"output": output})]
     with Venue(options, server, planning=True) as venue:
-        pipeline = venue.pipeline_for([request.track for request in requests])
+        pipeline = venue.pipeline_for([request.track for request in requests], once=True)
         plans = list(map(pipeline.price, requests))
 
     by_shot = output is not None or work is not None

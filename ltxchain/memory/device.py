@@ -43,15 +43,16 @@ def is_drivers_refusal(error: BaseException) -> bool:
 class Device:
     """A torch device, and a count of the weights sent to it."""
 
-    def __init__(self, name: str | None = None, local_rank: int = 0) -> None:
-        self.torch = _resolve(name, local_rank)
+    def __init__(self, name: str | None = None, local_rank: int = 0, allocates: bool = True) -> None:
+        """A card's first allocation takes half a GiB for CUDA's context, which a plan must leave to the renderer."""
+        self.torch = _resolve(name, local_rank, allocates)
         self.is_cuda = self.torch.type == "cuda"
         self.is_cpu = self.torch.type == "cpu"
         self.uploaded_bytes = 0
         self._pins_downloads = True
         # Expandable segments keep fragmentation down. They need the driver's virtual memory calls, which WSL may lack.
         native_linux = sys.platform == "linux" and not on_windows()
-        if self.is_cuda and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
+        if self.is_cuda and allocates and native_linux and not _ALLOCATOR_VARIABLES & os.environ.keys():
             _try_expandable_segments(self.torch)
 
     @property
@@ -260,7 +261,7 @@ def _try_expandable_segments(device: torch.device) -> None:
         )
 
 
-def _resolve(name: str | None, local_rank: int) -> torch.device:
+def _resolve(name: str | None, local_rank: int, allocates: bool) -> torch.device:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     try:
         device = torch.device(name or ("cuda" if gpus else "cpu"))
@@ -268,7 +269,7 @@ def _resolve(name: str | None, local_rank: int) -> torch.device:
             device = torch.device("cuda", local_rank)
         if device.type == "meta" or (device.type == "cuda" and device.index >= gpus):
             raise RuntimeError("no such device")
-        return torch.empty(0, device=device).device
+        return torch.empty(0, device=device).device if allocates or device.type != "cuda" else device
     except (RuntimeError, AssertionError, ImportError) as error:
         why = " " + no_gpu_message() if not gpus and (name or "").startswith("cuda") else ""
         raise InputError(

@@ -39,13 +39,15 @@ def open_model(options: Options, processes: Processes, once: bool = False) -> Mo
     return _model(options, device, Machine.found(options, device, processes.local_size), once, planning=False)
 
 
-def describe_model(options: Options) -> Model:
-    """For planning only. The budgets are taken as given, and neither the card nor the weights need be here.
-
-    The plans are those of a command that renders once.
-    """
-    device = Device(None if options.vram and str(options.device).startswith("cuda") else options.device)
-    return _model(options, device, Machine.described(options, device), once=True, planning=True)
+def describe_model(options: Options, once: bool = True) -> Model:
+    """For planning only. The budgets are taken as given, and neither the card nor the weights need be here."""
+    try:
+        device = Device(options.device, allocates=False)
+    except InputError:
+        if not (options.vram and str(options.device).startswith("cuda")):
+            raise
+        device = Device(allocates=False)  # The card that is described is another machine's.
+    return _model(options, device, Machine.described(options, device), once, planning=True)
 
 
 def _model(options: Options, device: Device, machine: Machine, once: bool, planning: bool) -> Model:

@@ -46,7 +46,9 @@ class Pipeline(BasePipeline):
         """`once` says that it will render one film, without previews, and then be closed."""
         self._name = options.model
         self._processes = Processes() if planning else Processes.launched()
-        self._open: Model | None = describe_model(options) if planning else open_model(options, self._processes, once)
+        self._open: Model | None = (
+            describe_model(options, once) if planning else open_model(options, self._processes, once)
+        )
         self._busy = threading.RLock()
 
     def encode(self, prompt: str, *, progress: Watcher = True) -> ConnectorEmbeds:

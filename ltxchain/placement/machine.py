@@ -40,10 +40,10 @@ class Machine:
         return self.ram - self.ram // 20
 
     @classmethod
-    def found(cls, options: Options, device: Device, sharers: int = 1) -> "Machine":
-        """This machine, or the share of one of `sharers` processes on it."""
+    def found(cls, options: Options, device: Device, sharers: int = 1, asks_card: bool = True) -> "Machine":
+        """This machine, or the share of one of `sharers` processes on it. Asking a card what is free takes some."""
         kind = device.torch.type
-        free = device.free_bytes()
+        free = device.free_bytes() if asks_card else None
         limits = options.vram, free and free - DRIVER_BYTES
         vram = min((limit for limit in limits if limit is not None), default=None)
         # Whatever this process holds beyond its libraries is the caller's, or another pipeline's.
@@ -60,7 +60,7 @@ class Machine:
         A `vram` means a card, unless another device is named. One that is not here is taken for a GeForce, unless it
         is larger than any.
         """
-        found = cls.found(options, device)
+        found = cls.found(options, device, asks_card=not options.vram)
         vram = options.vram or found.vram
         ram = options.ram or found.ram
         if device.is_cuda:

@@ -314,6 +314,7 @@ def test_windows_and_wsl_pin_no_more_than_two_fifths_of_the_ram(monkeypatch, sys
         16 * GIB - 256 * MIB,
         True,
     )
+    card.free_bytes = lambda: pytest.fail("A plan for a given budget must make no context on the card.")
     for device in card, processor:
         budgets = [Options(vram=8 * GIB, ram=ram and ram * GIB) for ram in (None, 20, 40, 100)]
         pinnable = [Machine.described(options, device).pinnable / GIB for options in budgets]

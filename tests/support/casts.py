@@ -30,7 +30,7 @@ def write_lora(path, scale=1.0, **metadata):
 
 def planner_for_16_gib(model):
     """For a published model, with 32 GiB of RAM. It needs no file."""
-    return Pipeline(Options.parse(model=model, vram="16GiB", ram="32GiB", device="cuda"), planning=True)
+    return Pipeline(Options.parse(model=model, vram="16GiB", ram="32GiB", device="cuda"), planning=True, once=True)
 
 
 class Denoised(NamedTuple):

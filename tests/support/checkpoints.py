@@ -50,9 +50,19 @@ def write_conformance_model(folder):
     for name in ("model", "upsampler"):
         metadata = MANIFEST[name]["metadata"]
         save_file(files[name], folder / f"{name}.safetensors", metadata | {"config": json.dumps(metadata["config"])})
+    _sort_metadata(folder / "model.safetensors")
     write_gemma_folder(folder / "gemma", {"text_config": MANIFEST["gemma"]["text_config"]})
     save_file(files["gemma"], folder / "gemma" / "model.safetensors")
     return arguments_for(folder)
+
+
+def _sort_metadata(path):
+    """safetensors writes it in any order, and tests/data/format-3 knows the file by its bytes."""
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:end])
+    header["__metadata__"] = dict(sorted(header["__metadata__"].items(), reverse=True))
+    path.write_bytes(data[:8] + json.dumps(header, separators=(",", ":")).encode().ljust(end - 8) + data[end:])
 
 
 def write_real_headers(folder):
