@@ -77,7 +77,8 @@ def render(demo, first, tmp_path):
 
 
 def test_a_film_shows_its_takes_without_their_handles(first, takes):
-    assert [len(take) for take in takes] == [36, 36]
+    # Every frame differs, so the tests here notice one that is out of place.
+    assert [len({frame.tobytes() for frame in take}) for take in takes] == [36, 36]
     assert_array_equal(read_frames(first / "film.mkv"), np.concatenate([take[6:30] for take in takes]))
 
 

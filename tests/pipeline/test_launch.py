@@ -23,8 +23,10 @@ from ltxchain.track.windows import Geometry
 from tests.support.outputs import BLUE, GREEN, RED, SMALL
 
 RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
+# The dissolves join runs that two processes render.
+CUT = [{"prompt": prompt, "frames": 51, "join": "dissolve", "transition": 0.25} for prompt in (RED, BLUE, RED)]
 SCRIPTS = {
-    "a": {**SMALL, "shots": [{"prompt": prompt, "frames": 57, "join": "cut"} for prompt in (RED, BLUE, RED)]},
+    "a": {**SMALL, "handles": 0.125, "shots": [{"title": "Three balls", "frames": 18}, *CUT]},
     "b": {**SMALL, "shots": [{"prompt": GREEN, "frames": 89}], "retakes": [{"start": 1, "end": 1.5}]},
 }
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
