@@ -14,7 +14,7 @@ from ltxchain.checkpoint import configs
 from ltxchain.checkpoint.modules import build
 from ltxchain.memory.device import Device
 from ltxchain.model import video_codec
-from ltxchain.model.video_decoder import VideoDecoder
+from ltxchain.model.video_decoder import ConvolutionalDecoder
 from ltxchain.output import decoding
 from ltxchain.track.edit_list import Layer
 from ltxchain.track.windows import plan_runs
@@ -36,7 +36,7 @@ def narrow():
 
 @pytest.fixture(scope="module")
 def reach(narrow):
-    return Reach.of(VideoDecoder(narrow[0]), *narrow[1:])
+    return Reach.of(ConvolutionalDecoder(narrow[0]), *narrow[1:])
 
 
 def film(*shots, **keys):
@@ -87,7 +87,7 @@ def test_a_piece_inside_a_run_has_the_bits_of_a_whole_decode(narrow, reach, monk
     _, (run,) = film({"frames": 340})
     latents = torch.randn(run.latents, 1, 1, 8, generator=torch.Generator().manual_seed(0))
     whole = torch.cat(list(video_codec.decode_stream(narrow[0], latents.split(4), portion_bytes))).numpy()
-    decoders = decoding.Decoders(VideoDecoder(narrow[0]), *narrow, Device("cpu"), portion_bytes)
+    decoders = decoding.Decoders(ConvolutionalDecoder(narrow[0]), *narrow, Device("cpu"), portion_bytes)
 
     for frames in (range(171, 190), range(200, 201), range(300, 340)):
         stream = reach.decoder.coverage(frames, run.latents)
