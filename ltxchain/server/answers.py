@@ -1,6 +1,7 @@
 """How the server answers in JSON, and how it refuses."""
 
 import json
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +14,8 @@ from ltxchain.base.json_forms import error_to_dict
 from ltxchain.base.quoting import quote
 
 Data = dict[str, Any]
+
+log = logging.getLogger("ltxchain.server")
 
 
 class Answer(JSONResponse):
@@ -43,6 +46,18 @@ class Refusal(Exception):
         kind = "invalid_request_error" if self.status < 500 else "server_error"
         error |= {"type": kind, "code": self.code, "param": error.get("argument")}
         return Answer({"error": error, **self.more}, self.status, headers)
+
+
+def as_error(trouble: Exception) -> LtxchainError:
+    """What a client is told of any exception."""
+    if isinstance(trouble, Refusal):
+        return trouble.error
+    if isinstance(trouble, LtxchainError):
+        return trouble
+    log.error("The server has met a fault.", exc_info=trouble)
+    if isinstance(trouble, OSError):
+        return LtxchainError(f"The server's disk failed ({trouble.strerror}). Make room there, and ask again.")
+    return LtxchainError(f"The server met a fault of its own ({type(trouble).__name__}). Its log has it.")
 
 
 def misshapen(invalid: RequestValidationError) -> InputError:

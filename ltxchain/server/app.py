@@ -13,10 +13,10 @@ from starlette.requests import ClientDisconnect
 
 import ltxchain
 from ltxchain.base.errors import LtxchainError
-from ltxchain.server.answers import Answer, Data, Refusal, misshapen
+from ltxchain.server.answers import Answer, Data, Refusal, as_error, misshapen
 from ltxchain.server.guards import Guards
 from ltxchain.server.routes import files, jobs, scripts, status, videos
-from ltxchain.server.service import Service, as_error
+from ltxchain.server.service import Service
 from ltxchain.server.shapes import Refused
 
 

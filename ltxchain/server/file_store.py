@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -44,9 +44,10 @@ class Arrival:
 
 
 class FileStore:
-    """Each file has a folder, whose time says when it was last asked for."""
+    """Each file has a folder, whose time says when it was last asked for. One that `is_held` is never dropped."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_held: Callable[[str], bool]) -> None:
+        self._is_held = is_held
         self._folder = folder
         self._lock = threading.Lock()
         for path in folder.glob(f"*{_ARRIVING}"):
@@ -80,10 +81,12 @@ class FileStore:
             path.hardlink_to(content) if os.name == "nt" else path.symlink_to(Path("..", _CONTENT))
         return path
 
-    def add(self, source: Path | IO[bytes]) -> tuple[str, int]:
-        """Keep a copy, and give its hash and its size."""
+    def add(self, source: Path | IO[bytes], hold: Callable[[str], None] | None = None) -> tuple[str, int]:
+        """Keep a copy, and give its hash and its size. `hold` is told of the hash before anything could drop it."""
         with self.arrival() as arrival, source.open("rb") if isinstance(source, Path) else source as file:
             shutil.copyfileobj(file, arrival, 2**20)
+            if hold:
+                hold(arrival.sha256)
             self.keep(arrival)
         return arrival.sha256, arrival.size
 
@@ -116,5 +119,5 @@ class FileStore:
 
     def drop(self, sha256: str) -> None:
         with self._lock:
-            if self._sizes.pop(sha256, None) is not None:
+            if not self._is_held(sha256) and self._sizes.pop(sha256, None) is not None:
                 remove(self._folder / sha256)

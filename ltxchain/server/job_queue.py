@@ -51,8 +51,9 @@ CREATE TABLE IF NOT EXISTS holds (
     job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
     sha256 TEXT NOT NULL,
     is_result INTEGER NOT NULL,
-    PRIMARY KEY (job, sha256, is_result)
+    PRIMARY KEY (sha256, job, is_result)
 );
+CREATE INDEX IF NOT EXISTS holds_by_job ON holds (job);
 PRAGMA user_version = {_FORMAT};
 """
 _COLUMNS = "number, id, kind, status, place, is_cancelled, is_collected, created_at, started_at, ended_at"
@@ -141,11 +142,13 @@ class JobQueue:
                 return self.get(job.id)
         return None
 
-    def tell(self, id: str, event: Data, topic: str | None = None, results: Collection[str] = ()) -> None:
-        """`results` are the hashes of the files that the event names."""
+    def tell(self, id: str, event: Data, topic: str | None = None) -> None:
         with self._changing():
             self._tell(id, event, topic)
-            self._hold(id, results, is_result=True)
+
+    def hold_result(self, id: str, sha256: str) -> None:
+        with self._changing():
+            self._hold(id, [sha256], is_result=True)
 
     def count_death(self, id: str) -> int:
         with self._changing() as database:
@@ -170,11 +173,11 @@ class JobQueue:
             database.execute("UPDATE jobs SET is_collected = 1 WHERE id = ?", (id,))
 
     def forget(self, id: str) -> set[str]:
-        """A job that has ended. Gives those of its results that no other job holds."""
+        """A job that has ended. Gives the hashes of its results."""
         with self._changing() as database:
             results = {sha256 for (sha256,) in self._rows("SELECT sha256 FROM holds WHERE job = ?", id)}
             database.execute("DELETE FROM jobs WHERE id = ?", (id,))
-            return results - self.held()
+            return results
 
     def forgettable(self) -> list[str]:
         """Jobs that have ended, and whose files nobody is waiting for, with the earliest first."""
@@ -184,8 +187,8 @@ class JobQueue:
     def unfinished(self) -> list[Job]:
         return self._jobs("status IN ('queued', 'running') ORDER BY number")
 
-    def held(self) -> set[str]:
-        return {sha256 for (sha256,) in self._rows("SELECT sha256 FROM holds")}
+    def holds(self, sha256: str) -> bool:
+        return bool(self._rows("SELECT 1 FROM holds WHERE sha256 = ? LIMIT 1", sha256))
 
     def events(self, id: str, after: int = 0) -> list[Data]:
         return self._events("job = ? AND id > ? ORDER BY id", id, after)
@@ -238,7 +241,6 @@ class JobQueue:
             (status, time.time(), json.dumps(error), json.dumps(list(files)), id),
         )
         self._database.execute("DELETE FROM holds WHERE job = ? AND NOT is_result", (id,))
-        self._hold(id, [file["sha256"] for file in files], is_result=True)
         self._tell(id, {"event": "ended"})
         self._renumber()
 

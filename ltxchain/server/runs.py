@@ -5,6 +5,7 @@ import urllib.parse
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ class Run(ABC):
     temporary_work: Sequence[Path] = ()  # those of them that go with the job
 
     def __init__(self, id: str, body: Data, reader: Reader, root: Root, files: FileStore, queue: JobQueue) -> None:
+        self.mask = reader.mask
         self._id = id
         self._reader = reader
         self._root = root
@@ -65,16 +67,17 @@ class Run(ABC):
             case "finished" | "failed":
                 self._film += 1
             case "step":  # Of each label, only the latest beginning and the latest step are kept.
-                self._queue.tell(self._id, event, event["label"] if event["done"] else f"start of {event['label']}")
+                topic = event["label"] if event["done"] else f"start of {event['label']}"
+                self._queue.tell(self._id, self.mask(event), topic)
             case "preview":
                 file = self._keep(Path(event["path"]), "preview")
                 event |= {"path": file["name"], "file": file}
-                self._queue.tell(self._id, event, json.dumps([event["film"], file["name"]]), [file["sha256"]])
+                self._queue.tell(self._id, event, json.dumps([event["film"], file["name"]]))
             case _:
-                self._queue.tell(self._id, self._reader.mask(event))
+                self._queue.tell(self._id, self.mask(event))
 
     def _keep(self, path: Path, role: str, name: str | None = None) -> Data:
-        sha256, size = self._files.add(path)
+        sha256, size = self._files.add(path, partial(self._queue.hold_result, self._id))
         name = name or path.name
         url = f"/v1/files/{sha256}/as/{urllib.parse.quote(name, safe='', errors='replace')}"
         return {"role": role, "name": name, "sha256": sha256, "bytes": size, "url": url}
@@ -83,10 +86,10 @@ class Run(ABC):
         """`name` is what the client calls the film."""
         output = Path(video["path"])
         files = [self._keep(output, "output", last_part(name)), *(self._keep(clip, "clip") for clip in clips)]
-        video = video | {"path": name, "warnings": self._reader.mask(video["warnings"])}
+        video = video | {"path": name, "warnings": self.mask(video["warnings"])}
         scripts = {key: record for path in (output, *clips) for key, record in _private_records(path).items()}
         event = {"event": "finished", "film": film, "video": video, "files": files, "scripts": scripts, **more}
-        self._queue.tell(self._id, event, f"end of {film}", [file["sha256"] for file in files])
+        self._queue.tell(self._id, event, f"end of {film}")
 
 
 class RenderRun(Run):
@@ -123,7 +126,7 @@ class RenderRun(Run):
             self._tell_finished(number, video, self._names[number], self._clips(number))
             self._tidy_film(number, is_finished=True)
         elif event["event"] == "failed":
-            self._queue.tell(self._id, self._reader.mask(event) | {"film": number}, f"end of {number}")
+            self._queue.tell(self._id, self.mask(event) | {"film": number}, f"end of {number}")
         super().hear(event)
 
     def tidy(self) -> None:

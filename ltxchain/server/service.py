@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-import logging
 import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from pydantic import BaseModel
 
 from ltxchain.base.errors import LtxchainError
-from ltxchain.base.json_forms import error_from_dict, error_to_dict
+from ltxchain.base.json_forms import error_from_dict
 from ltxchain.base.quoting import quote
 from ltxchain.memory.budget import format_bytes
 from ltxchain.server.answers import Data, Refusal
@@ -22,17 +20,13 @@ from ltxchain.server.films import Reader
 from ltxchain.server.job_queue import Job, JobQueue, Kind
 from ltxchain.server.mask import Mask, private_folders
 from ltxchain.server.root import Root, remove
+from ltxchain.server.runner import Runner
 from ltxchain.server.runs import RUNS, Run
 from ltxchain.server.settings import Settings
-from ltxchain.server.shapes import Film
-from ltxchain.server.tasks import Done, Load, Price, WorkerDiedError
+from ltxchain.server.tasks import Load, Task, WorkerDiedError
 from ltxchain.server.workers import Worker
 
-_MOST_DEATHS = 2  # of the worker, in one job
 _UPLOAD_GRACE_SECONDS = 600  # for a file to be named by the job that it was sent for
-_LOOK_SECONDS = 1  # between looks at whether the workers have been idle for long enough
-
-log = logging.getLogger(__name__)
 
 
 class Service:
@@ -40,16 +34,14 @@ class Service:
         self.settings = settings
         self.root = Root(settings.folder)
         self._lock = self.root.claim()
-        self.files = FileStore(self.root.files)
         self.queue = JobQueue(self.root.database)
+        self.files = FileStore(self.root.files, self.queue.holds)
         self.renderer = Worker(lambda: Load(settings.options, planning=False))
         # What is free during a render says nothing of what the next one will have.
         self.pricer = Worker(lambda: Load(replace(settings.options, **self.renderer.budgets), planning=True))
-        self.closing = threading.Event()
         self._private = private_folders(self.root.folder, settings.options)
-        self._intake = threading.RLock()  # so that no file is dropped between a job's check and its hold on it
-        self._news = threading.Event()
-        self._runner = threading.Thread(target=self._run_jobs, name="jobs", daemon=True)
+        self._intake = threading.RLock()  # so that no job is added while the work folder that it needs is removed
+        self._runner = Runner(self.queue, self.renderer, self.pricer, self._run_of, self.mask(), settings.idle)
 
     def start(self) -> None:
         """Open the model, which raises if that cannot be, and go on with the queue."""
@@ -59,16 +51,14 @@ class Service:
             if folder.name not in unfinished:
                 remove(folder)
         self._runner.start()
-        threading.Thread(target=self._start_pricer, daemon=True).start()
 
     def stop(self) -> None:
         """A job that is running stays in the queue, for the next start."""
-        self.closing.set()
-        self._news.set()
-        self.renderer.close()
-        self.pricer.close()
-        if self._runner.is_alive():
-            self._runner.join()
+        self._runner.stop()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._runner.is_stopping
 
     def close(self) -> None:
         self.stop()
@@ -87,34 +77,32 @@ class Service:
         fingerprint = None if kind == "video" else _fingerprint(kind, body)
         if same := self.queue.with_fingerprint(fingerprint):
             return same, True
+        self.make_room(0)
         reader = self.reader()
         run = RUNS[kind]("unqueued", body, reader, self.root, self.files, self.queue)
         about = {
             "label": run.label,
             "work": [folder.name for folder in run.work_folders],
             "temporary_work": [folder.name for folder in run.temporary_work],
+            "warnings": reader.warnings,
             **(about or {}),
         }
         with self._intake:
-            self.make_room(0)
             added = self.queue.add(kind, body, about, fingerprint, reader.inputs, self.settings.limits.queued_jobs)
-        self._news.set()
+        self._runner.wake()
         return added
 
-    def price(self, film: Film) -> Data:
-        reader = self.reader()
-        with reader.reading():
-            request = reader.question(film, needs_prompt=False)
-        heard: list[Data] = []
+    def ask(self, task: Task, reader: Reader) -> Any:
+        """What the worker with no weights gives. Its warnings join the reader's."""
         try:
-            done = self.pricer.do(Price(request), heard.append)
+            done = self.pricer.do(task, lambda warning: reader.warnings.append(reader.mask(warning["text"])))
         except WorkerDiedError as death:
             raise Refusal(503, f"The worker that gives prices has died ({death}). Ask again.") from None
+        except LtxchainError as error:
+            raise Refusal(503, reader.mask.error(error)) from None
         if done.error:
             raise Refusal(400, error_from_dict(reader.mask(done.error)))
-        messages = reader.mask({name: done.value[name] for name in ("problem", "notices", "savings")})
-        warnings = reader.warnings + reader.mask([event["text"] for event in heard])
-        return {**done.value, **messages, "warnings": warnings}
+        return done.value
 
     def forget(self, id: str) -> None:
         """A job that has ended, with its results, and with the work that it left for films that had no output."""
@@ -122,6 +110,7 @@ class Service:
             if left := set(self.queue.get(id).about["temporary_work"]):
                 for name in left.difference(*(job.about["work"] for job in self.queue.unfinished())):
                     remove(self.root.work / name)
+            remove(self.root.scratch / id)
             for sha256 in self.queue.forget(id):
                 self.files.drop(sha256)
 
@@ -145,9 +134,8 @@ class Service:
         with self._intake:
             forgettable = self.queue.forgettable()
             if is_full():
-                held = self.queue.held()
                 for used, sha256 in self.files.last_uses():
-                    if sha256 not in held and time.time() - used > _UPLOAD_GRACE_SECONDS and is_full():
+                    if time.time() - used > _UPLOAD_GRACE_SECONDS and is_full():
                         self.files.drop(sha256)
             while forgettable and (len(forgettable) > self.settings.limits.remembered_jobs or is_full()):
                 self.forget(forgettable.pop(0))
@@ -159,81 +147,8 @@ class Service:
                 )
                 raise Refusal(429, problem, "disk_full")
 
-    def _start_pricer(self) -> None:
-        with suppress(LtxchainError):  # The first price will say what is wrong.
-            self.pricer.start()
-
-    def _run_jobs(self) -> None:
-        idle = self.settings.idle
-        while not self.closing.is_set():
-            self._news.clear()
-            try:
-                if job := self.queue.start_next():
-                    self._attempt(job)
-                elif not self._news.wait(_LOOK_SECONDS) and idle:
-                    self.renderer.stop_if_idle(60 * idle)
-                    self.pricer.stop_if_idle(60 * idle)
-            except Exception:  # such as a full disk, on which not even a failure can be noted
-                log.exception("The queue cannot be brought up to date.")
-                self.closing.wait(10)
-
-    def _attempt(self, job: Job) -> None:
-        """Unless the job ends here, it is still the next one."""
-        reader = self.reader()
-        files: list[Data] = []
-        try:
-            run = RUNS[job.kind](job.id, self.queue.body(job.id), reader, self.root, self.files, self.queue)
-            if (done := self._outcome(job, run)) is None:
-                return
-            if not done.error and not done.was_cancelled:
-                files = run.finish(done.value)
-            run.tidy()
-            error = reader.mask(done.error)
-        except Exception as trouble:
-            done = Done()
-            error = error_to_dict(reader.mask.error(as_error(trouble)))
-            remove(self.root.scratch / job.id)
-
-        outcomes = self.queue.outcomes(job.id)
-        failures = [outcome["error"] for outcome in outcomes if "error" in outcome]
-        if any(each["class"] == LtxchainError.__name__ for each in filter(None, [done.error, *failures])):
-            self.renderer.stop()  # After a fault on the card, only a new process can use it.
-        error = error or (failures[0] if failures and len(failures) == len(outcomes) else None)
-        self.queue.end(job.id, "cancelled" if done.was_cancelled else "failed" if error else "completed", error, files)
-        with suppress(Refusal):
-            self.make_room(0)
-
-    def _outcome(self, job: Job, run: Run) -> Done | None:
-        """None if the job is to be tried again."""
-        if job.is_cancelled:
-            return Done(was_cancelled=True)
-        if (task := run.begin()) is None:
-            return Done()
-        try:
-            return self.renderer.do(task, run.hear, lambda: self.queue.get(job.id).is_cancelled)
-        except WorkerDiedError as death:
-            if self.closing.is_set():
-                return None
-            log.warning("The worker died (%s) during %s.", death, job.id)
-            if self.queue.count_death(job.id) < _MOST_DEATHS:
-                return None
-            error = LtxchainError(
-                f"The server's worker died twice during this job, the second time with {death}. Finished chunks are "
-                "kept: run the same command again. If it ran out of memory, start the server with a lower --ram."
-            )
-            return Done(error=error_to_dict(error))
-
-
-def as_error(trouble: Exception) -> LtxchainError:
-    """What a client is told of any exception."""
-    if isinstance(trouble, Refusal):
-        return trouble.error
-    if isinstance(trouble, LtxchainError):
-        return trouble
-    log.error("The server has met a fault.", exc_info=trouble)
-    if isinstance(trouble, OSError):
-        return LtxchainError(f"The server's disk failed ({trouble.strerror}). Make room there, and ask again.")
-    return LtxchainError(f"The server met a fault of its own ({type(trouble).__name__}). Its log has it.")
+    def _run_of(self, job: Job) -> Run:
+        return RUNS[job.kind](job.id, self.queue.body(job.id), self.reader(), self.root, self.files, self.queue)
 
 
 def _fingerprint(kind: Kind, body: Data) -> str:

@@ -48,7 +48,15 @@ class Price:
     request: Request
 
 
-Task = Load | Render | RenderTakes | Encode | Price
+@dataclass(frozen=True)
+class DrawCastSheet:
+    """It gives a PNG file's bytes."""
+
+    track: Track
+    shot: Any
+
+
+Task = Load | Render | RenderTakes | Encode | Price | DrawCastSheet
 
 
 @dataclass(frozen=True)

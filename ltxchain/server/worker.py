@@ -5,16 +5,18 @@ import pickle
 import queue
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 import warnings
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.base.events import Event, Listener, Step
 from ltxchain.base.json_forms import error_to_dict, event_to_dict, message_to_parts
-from ltxchain.server.tasks import Cancel, Done, Encode, Load, Price, Render, RenderTakes, Task
+from ltxchain.server.tasks import Cancel, Done, DrawCastSheet, Encode, Load, Price, Render, RenderTakes, Task
 
 if TYPE_CHECKING:
     from ltxchain.pipeline.pipeline import Pipeline
@@ -87,6 +89,9 @@ class _Worker(Listener):
                 self._pipeline.encode(prompt, progress=self).save(file)
             case Price(request):
                 return self._pipeline.price(request).to_dict()
+            case DrawCastSheet(track, shot):
+                with tempfile.TemporaryDirectory(prefix="ltxchain-") as folder:
+                    return self._pipeline.cast_sheet(track, Path(folder, "sheet.png"), shot=shot).read_bytes()
 
     def _pass_on_warning(self, message: Warning | str, *_: object, **__: object) -> None:
         if isinstance(message, LtxchainWarning):

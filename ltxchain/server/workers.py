@@ -50,6 +50,11 @@ class Worker:
                 raise error_from_dict(loaded.error)
             self.budgets = loaded.value
 
+    def restart(self) -> None:
+        with self._turn:
+            self.stop()
+            self.start()
+
     def do(self, task: Task, hear: Callable[[Data], None], is_cancelled: Callable[[], bool] = lambda: False) -> Done:
         """Raises `WorkerDiedError` if the process ends first."""
         with self._turn:

@@ -1,5 +1,6 @@
 """Who may ask, what a request may name, and how much it may send."""
 
+import json
 import re
 from contextlib import suppress
 from unittest import SkipTest
@@ -14,9 +15,11 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
-from ltxchain.options import Options
+from ltxchain.options import IN_SCRIPTS, Options
+from ltxchain.script.schema import TABLES
 from ltxchain.server.mask import Mask, private_folders
 from ltxchain.server.settings import Limits
+from ltxchain.server.shapes import Film
 from tests.support import media_files
 from tests.support.outputs import BLUE, GREEN, RED
 from tests.support.servers import TOKEN, Server, film, sha256
@@ -145,6 +148,27 @@ def test_past_each_limit_comes_a_refusal_and_only_collected_results_make_room(tm
         server.post(f"/v1/jobs/{waiting['id']}/collected")
         server.upload(rest)
         assert server.http.get(file["url"]).status_code == 404 and server.get("/v1/jobs")["data"] == []
+
+
+def test_no_odd_value_at_any_key_gets_a_5xx(server):
+    """These reach the script's own rules, which made-up requests seldom do."""
+    values = [[], [[1]], {"a": {}}, True, -1, 1e999, 10**400, "", "\ud800", "\0", "a:" + "9" * 400]
+    shot = {"prompt": RED}
+    places = {
+        "track": lambda keys: {"shots": [shot], **keys},
+        "cast": lambda keys: {"shots": [shot], "cast": {"it": {"look": "a ball", **keys}}},
+        "shot": lambda keys: {"shots": [shot | keys]},
+    }
+    for value in values:
+        bodies = [film() | {key: value} for key in Film.model_fields]
+        bodies += [film() | {key: {"name": value, "key": value}} for key in ("script", "output")]
+        bodies += [{"track": {"shots": [shot], key: value}} for key in IN_SCRIPTS]
+        bodies += [{"track": place(dict.fromkeys(TABLES[table], value))} for table, place in places.items()]
+        for body in bodies:
+            answer = server.http.post(
+                "/v1/check", content=json.dumps(body), headers={"Content-Type": "application/json"}
+            )
+            assert answer.status_code < 500 and str(server.root) not in answer.text, body
 
 
 def test_no_request_that_the_document_allows_or_forbids_gets_a_5xx(tmp_path):

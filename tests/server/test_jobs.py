@@ -248,3 +248,27 @@ def test_a_mistake_has_the_message_and_place_of_a_local_call(server, script, old
     error = server.refused("/v1/jobs", {"films": [sent(server, script)]})
     assert (error["message"], error["argument"]) == (str(local.value), local.value.argument)
     assert error["place"] == (local.value.place and local.value.place._asdict())
+
+
+def test_a_table_is_read_by_the_rules_of_a_csv_script(server):
+    columns = [{"name": "Prompt", "cells": [RED, " ", BLUE]}, {"name": "my notes", "cells": ["a", "b", None]}]
+    table = server.post("/v1/tables", {"kind": "shot", "columns": columns})
+    assert (table["rows"], table["numbers"]) == ([{"prompt": RED}, {"prompt": BLUE}], [1, 3])
+    assert table["notices"] == ["Ignored a column of the shots: `my notes`."]
+    slip = {"kind": "shot", "columns": [{"name": "secnds", "cells": [1]}]}
+    assert server.refused("/v1/tables", slip)["suggestion"] == "seconds"
+
+
+def test_a_cast_goes_up_by_hash_and_its_sheet_is_the_local_one(server, demo, tmp_path):
+    portrait = media_files.write_image(tmp_path / "ball.png", media_files.quadrants())
+    track = {
+        **SMALL,
+        "cast": {"it": {"look": "a ball", "images": [str(portrait)]}},
+        "shots": [{"prompt": "@it", "frames": 9}],
+    }
+    asked = {"track": track, "files": {str(portrait): server.upload(portrait.read_bytes())}}
+    sheet = demo.cast_sheet(ltxchain.Track(**track), tmp_path / "sheet.png", shot=1)
+    assert server.http.post("/v1/cast-sheets", json=asked | {"shot": 1}).content == sheet.read_bytes()
+    local = demo.render(ltxchain.Track(**track), tmp_path / "local.mkv", upscale=2, progress=False)
+    (result,) = server.render(asked | {"output": {"name": "cast.mkv"}, "upscale": 2})
+    assert result["files"][0]["sha256"] == sha256(local.path.read_bytes())

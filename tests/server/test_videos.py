@@ -66,7 +66,7 @@ def test_json_and_data_urls_give_the_same_video_and_the_list_has_pages(server, v
     reference = {"image_url": "data:image/png;base64," + base64.b64encode(image.read_bytes()).decode()}
     ids = [
         server.post("/v1/videos", SHORT | {"seconds": 0.375, "input_reference": reference})["id"],
-        videos.create(**SHORT, input_reference=reference).id,
+        videos.create(**SHORT, extra_body={"input_reference": reference}).id,
         videos.create(**SHORT, input_reference=image).id,
     ]
     videos.poll(ids[-1], poll_interval_ms=20)
@@ -90,7 +90,7 @@ def test_mistakes_are_openais_errors(server, videos):
     wrong = [{"size": "63x64"}, {"model": "ltx-2.5"}, {"input_reference": {"image_url": f"{server.url}/health"}}]
     for changed in wrong:
         with pytest.raises(openai.BadRequestError) as refusal:
-            videos.create(**SHORT | changed)
+            videos.create(**SHORT, extra_body=changed)
         assert [refusal.value.param] == list(changed)
     with pytest.raises(openai.AuthenticationError):
         videos.list(extra_headers={"Authorization": "Bearer wrong"})

@@ -103,7 +103,7 @@ async def cancel_and_forget(service: Service, id: str) -> None:
     job = service.queue.cancel(id)
     deadline = time.monotonic() + _STOP_SECONDS
     while job.status in UNFINISHED:
-        if service.closing.is_set() or time.monotonic() > deadline:
+        if service.is_stopping or time.monotonic() > deadline:
             raise Refusal(409, f"{id} is cancelled, and has not stopped yet. Delete it when it has.")
         await asyncio.sleep(_LOOK_SECONDS)
         job = service.queue.get(id)
@@ -112,7 +112,7 @@ async def cancel_and_forget(service: Service, id: str) -> None:
 
 async def _stream(service: Service, id: str, after: int) -> AsyncIterator[str]:
     with suppress(Refusal):  # The job has been deleted.
-        while not service.closing.is_set():
+        while not service.is_stopping:
             job, news = await _news(service, id, after, _KEEP_ALIVE_SECONDS)
             texts = (f"id: {event['id']}\nevent: {event['event']}\ndata: {json.dumps(event)}\n\n" for event in news)
             yield "".join(texts) or ": waiting\n\n"
@@ -135,7 +135,7 @@ async def _news(service: Service, id: str, after: int, seconds: float) -> tuple[
         if news or job.status not in UNFINISHED:
             return job, news
         while queue.version == version:
-            if time.monotonic() >= deadline or service.closing.is_set():
+            if time.monotonic() >= deadline or service.is_stopping:
                 return job, []
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -159,4 +159,5 @@ def _summary(service: Service, job: Job) -> Data:
 def _whole(service: Service, job: Job, attached: bool = False) -> Data:
     outcomes = service.queue.outcomes(job.id)
     results = [{key: value for key, value in outcome.items() if key not in ("id", "event")} for outcome in outcomes]
-    return _summary(service, job) | {"attached": attached, "results": results, "files": job.files}
+    more = {"attached": attached, "warnings": job.about["warnings"], "results": results, "files": job.files}
+    return _summary(service, job) | more

@@ -4,15 +4,18 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from ltxchain.base.errors import InputError
 from ltxchain.pipeline.recorded import record_to_pin, recorded_film
+from ltxchain.script.sheets import Column, Frame, read_sheet
 from ltxchain.script.text_editing import with_shot_keys
 from ltxchain.script.writing import script_text
 from ltxchain.server.answers import Answer
+from ltxchain.server.routes.files import giving
 from ltxchain.server.service import TheService
-from ltxchain.server.shapes import Film
+from ltxchain.server.shapes import CastSheetOf, DataFrame, Film
+from ltxchain.server.tasks import DrawCastSheet, Price
 from ltxchain.track.pinning import pins_for
 
 router = APIRouter(prefix="/v1", tags=["scripts"])
@@ -45,10 +48,42 @@ def check(film: Film, service: TheService) -> Answer:
     )
 
 
+@router.post("/tables")
+def read_table(frame: DataFrame) -> Answer:
+    """A data frame as a script's rows, by the rules of a CSV script. `numbers` are their places in it, from 1."""
+    columns = [Column(column.name, column.cells, column.problem) for column in frame.columns]
+    notices: list[str] = []
+    count = len(columns[0].cells) if columns else 0
+    sheet = read_sheet(Frame(columns, count), frame.kind, frame.argument, notices.append, frame.others)
+    return Answer({"rows": sheet.rows, "numbers": sheet.numbers, "headers": sheet.headers, "notices": notices})
+
+
 @router.post("/plan")
 async def plan(film: Film, service: TheService) -> Answer:
     """What `ltxchain plan --json` prints. It does not wait for a render."""
-    return Answer(await asyncio.wrap_future(_pricing.submit(service.price, film)))
+
+    def price() -> Answer:
+        reader = service.reader()
+        with reader.reading():
+            request = reader.question(film, needs_prompt=False)
+        plan = service.ask(Price(request), reader)
+        messages = {name: reader.mask(plan[name]) for name in ("problem", "notices", "savings")}
+        return Answer(plan | messages | {"warnings": reader.warnings})
+
+    return await asyncio.wrap_future(_pricing.submit(price))
+
+
+@router.post("/cast-sheets", **giving("image/png"))
+async def cast_sheet(asked: CastSheetOf, service: TheService) -> Response:
+    """A shot's reference sheet, as the model will see it."""
+
+    def draw() -> Response:
+        reader = service.reader()
+        with reader.reading():
+            track = reader.track(asked)
+        return Response(service.ask(DrawCastSheet(track, asked.shot), reader), media_type="image/png")
+
+    return await asyncio.wrap_future(_pricing.submit(draw))
 
 
 @router.post("/pin")
