@@ -163,7 +163,7 @@ class TakesRun(Run):
     def _read(self, body: Data) -> None:
         asked = TakesOf.model_validate(body)
         self._track = self._reader.track(asked)
-        folder = asked.output or Named(name="takes", key=asked.script and asked.script.identity)
+        folder = asked.output or Named(name="takes", key=asked.script.identity if asked.script else None)
         self._folder = self._root.noted(folder.identity, "takes")
         work = self._reader.work(asked) or self._root.output(folder.identity, f"{last_part(folder.name)}.work")
         given = asked.model_dump(include={"n", "format", "draft", "tags"}, warnings=False)

@@ -33,7 +33,7 @@ def serve(
 ) -> None:
     """Until SIGINT or SIGTERM. `on_ready` is given the address and the token, which are otherwise printed."""
     token = given_token() or kept_token()
-    certificate, key = (file and str(absolute(file)) for file in (settings.certificate, settings.key))
+    certificate, key = (str(absolute(file)) if file else None for file in (settings.certificate, settings.key))
     if certificate:
         _check_certificate(certificate, key)
     with ExitStack() as stack, suppress(KeyboardInterrupt):

@@ -90,8 +90,8 @@ class _Worker(Listener):
             case Price(request):
                 return self._pipeline.price(request).to_dict()
             case DrawCastSheet(track, shot):
-                with tempfile.TemporaryDirectory(prefix="ltxchain-") as folder:
-                    return self._pipeline.cast_sheet(track, Path(folder, "sheet.png"), shot=shot).read_bytes()
+                with tempfile.TemporaryDirectory(prefix="ltxchain-") as scratch:
+                    return self._pipeline.cast_sheet(track, Path(scratch, "sheet.png"), shot=shot).read_bytes()
 
     def _pass_on_warning(self, message: Warning | str, *_: object, **__: object) -> None:
         if isinstance(message, LtxchainWarning):

@@ -22,7 +22,7 @@ class Worker:
     """Its process starts when it is first needed, and again after it has ended. Threads take turns."""
 
     def __init__(self, load: Callable[[], Load]) -> None:
-        self.budgets: dict[str, int | None] = {}  # as its process last found them
+        self.budgets: dict[str, Any] = {}  # as its process last found them
         self._load = load
         self._turn = threading.RLock()
         self._process: _Process | None = None
