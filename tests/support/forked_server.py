@@ -1,5 +1,6 @@
 """A real server whose processes start in milliseconds. A fork server imports this once, and all are its forks."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -9,9 +10,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import ltxchain.pipeline.pipeline  # noqa: F401
 from ltxchain.server import worker, workers
 from ltxchain.server.serving import serve
 from tests.support import doomed, recipes  # noqa: F401 (it imports the model's classes)
+
+gc.freeze()  # or each fork would copy every page as it looks for garbage
 
 
 def run(settings, environment, threads, ready, **extensions):
