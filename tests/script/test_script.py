@@ -236,7 +236,7 @@ def test_a_bad_argument_gets_one_short_line_that_names_it(key, n):
         ({"shots": [shot(), shot(seconds=None)]}, "shot 2: its length is missing"),
         ({"shots": [shot(), shot(seconds=7 / 24)]}, "shot 2: .* 7 of the 8 frames"),
         (
-            {"shots": [shot(), shot(join="fade", image="é.png")]},
+            {"shots": [shot(), shot(join="wipe", image="é.png")]},
             "shot 2: join must be 'continue', 'cut', 'dissolve' or 'fade'",
         ),
         ({"shots": [shot(), shot(image="é.png")]}, "shot 2: image .* 'cut', or use a ..keyframe"),
