@@ -41,4 +41,4 @@ class Branched(nn.Module):
 
 
 def base_of(layer: nn.Module) -> nn.Module:
-    return layer.base if isinstance(layer, Branched) else layer  # type: ignore[no-any-return]
+    return layer.base if isinstance(layer, Branched) else layer

@@ -153,6 +153,24 @@ def test_a_plan_finds_finished_work_before_a_lora_or_the_upsampler_is_downloaded
     assert upscaled.download_bytes and [shot["why"] for shot in upscaled.shots] == ["upscales the film"] * 2
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("two_steps")
+@pytest.mark.filterwarnings("ignore:Downloading", "ignore:The picture", "ignore:The sound")
+def test_a_sheet_fetches_the_published_sheet_lora_and_not_the_voices(hub, tmp_path, monkeypatch):
+    published = LTX_2_3.sheet_lora
+    address = f"/{published.repo}/resolve/main/{published.name}"
+    hub.files = FILES | {address: DEMO.with_name("sheet-lora.safetensors")}
+    shot = {"prompt": RED, "frames": 9, "sheet": write_portrait(tmp_path / "sheet.png", "blue")}
+    track = ltxchain.Track(shots=[shot], stages=1, **SMALL)
+    with ltxchain.load(device="cpu") as pipe:
+        with pytest.raises(ltxchain.InputError, match=r"the published one does not fit.*--sheet-lora"):
+            pipe.render(track, tmp_path / "a.mkv", progress=False)
+        assert not hub.downloaded
+        monkeypatch.setattr(part_finder.PartFinder, "has_published_shape", True)
+        pipe.render(track, tmp_path / "a.mkv", progress=False)
+    assert published.cached() and not LTX_2_3.voice_lora.cached()
+
+
 @pytest.mark.filterwarnings("ignore:The picture")
 def test_a_film_of_titles_downloads_no_weights(hub, tmp_path):
     track = ltxchain.Track(shots=[{"title": "Interval", "frames": 3}], size="64x64")
