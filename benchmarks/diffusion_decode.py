@@ -106,7 +106,8 @@ def decode(network: Network, kernels: str, latents: Tensor) -> Tensor:
 
 def peer_of(network: Network, attention: WholeAttention) -> Network:
     """diffusers' model on the same weights."""
-    config, weights = network.config, {}
+    config = network.config
+    weights: dict[str, Tensor] = {}
     with torch.device("meta"):
         peer = LTX2VideoDiffusionDecoderModel(
             latent_channels=config.latent_channels,
@@ -127,7 +128,8 @@ def peer_of(network: Network, attention: WholeAttention) -> Network:
     peer.load_state_dict(weights, assign=True)
 
     def processor(layer: Network, x: Tensor, _: None) -> Tensor:
-        return layer.to_out[0](attention(*layer.project_qkv(x), layer.kernel_size).flatten(-2))
+        queries, keys, values = layer.project_qkv(x)
+        return layer.to_out[0](attention(queries, keys, values, layer.kernel_size).flatten(-2))  # type: ignore[no-any-return]
 
     peer.set_attn_processor(processor)
     return peer
@@ -137,12 +139,12 @@ def peer_of(network: Network, attention: WholeAttention) -> Network:
 def peers_decode(peer: Network, latents: Tensor) -> Tensor:
     weight = peer.decoder.conv_in.weight
     raw = (latents.to(weight.device) * peer.latents_std + peer.latents_mean).to(weight.dtype)
-    return peer.decode(raw.permute(3, 0, 1, 2)[None]).sample[0].permute(1, 2, 3, 0)
+    return peer.decode(raw.permute(3, 0, 1, 2)[None]).sample[0].permute(1, 2, 3, 0)  # type: ignore[no-any-return]
 
 
 def na3d(queries: Tensor, keys: Tensor, values: Tensor, window: tuple[int, int, int]) -> Tensor:
     library.load()
-    return torch.ops.comfy_kitchen.na3d(queries, keys, values, list(window), [False] * 3, 1.0)
+    return torch.ops.comfy_kitchen.na3d(queries, keys, values, list(window), [False] * 3, 1.0)  # type: ignore[no-any-return]
 
 
 def frame_by_frame(kernels: str, queries: Tensor, keys: Tensor, values: Tensor, window: tuple[int, int, int]) -> Tensor:

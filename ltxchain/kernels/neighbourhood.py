@@ -87,13 +87,11 @@ class _Tiled:
                 for down in _bands(rows, self._window[0], rows):
                     # To [column of tiles, head, row of tiles, row in the tile, column in the tile, head width].
                     tiles = down.queries(across.queries(queries, 1), 0).permute(2, 4, 0, 1, 3, 5)
-                    mixed = scaled_dot_product_attention(
-                        tiles.flatten(3, 4).flatten(0, 1),
-                        *(down.keys(x, 1, frames * across.span).transpose(2, 3) for x in gathered),
-                        self._mask(down, across, keys),
-                    )
+                    k, v = (down.keys(x, 1, frames * across.span).transpose(2, 3) for x in gathered)
+                    mask = self._mask(down, across, keys)
+                    mixed = scaled_dot_product_attention(tiles.flatten(3, 4).flatten(0, 1), k, v, mask)
                     tiles.copy_(mixed.reshape(tiles.shape))
-                del gathered
+                del gathered, k, v  # before the next copies are made
         return queries
 
     def _mask(self, down: _Band, across: _Band, keys: Tensor) -> Tensor:

@@ -127,4 +127,4 @@ class DiffusionLayout:
         waiting = last.window[0] // 2 * (last.depth - 1) + last.growth[0]
         context = (waiting // before.stride[0] + 1) * frames[-2] if remade.context else waiting * frames[-1]
         pictures = 4 * last.tokens(grid) * config.out_channels * config.patch_size**2 * value_bytes
-        return held + context + pictures + most
+        return int(held + context + pictures + most)

@@ -31,7 +31,8 @@ def neighbourhood_race(device: Device, dtype: torch.dtype, windows: Iterable[tup
         errors = []
         for window in windows:
             given = inputs(_CHECKED_FRAME, window)
-            expected = _against_all_keys(*(x.cpu().float() for x in given), window=window)
+            queries, keys, values = (x.cpu().float() for x in given)
+            expected = _against_all_keys(queries, keys, values, window)
             errors.append(products.relative_error(named(name, (window[1], window[2]))(*given), expected))
         return products.worst(errors)
 

@@ -132,8 +132,11 @@ def test_the_peak_is_flat_at_ten_times_the_length(portion_bytes, monkeypatch):
     for latents in 4, 40:
         ledger = second_device.new_ledger(weightless=True)
         network = narrow(stage_depths=[1, 0, 0, 0, 1]).to(second_device.DEVICE)
-        for _ in streamed(network, noise(latents, 1, 1, 4), range(8 * latents - 7), portion_bytes):
-            pass
+        weights, frames = ledger.live, range(8 * latents - 7)
+        stream = streamed(network, noise(latents, 1, 1, 4), frames, portion_bytes)
+        assert sum(len(next(stream)) for _ in frames) == len(frames)
+        del stream  # Its reader does not run it to its end either.
+        assert ledger.live == weights
         peaks.append(ledger.peak)
     assert peaks[0] == peaks[1]
 
