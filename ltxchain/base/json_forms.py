@@ -88,8 +88,8 @@ def event_to_dict(event: Event) -> dict[str, Any]:
 def event_from_dict(data: object) -> Event:
     """Any but `Finished`, whose video is a file that its reader must first fetch."""
     match data:
-        case {"event": "started", "output": str(output), "new_chunks": int(new), "reused_chunks": int(reused)}:
-            return Started(Path(output), new, reused, str(data.get("summary", "")))
+        case {"event": "started", "output": str(output), "new_chunks": int(new), "reused_chunks": int(reused), **rest}:
+            return Started(Path(output), new, reused, str(rest.get("summary", "")))
         case {
             "event": "step",
             "label": str(label),
@@ -107,8 +107,8 @@ def event_from_dict(data: object) -> Event:
             "end": int(end),
         }:
             return Preview(Path(path), shot, name, start, end)
-        case {"event": "notice", "text": str(text)}:
-            return Notice(message_from_parts(data.get("parts") or [text]), bool(data.get("must_be_seen")))
+        case {"event": "notice", "text": str(text), **rest}:
+            return Notice(message_from_parts(rest.get("parts") or [text]), bool(rest.get("must_be_seen")))
         case {"event": "failed", "output": str(output), "error": error}:
             return Failed(Path(output), error_from_dict(error))
     raise _unknown("an event", data)
@@ -134,8 +134,9 @@ def _part_from_json(data: object) -> Part:
         case str():
             return data
         case {"kind": str(kind), **values} if kind in _PARTS:
+            arguments: Any = values
             try:
-                part = _PARTS[kind](**values)
+                part = _PARTS[kind](**arguments)
                 str(part)  # which fails if a field has the wrong type
             except (TypeError, AttributeError):
                 raise _unknown("part of a message", data) from None

@@ -23,7 +23,7 @@ TheServer = Annotated[
 @taking(SERVING | MODEL)
 def serve(**flags: Any) -> None:
     """Keep a model loaded, and render for clients on this machine or others."""
-    settings = _settings(flags)
+    settings = settings_from(flags)
     from ltxchain.server import serving
 
     serving.serve(settings)
@@ -65,7 +65,8 @@ def cancel(
         raise InputError("\n".join(mistakes))
 
 
-def _settings(flags: dict[str, Any]) -> "Settings":
+def settings_from(flags: dict[str, Any]) -> "Settings":
+    """From the flags of SERVING and MODEL."""
     from ltxchain.server.settings import Settings
 
     given = {name: flags.pop(name) for name in SERVING}
