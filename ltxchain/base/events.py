@@ -29,6 +29,7 @@ class Step:
     detail: str
     done: float
     total: float
+    shot: int | None = None  # that is being denoised, from 1
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,10 @@ def event_from_dict(data: object) -> Event:
             "detail": str(detail),
             "done": int() | float() as done,
             "total": int() | float() as total,
+            **rest,
         }:
-            return Step(label, detail, done, total)
+            number = rest.get("shot")
+            return Step(label, detail, done, total, number if isinstance(number, int) else None)
         case {
             "event": "preview",
             "path": str(path),

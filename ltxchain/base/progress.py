@@ -13,18 +13,20 @@ class Task:
         self._progress = progress
         self._label = label
         self._detail = ""
+        self._shot: int | None = None
         self.done = 0.0
         self.total = total
         self.failed = False  # if so, it is not reported as done
 
-    def describe(self, detail: str) -> None:
+    def describe(self, detail: str, shot: int | None = None) -> None:
         """For the steps that follow."""
         self._detail = one_line(detail)
+        self._shot = shot
 
     def advance(self, amount: float) -> None:
         self.done += amount
         if self.done < self.total:
-            self._progress.tell(Step(self._label, self._detail, self.done, self.total))
+            self._progress.tell(Step(self._label, self._detail, self.done, self.total, self._shot))
 
 
 class Progress:

@@ -35,7 +35,7 @@ def test_an_error_keeps_its_public_class_and_its_remedies(raised, heard):
 
 
 def test_events_go_to_json_and_back():
-    events = [Started(Path("a.mp4"), 1, 2, "s"), Step("A", "b", 1.5, 3), Preview(Path("p.mp4"), 1, None, 0, 9)]
+    events = [Started(Path("a.mp4"), 1, 2, "s"), Step("A", "b", 1.5, 3, 2), Preview(Path("p.mp4"), 1, None, 0, 9)]
     assert [event_from_dict(sent(event_to_dict(event))) for event in events] == events
     notice = event_from_dict(sent(event_to_dict(Notice(ADVICE, must_be_seen=True))))
     assert (notice.text.parts, notice.must_be_seen) == (ADVICE.parts, True)
