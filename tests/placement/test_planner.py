@@ -71,6 +71,16 @@ def test_auto_takes_the_first_precision_that_no_step_reads_from_disk(planner, ca
     )
 
 
+def test_an_upscale_keeps_the_films_precision_and_its_refusal_speaks_of_the_films_size(planner):
+    upscaled = demand(geometry=Geometry((1920, 1088), (4, 2, 1)), upscaled=True)
+    roomy = planner(39, 128, is_geforce=True)
+    chosen = [roomy.plan(each).precision.name for each in (demand(960, 544), upscaled, demand(1920, 1088))]
+    assert chosen == ["bf16", "bf16", "int8"]
+    small = planner(6, 64)
+    advice = refusal(small, upscaled, small.plan(upscaled))
+    assert re.search(r"without upscale or at \d{3}x\d{3} upscaled", advice), advice
+
+
 @pytest.mark.parametrize(
     ("card", "residency", "on_a_geforce"),
     [(15, "auto", "int8"), (23, "auto", "int8"), (31, "auto", "int8"), (47, "auto", "bf16"), (47, "streamed", "bf16")],
