@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -86,13 +85,14 @@ def test_one_modality(pipe_for, case):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:shot 1 has a voice")
 @pytest.mark.parametrize("case", CHAINS)
 def test_chain(pipe_for, case, tmp_path, monkeypatch):
     spec = CASES[case]
     shot, keys = {"window": spec["frames"]}, {}
     if CASES.has(case, "sheet_image"):
         shot["sheet"] = tmp_path / "sheet.png"
-        Image.fromarray(np.ascontiguousarray(CASES.pixels(case, "sheet_image"))).save(shot["sheet"])
+        Image.fromarray(CASES.pixels(case, "sheet_image")).save(shot["sheet"])
     else:  # The case gives its voice as latents.
         monkeypatch.setattr(CastMedia, "voice", lambda *_: audio_in(CASES.input(case, "voice")))
         shot["speaker"] = "baker"

@@ -117,4 +117,5 @@ class Setups:
 
 
 def _measured_voice(path: Path) -> Voice:
-    return Voice(path, math.floor(min(sound_seconds(path, limit=VOICE_SECONDS), VOICE_SECONDS) * ENCODER_RATE))
+    samples = math.floor(sound_seconds(path, limit=VOICE_SECONDS) * ENCODER_RATE)
+    return Voice(path, min(samples, VOICE_SECONDS * ENCODER_RATE))

@@ -8,7 +8,6 @@ from PIL import Image
 from ltxchain import InputError, Track
 from ltxchain.chain.cast_media import CastMedia
 from ltxchain.model import video_codec
-from ltxchain.pipeline.cast_sheets import save_cast_sheet
 from tests.support.casts import planner_for_16_gib, record_stages, write_lora, write_portrait, write_voice
 from tests.support.outputs import RED, SMALL, frames_of, same, sound_of
 
@@ -130,16 +129,16 @@ def test_a_retake_of_one_side_keeps_the_other_to_the_bit(demo, render, cast, tmp
 def test_the_saved_sheet_is_what_the_model_sees(demo, render, cast, tmp_path, monkeypatch):
     cast["mara"]["images"].append(write_portrait(tmp_path / "tall.png", "green", (30, 90)))
     track = Track(shots=[SHOTS[3], SHOTS[4]], cast=cast, size="128x64")
-    saved = save_cast_sheet(demo._model, track, 1, tmp_path / "sheet.png")
+    saved = demo.cast_sheet(track, tmp_path / "sheet.png", shot=1)
     seen, encode = [], video_codec.encode
     monkeypatch.setattr(video_codec, "encode", lambda vae, x, *rest: seen.extend(x) or encode(vae, x, *rest))
     render(track, draft=True, shots=1)
     assert torch.equal(seen[0][0], torch.tensor(np.array(Image.open(saved))) / 127.5 - 1)
 
     with pytest.raises(InputError, match="shot 2 has no sheet"):
-        save_cast_sheet(demo._model, track, 2, saved)
+        demo.cast_sheet(track, saved, shot=2)
     with pytest.raises(InputError, match="one of the script's own files"):
-        save_cast_sheet(demo._model, track, 1, tmp_path / "tall.png")
+        demo.cast_sheet(track, tmp_path / "tall.png", shot=1)
 
 
 def test_an_image_that_is_saved_again_during_the_render_stops_it(render, cast, monkeypatch):

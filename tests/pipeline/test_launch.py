@@ -20,6 +20,7 @@ from ltxchain.pipeline.processes import Processes
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
+from tests.support.checkpoints import DATA
 from tests.support.outputs import BLUE, GREEN, RED, SMALL
 
 RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
@@ -27,7 +28,12 @@ RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--mode
 CUT = [{"prompt": prompt, "frames": 51, "join": "dissolve", "transition": 0.25} for prompt in (RED, BLUE, RED)]
 SCRIPTS = {
     "a": {**SMALL, "handles": 0.125, "shots": [{"title": "Three balls", "frames": 18}, *CUT]},
-    "b": {**SMALL, "shots": [{"prompt": GREEN, "frames": 89}], "retakes": [{"start": 1, "end": 1.5}]},
+    "b": {
+        **SMALL,
+        "cast": {"ball": {"look": GREEN, "images": [str(DATA / "format-1" / "first.png")]}},
+        "shots": [{"prompt": "@ball", "frames": 89}],
+        "retakes": [{"start": 1, "end": 1.5}],
+    },
 }
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 
