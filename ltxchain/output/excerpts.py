@@ -22,14 +22,15 @@ def excerpt(workload: Workload, pieces: Sequence[Piece]) -> tuple[Fields, list[i
     """The script, and the numbers from 1 that the pieces' shots have in it."""
     behind = workload.windows_behind(pieces)
     windows = [workload.window(place) for places in behind.values() for place in places]
-    return script_for(workload.track, workload.runs, {piece.shot for piece in pieces}, windows)
+    transitions = not all(piece.is_plain for piece in pieces)
+    return script_for(workload.track, workload.runs, {piece.shot for piece in pieces}, windows, transitions)
 
 
 def script_for(
-    track: Track, runs: Sequence[Run], shown: Collection[int], windows: Sequence[Window]
+    track: Track, runs: Sequence[Run], shown: Collection[int], windows: Sequence[Window], transitions: bool = True
 ) -> tuple[Fields, list[int]]:
-    """For these shots, which depend on these windows."""
-    writer = _Excerpt(track, runs, shown, windows)
+    """For these shots, which depend on these windows. A clip or a take shows no `transitions`, and so no neighbour."""
+    writer = _Excerpt(track, runs, shown, windows, transitions)
     return writer.fields, [writer.numbers[index] for index in sorted(shown)]
 
 
@@ -39,9 +40,11 @@ class _Excerpt:
     That is before a shot under a soundtrack, across a fade, and after a shot whose run goes on.
     """
 
-    def __init__(self, track: Track, runs: Sequence[Run], shown: Collection[int], windows: Sequence[Window]) -> None:
+    def __init__(
+        self, track: Track, runs: Sequence[Run], shown: Collection[int], windows: Sequence[Window], transitions: bool
+    ) -> None:
         self._track = track
-        self._shown = shown
+        self._blended = shown if transitions else ()  # shots whose dissolves and fades are seen
         self._whole = set(shown)
         self._blank: set[int] = set()  # shots that keep only their timing
         self._reach: dict[int, int] = {}  # by run, the timeline's frame before which a keyframe matters
@@ -58,7 +61,7 @@ class _Excerpt:
 
     def _choose(self, runs: Sequence[Run], windows: Sequence[Window]) -> None:
         track = self._track
-        for cut in {cut for index in self._shown for cut in (index, index + 1)}:
+        for cut in {cut for index in self._blended for cut in (index, index + 1)}:
             if (transition := track.transitions[cut]) and transition.kind == "dissolve":
                 self._whole |= {cut - 1, cut}
         needed = sorted(self._whole | {window.shot for window in windows})
@@ -75,7 +78,7 @@ class _Excerpt:
         shot = track.shots[index]
         if (track.audio or track.mix) and shot.start > self._length:
             self._fill(shot.start - self._length)
-        elif index in self._shown and shot.join == "fade" and index and index - 1 not in self.numbers:
+        elif index in self._blended and shot.join == "fade" and index and index - 1 not in self.numbers:
             self._fill(track.shots[index - 1].frames)
         self.numbers[index] = len(self._shots) + 1
         self._shifts[index] = self._length - shot.start
@@ -83,7 +86,7 @@ class _Excerpt:
         self._length += shot.frames
         following = track.shots[index + 1 : index + 2]
         is_left_out = index + 1 not in self._whole and index + 1 not in self._blank
-        if index in self._shown and is_left_out and following and following[0].join == "fade":
+        if index in self._blended and is_left_out and following and following[0].join == "fade":
             self._fill(following[0].frames, join="fade", transition=following[0].transition)
 
     def _fill(self, frames: int, **keys: object) -> None:
@@ -105,7 +108,7 @@ class _Excerpt:
             # Whether a shot has sound of its own decides where an edited take lies.
             kept = (*_TIMING, "transition", "audio") if is_edited else _TIMING
             table = {"prompt": _LEFT_OUT} | {key: table[key] for key in kept}
-        if shot.join != "continue" and index not in self._shown and index - 1 not in self._shown:
+        if shot.join != "continue" and index not in self._blended and index - 1 not in self._blended:
             table |= {"join": "cut", "transition": None}
         return table
 
@@ -151,8 +154,8 @@ class _Excerpt:
         settings = as_given(track)
         cast = {name: member for name, member in settings.get("cast", {}).items() if name in named}
         keeps = {
-            "fade_in": 0 in self._shown,
-            "fade_out": len(track.shots) - 1 in self._shown,
+            "fade_in": 0 in self._blended,
+            "fade_out": len(track.shots) - 1 in self._blended,
             "font": any(shot.title for shot in shots),
         } | dict.fromkeys(("subtitles", "cast", "shots", "keyframes", "retakes"), False)
         settings = {name: value for name, value in settings.items() if keeps.get(name, True)}

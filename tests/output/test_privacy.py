@@ -83,3 +83,11 @@ def test_an_embedded_excerpt_holds_what_renders_it_and_no_more(demo, tmp_path, m
     made = info(video)
     again = demo.render(made.save_script("again.toml"), "again.mkv", shots=made.shots, progress=False)
     assert np.array_equal(again.read_frames(), video.read_frames())
+
+
+def test_a_clip_tells_nothing_of_the_shots_that_dissolve_into_it(demo):
+    dissolve = {"frames": 9, "join": "dissolve", "transition": 0.2}
+    shots = [{"title": "SECRET card", "frames": 9}, dissolve | {"prompt": RED}, dissolve | {"title": "SECRET end"}]
+    video = demo.render(TRACK.replace(shots=shots, handles=0.2), "a.mkv", shots=2, clips="e", tags=True, progress=False)
+    assert "SECRET card" in info(video).script
+    assert b"SECRET" not in Path("e/002-shot-2.mkv").read_bytes() and RED in info("e/002-shot-2.mkv").script

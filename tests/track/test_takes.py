@@ -373,3 +373,20 @@ def test_an_excerpt_of_a_random_film_has_the_same_chunks_and_edit_and_no_other_p
                 if take and take.run not in near
             }
             assert far.isdisjoint(each.prompt for each in part.shots)
+
+
+@pytest.mark.slow
+def test_an_excerpt_with_no_transitions_has_the_same_take_and_nothing_of_its_neighbours(random_films):
+    for _, track in random_films[::3]:
+        runs = plan_runs(track)
+        for index, edit in enumerate(edits(track)):
+            windows = () if edit.run is None else runs[edit.run].windows
+            windows = [window for window in windows if window.video.generated.start < latent_of(edit.usable.stop) + 2]
+            fields, (number,) = script_for(track, runs, {index}, windows, transitions=False)
+            part = Track(**fields)
+            assert seen(part, number - 1) == seen(track, index) and not any(part.transitions)
+            if windows:
+                made = chunks(part)[part.takes[number - 1].run]
+                assert all(given(window) in made for window in windows)
+            scene = [index] if edit.run is None else runs[edit.run].shots
+            assert {each.caption for each in part.shots} <= {"(left out)", *(track.shots[n].caption for n in scene)}
