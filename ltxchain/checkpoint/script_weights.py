@@ -47,10 +47,15 @@ def _are_same(one: str, other: str, argument: str) -> bool:
         for name in (one, other)
     )
     if isinstance(first, Path) and isinstance(second, Path):
-        return TensorFile(first, argument).fingerprint == TensorFile(second, argument).fingerprint
+        return first.samefile(second) or _is_copy(TensorFile(first, argument), TensorFile(second, argument))
     if isinstance(first, Path) or isinstance(second, Path):
         return PurePosixPath(first.name).name == PurePosixPath(second.name).name
     return first == second
+
+
+def _is_copy(one: TensorFile, other: TensorFile) -> bool:
+    """Fingerprints tell most files apart at once, but not a damaged copy from a good one."""
+    return one.fingerprint == other.fingerprint and one.digest.value() == other.digest.value()
 
 
 def _listed(files: _Files) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 import ltxchain
 from ltxchain.checkpoint.families import LTX_2_3
+from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.checkpoint.script_weights import refuse_other_weights
 from ltxchain.options import Options
@@ -48,3 +49,14 @@ def test_a_copy_or_another_name_is_the_same_model(tmp_path):
     refuse_other_weights(Options.parse(model=copy), {"model": "ltx-2.3"})
     refuse_other_weights(Options.parse(model="Lightricks/LTX-2.3"), {"model": "ltx-2.3"})
     refuse_other_weights(Options.parse(model="demo", ic_lora=LORA), {"ic_lora": ("demo", 1.0)})
+
+
+def test_a_copy_with_one_other_byte_is_another_file(tmp_path):
+    content = bytearray(DEMO.read_bytes())
+    file = TensorFile(DEMO, "model")
+    largest = max(file.stored.values(), key=lambda stored: stored.nbytes)
+    content[file.data_start + largest.offset] ^= 1
+    (damaged := tmp_path / "model.safetensors").write_bytes(content)
+    assert TensorFile(damaged, "model").fingerprint == file.fingerprint
+    with pytest.raises(ltxchain.InputError, match="the one that is loaded"):
+        refuse_other_weights(Options.parse(model=damaged), {"model": "demo"})
