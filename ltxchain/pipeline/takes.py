@@ -17,7 +17,7 @@ from ltxchain.request import Request
 from ltxchain.track.names import file_stems, select_shots
 from ltxchain.track.pinning import FilmRecord, seeds_in_use
 from ltxchain.track.track import Track
-from ltxchain.work.films import Film
+from ltxchain.work.films import Film, digest
 from ltxchain.work.ledger import Ledger
 
 _MOST_TAKES = 100  # of one shot
@@ -58,6 +58,7 @@ class Takes:
 class _ShotTakes:
     number: int  # from 1
     stem: str
+    notes: tuple[str, ...]  # under which the folder's ledger lists the seeds that it has tried
     in_film: Request  # for the sheet alone, so its file is removed afterwards
     others: dict[int, Request]  # by the shot's seed
     tried: set[int]  # seeds that the film has had, or that were on one of this shot's sheets
@@ -86,7 +87,9 @@ class TakesRequest:
         ledger = Ledger(folder, film)
         stems = file_stems(track)
         in_use = seeds_in_use(track, record)
-        tried = {shot: in_use | _tried(ledger, stems[shot]) for shot in shots}
+        # A shot that is moved or renamed keeps its prompt, and one that is reworded keeps its stem.
+        notes = {shot: (f"tried {stems[shot]}", f"tried {digest(track.shots[shot].caption)}") for shot in shots}
+        tried = {shot: in_use | _tried(ledger, notes[shot]) for shot in shots}
         written = _seeds_written(ledger)
         waiting = {shot: sorted(written.get(stems[shot], set()) - tried[shot]) for shot in shots}
         promised = {seed: shot for shot in reversed(shots) for seed in waiting[shot]}
@@ -107,7 +110,7 @@ class TakesRequest:
             current = unused_name(current) if ledger.obstacle(current, "take") else current
             in_film = asked.for_take(shot, track.shots[shot].seed, current)
             others = {seed: asked.for_take(shot, seed, path(shot, seed)) for seed in islice(free_seeds(shot), n)}
-            planned.append(_ShotTakes(shot + 1, stems[shot], in_film, others, tried[shot]))
+            planned.append(_ShotTakes(shot + 1, stems[shot], notes[shot], in_film, others, tried[shot]))
         return cls(planned, folder, film)
 
     @property
@@ -136,7 +139,8 @@ class TakesRequest:
         save_sheet(takes_sheet(rows, in_film.frames, in_film.fps), sheet)
         with explaining_failure(self.folder):
             ledger = Ledger(self.folder, self.film)
-            ledger.remember(**{f"tried {shot.stem}": sorted(shot.tried | others.keys())})
+            tried = shot.tried | others.keys() | _tried(ledger, shot.notes)  # Two shots may have one prompt.
+            ledger.remember(**dict.fromkeys(shot.notes, sorted(tried)))
             ledger.release([in_film.path])
         return sheet
 
@@ -155,9 +159,10 @@ def checked_count(n: object) -> int:
     return n
 
 
-def _tried(ledger: Ledger, stem: str) -> set[int]:
+def _tried(ledger: Ledger, names: Sequence[str]) -> set[int]:
     """By any film, since an edit of a track that has no script may not be known for the same one."""
-    noted = [notes.get(f"tried {stem}") for notes in (ledger.notes, *(film.notes for film in ledger.other_films))]
+    all_notes = ledger.notes, *(film.notes for film in ledger.other_films)
+    noted = [notes.get(name) for notes in all_notes for name in names]
     return {seed for seeds in noted if isinstance(seeds, list) for seed in seeds if isinstance(seed, int)}
 
 

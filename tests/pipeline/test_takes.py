@@ -65,6 +65,12 @@ def test_a_take_that_fails_costs_only_its_own_sheet_and_the_rest_is_kept(demo, m
     assert next(iter(demo.takes_request(TRACK, "t", shot=2, n=2).shots[0].others)) == 4
 
 
+def test_a_rejected_seed_stays_away_when_its_shot_is_renamed(demo):
+    rejected = demo.takes(TRACK, "t", shot=1, n=1, progress=False).videos
+    renamed = TRACK.replace(shots=[SHOTS[0] | {"name": "opening"}, SHOTS[1]])
+    assert (list(rejected), list(demo.takes_request(renamed, "t", shot=1, n=1).shots[0].others)) == ([2], [3])
+
+
 def test_only_generated_shots_have_takes():
     track = TRACK.replace(shots=[{"title": "Hello", "seconds": 1}, *SHOTS[1:]])
     assert shots_to_take(track, "all") == shots_to_take(track, "1-2") == [1]
