@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -77,6 +78,16 @@ def stamp_of(path: Path) -> Stamp:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remembered_sha256_of(path: Path) -> str:
+    """The file is read again only once it has been written or replaced."""
+    return _sha256_at(path, stamp_of(path))
+
+
+@lru_cache(4096)
+def _sha256_at(path: Path, _: Stamp) -> str:
+    return sha256_of(path)
 
 
 def _partial_prefix(owner: Path) -> str:

@@ -23,6 +23,11 @@ def working_folder() -> Path:
         raise InputError("The working directory has been removed. Change to another one.") from None
 
 
+def data_folder() -> Path:
+    """For what cannot be made again, and so is not in the cache."""
+    return expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "ltxchain"
+
+
 def token_file() -> Path:
     """Where a server keeps the token that it made, and where a client on the same machine finds it."""
-    return expand_home(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "ltxchain" / "token"
+    return data_folder() / "token"

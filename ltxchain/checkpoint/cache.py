@@ -24,9 +24,6 @@ _REMEDY = "Make room, or set LTXCHAIN_CACHE to another folder."
 _CHECKSUMS = "checksums"  # one for each of the file's other tensors, in the order of their names
 
 
-folder = cache_folder
-
-
 def tensors(name: str, layout: dict[str, Tensor], make: Pieces) -> dict[str, Stored]:
     """The cached tensors of that name. `make` is run only if no process has done so yet."""
     return CacheFile(name, layout).open(make)
@@ -39,7 +36,7 @@ class CacheFile:
     """
 
     def __init__(self, name: str, layout: dict[str, Tensor], origin: Callable[[], str] = str) -> None:
-        self.path = folder() / f"{name}.safetensors"
+        self.path = cache_folder() / f"{name}.safetensors"
         self._origin = origin
         self._origin_path = self.path.with_suffix(".origin")
         self._names = sorted(layout)

@@ -9,7 +9,7 @@ from typing import Protocol
 from huggingface_hub import constants
 
 from ltxchain.base.errors import LtxchainError
-from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
 from ltxchain.checkpoint.sources.hub import HubFile
 
@@ -46,8 +46,8 @@ def download(
 
 
 def _check_disk(download_bytes: int, cache_bytes: int) -> None:
-    hub_folder, cache_folder = Path(constants.HF_HUB_CACHE), cache.folder()
-    hub_disk, cache_disk = _existing(hub_folder), _existing(cache_folder)
+    hub_folder, converted = Path(constants.HF_HUB_CACHE), cache_folder()
+    hub_disk, cache_disk = _existing(hub_folder), _existing(converted)
     is_shared = hub_disk.stat().st_dev == cache_disk.stat().st_dev
     free = shutil.disk_usage(hub_disk).free
     if download_bytes + is_shared * cache_bytes > free:
@@ -59,7 +59,7 @@ def _check_disk(download_bytes: int, cache_bytes: int) -> None:
         )
     if cache_bytes > (free := shutil.disk_usage(cache_disk).free):
         raise LtxchainError(
-            f"After the download, the converted weights need {cache_bytes / 1e9:.1f} GB, but {cache_folder} has "
+            f"After the download, the converted weights need {cache_bytes / 1e9:.1f} GB, but {converted} has "
             f"{free / 1e9:.1f} GB free. Make room, or set LTXCHAIN_CACHE to a larger disk."
         )
 

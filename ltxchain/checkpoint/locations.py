@@ -8,14 +8,12 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.paths import expand_home
-from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL, LTX_2_3
+from ltxchain.checkpoint.families import FAMILIES, FP8_MODEL
 from ltxchain.checkpoint.formats import unsupported
 from ltxchain.checkpoint.sources import hub
 from ltxchain.checkpoint.sources.hub import HubFile
 
 Location = Path | HubFile
-
-DEFAULT_MODEL = LTX_2_3.model
 
 _DEMO_FOLDER = Path(__file__).parents[1] / "demo" / "weights"
 DEMO_IC_LORA = _DEMO_FOLDER / "ic-lora.safetensors"

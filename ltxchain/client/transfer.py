@@ -7,12 +7,11 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ltxchain.base.errors import InputError, LtxchainError
-from ltxchain.base.files import Stamp, sha256_of, stamp_of
+from ltxchain.base.files import remembered_sha256_of, sha256_of
 from ltxchain.base.progress import Progress, Task
 from ltxchain.base.quoting import quote
 from ltxchain.client.connection import Connection, FilesMissingError
@@ -40,7 +39,7 @@ class ServerFile:
 
 def hash_of(path: Path) -> str:
     with _reading(path):
-        return _hash_once(path, stamp_of(path))
+        return remembered_sha256_of(path)
 
 
 def ask_with_files(
@@ -111,11 +110,6 @@ def _blocks(path: Path, size: int, bar: Task) -> Iterator[bytes]:
             size -= len(block)
             bar.advance(len(block))
             yield block
-
-
-@lru_cache(4096)
-def _hash_once(path: Path, _: Stamp) -> str:
-    return sha256_of(path)
 
 
 @contextmanager

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ltxchain.base.files import replacing
+from ltxchain.base.paths import data_folder
 
 IDENTIFIER = re.compile(r"[0-9a-f]{32}")
 
 
 def folder() -> Path:
-    """Not in the cache, which may be deleted."""
-    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser() / "ltxchain" / "scripts"
+    return data_folder() / "scripts"
 
 
 def identifier_for(subject: object) -> str:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ltxchain.base.errors import LtxchainError
 from ltxchain.base.hashing import content_hash
 from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.checkpoint.component import Component
 from ltxchain.checkpoint.formats.forms import Nvfp4, Scaled
 from ltxchain.checkpoint.formats.stored import CPU, Form, Stored
@@ -119,7 +120,7 @@ class Weights:
         if not self.needs_preparing(mapped):
             return 0
         # A fingerprint takes a read from every tensor, so it is not asked for unless some file could be the one.
-        if self.component.is_local and any(cache.folder().glob(f"{self._cache_prefix}*")):
+        if self.component.is_local and any(cache_folder().glob(f"{self._cache_prefix}*")):
             file = self._cache_file()
             return 0 if file.exists() else file.nbytes
         return cache.CacheFile(self._cache_prefix, self._cache_layout()).nbytes

@@ -157,9 +157,8 @@ def at_lines(lines: list[Cue], frames: int, fps: Fraction) -> CutList:
             if end - frame >= _SHORTEST_SHOT * fps:
                 breaks += 1
                 cuts.append(Cut(frame, f"break-{breaks}"))
-    return CutList(
-        cuts, frames, "Each line of the lyrics starts a shot." + " Long breaks have their own." * (breaks > 0)
-    )
+    about_breaks = " Long breaks have their own." if breaks else ""
+    return CutList(cuts, frames, f"Each line of the lyrics starts a shot.{about_breaks}")
 
 
 def _even_length(fps: Fraction) -> int:

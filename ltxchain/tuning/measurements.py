@@ -19,7 +19,7 @@ from ltxchain.base.errors import warn
 from ltxchain.base.files import FileHeldError, replacing
 from ltxchain.base.hashing import content_hash
 from ltxchain.base.remedies import Command, Message
-from ltxchain.checkpoint import cache
+from ltxchain.checkpoint.cache_folder import cache_folder
 from ltxchain.kernels.precision import BF16, INT8
 from ltxchain.memory.builds import driver_version
 from ltxchain.memory.device import Device
@@ -55,7 +55,7 @@ def save_rates(device_name: str, rates: Rates) -> None:
             kept[_RATES] = rates
     except _UNWRITABLE:
         warn(
-            f"The rates could not be saved in {cache.folder()}. "
+            f"The rates could not be saved in {cache_folder()}. "
             + Message(Command("plan"))
             + f" needs them to give a time. {_REMEDY}"
         )
@@ -73,7 +73,7 @@ def measured_once(device: Device, subject: object, names: Sequence[str], measure
                 kept[key] = figures
     except _UNWRITABLE:
         warn(
-            f"The choice of kernels cannot be kept in {cache.folder()}, so another run may round differently. {_REMEDY}"
+            f"The choice of kernels cannot be kept in {cache_folder()}, so another run may round differently. {_REMEDY}"
         )
         return figures
     return kept[key]
@@ -145,4 +145,4 @@ def _changing(device_name: str) -> Iterator[dict[str, Figures]]:
 
 
 def _path(device_name: str) -> Path:
-    return cache.folder() / f"measured-{content_hash(device_name)[:8]}.json"
+    return cache_folder() / f"measured-{content_hash(device_name)[:8]}.json"

@@ -31,7 +31,7 @@ from tests.support.checkpoints import DEMO, checkpoint_of, write_demo_as_25
 from tests.support.hub_server import etag_of, serving
 from tests.support.outputs import RED, SMALL, frames_of, same
 
-MODEL = locations.DEFAULT_MODEL
+MODEL = locations.MODELS["ltx-2.3"]
 UPSAMPLER = LTX_2_3.upsampler
 GEMMA_CONFIG = HubFile(LTX_2_3.text_encoder, "config.json")
 SIZE = DEMO.stat().st_size
