@@ -26,7 +26,6 @@ from ltxchain.track.pinning import pins_for
 _STAND_IN = replace(TINY, name="tiny, with the real decoder's depth", codec_layers=REAL.codec_layers)
 _SECONDS = 4, 6, 8, 5, 7  # of the shots, over and over
 _REAL_SIZE = "960x960"
-_FPS = 24
 _HANDLES = 0.5  # seconds
 
 Fields = dict[str, Any]
@@ -66,8 +65,9 @@ def run(bench: Bench) -> Iterator[Figures]:
         cuts = {}
         for what, cut in _cuts(scale).items():
             touched = cut(film["shots"])
-            frames = sum(round(shot["seconds"] * _FPS) for shot in touched)
-            cuts[what] = _render(pipe, real, film, folder) | {"frames_of_touched_shots": frames}
+            takes = Track(**film).takes
+            frames = sum(len(take.frames) for index in touched if (take := takes[index]))
+            cuts[what] = _render(pipe, real, film, folder) | {"frames_of_touched_takes": frames}
             yield {"cuts": cuts}
 
 
@@ -115,26 +115,26 @@ def _pinned(film: Fields) -> Fields:
     return film | {"shots": [shot | pins[index] for index, shot in enumerate(film["shots"])]}
 
 
-def _cuts(scale: float) -> dict[str, Callable[[list[Fields]], list[Fields]]]:
-    """Each changes the shots, and gives the generated ones that it touches."""
+def _cuts(scale: float) -> dict[str, Callable[[list[Fields]], list[int]]]:
+    """Each changes the shots, and gives the indexes of those that it touches."""
 
-    def trim(shots: list[Fields]) -> list[Fields]:
+    def trim(shots: list[Fields]) -> list[int]:
         shots[1].update(skip=1 * scale, seconds=shots[1]["seconds"] - 2 * scale)
-        return shots[1:2]
+        return [1]
 
-    def move_cut(shots: list[Fields]) -> list[Fields]:
+    def move_cut(shots: list[Fields]) -> list[int]:
         earlier = scale / 3
         shots[2].update(seconds=shots[2]["seconds"] - earlier)
         shots[3].update(seconds=shots[3]["seconds"] + earlier, skip=-earlier)
-        return shots[2:4]
+        return [2, 3]
 
-    def dissolve(shots: list[Fields]) -> list[Fields]:
+    def dissolve(shots: list[Fields]) -> list[int]:
         shots[1].update(join="dissolve", transition=2 * _HANDLES * scale)
-        return shots[:2]
+        return [0, 1]
 
-    def title(shots: list[Fields]) -> list[Fields]:
+    def title(shots: list[Fields]) -> list[int]:
         shots.insert(0, {"title": "The Keeper", "seconds": 2 * scale})
-        return []
+        return [0]
 
     return {"trim a shot": trim, "move a cut": move_cut, "add a dissolve": dissolve, "add a title": title}
 

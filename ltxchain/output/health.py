@@ -44,6 +44,7 @@ class ChunkRow(TypedDict):
     jump: float | None
     drift: float | None
     reused_stages: int
+    faults: str  # that were warned of, such as "is flat and jumps at a join"; empty if there are none
 
 
 class Health:
@@ -84,6 +85,7 @@ class Health:
                 jump=None,
                 drift=None,
                 reused_stages=chunk.reused_stages,
+                faults="",
             )
             rows.append(row)
             frames = np.arange(window.frames.start, window.frames.stop)
@@ -100,15 +102,18 @@ class Health:
 
             # A new prompt may well change the picture at once.
             same_prompt = window.prompt == self._track.shots[window.shot].prompt
+            faults: dict[str, range] = {}
             if contrast < _FLAT:
-                suspects.setdefault("is flat", []).append(window.frames)
+                faults["is flat"] = window.frames
             elif motion < _FROZEN and len(frames) > 8:
-                suspects.setdefault("is frozen", []).append(window.frames)
+                faults["is frozen"] = window.frames
             if worst_join is not None and jump > _JUMP and window.index > 0 and same_prompt:
-                around = range(max(worst_join - 8, 0), min(worst_join + 8, self._track.frames))
-                suspects.setdefault("jumps at a join", []).append(around)
+                faults["jumps at a join"] = range(max(worst_join - 8, 0), min(worst_join + 8, self._track.frames))
             if drift > _DRIFT and same_prompt:
-                suspects.setdefault("has drifted in colour", []).append(window.frames)
+                faults["has drifted in colour"] = window.frames
+            row["faults"] = " and ".join(faults)
+            for fault, where in faults.items():
+                suspects.setdefault(fault, []).append(where)
         for fault, ranges in suspects.items():
             warn(f"The picture {fault} {self._times(ranges)}. A retake of that range renders it again.")
         return rows

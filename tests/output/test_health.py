@@ -45,7 +45,10 @@ def test_a_flat_chunk(clip):
 def test_frozen_chunks_are_one_range(clip):
     clip[121:] = clip[120]
     with pytest.warns(LtxchainWarning, match=r"is frozen from 5.04 s to 13.04 s\. "):
-        assert [row["motion"] == 0 for row in report(clip)] == [False, True, True]
+        assert [(row["motion"] == 0, row["faults"]) for row in report(clip)] == [
+            (False, ""),
+            *[(True, "is frozen")] * 2,
+        ]
 
 
 def test_a_jump_at_a_join(clip):
