@@ -102,7 +102,9 @@ class Delivery:
         request = self._request
         if request.clips is None:
             return None
-        return ClipFolder.laid_out(request.clips, self._film, request.track, self.output.suffix, request.shots)
+        return ClipFolder.laid_out(
+            request.clips, self._film, request.track, self.output.suffix, request.shots, request.draft
+        )
 
     def _write_clips(self, sent: Mapping[str, ServerFile], spared: set[Path]) -> None:
         """The server's have a new folder's names. Here a clip keeps the name that it has had."""

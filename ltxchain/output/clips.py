@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.errors import InputError
+from ltxchain.base.quoting import quote
 from ltxchain.media.files import explaining_failure
 from ltxchain.media.subtitles import srt_text
 from ltxchain.output import earlier_clips
@@ -33,18 +35,25 @@ class ClipFolder:
     record: dict[str, Any]  # every shot, with the stem of its clip
     is_whole: bool  # If not, the folder has other clips of the film, and the files of the whole film stay.
     has_subtitles: bool
+    are_drafts: bool
 
     @classmethod
-    def laid_out(cls, folder: Path, film: Film, track: Track, suffix: str, shots: Sequence[int] | None) -> "ClipFolder":
+    def laid_out(
+        cls, folder: Path, film: Film, track: Track, suffix: str, shots: Sequence[int] | None, draft: bool
+    ) -> "ClipFolder":
         """Refuses whatever is in the way, and writes nothing."""
         ledger = Ledger(folder, film)
         earlier = ledger.notes.get("clips") or earlier_clips.take_over(ledger, track)
         written = {path.stem for path in ledger.files("clip") if path.name not in (SOUND, TIMELINE, SUBTITLES)}
+        if draft and not ledger.notes.get("are_drafts") and any(path.exists() for path in ledger.files("clip")):
+            raise InputError(
+                f"clips {quote(folder)} holds finished clips, which drafts would replace; name another", "clips"
+            )
         record = _with_stems(track, earlier, written)
         numbers = range(len(track.shots)) if shots is None else shots
         clips = {number: folder / (record["shots"][number]["stem"] + suffix.lower()) for number in numbers}
         is_whole = shots is None or written <= {path.stem for path in clips.values()}
-        laid_out = cls(ledger, clips, record, is_whole, track.subtitles is not None)
+        laid_out = cls(ledger, clips, record, is_whole, track.subtitles is not None, draft)
         ledger.refuse_obstacles(laid_out.files, "clip", "clips")
         return laid_out
 
@@ -69,7 +78,7 @@ class ClipFolder:
         folder = ledger.folder
         put = partial(publish, work=work, entry=(ledger, "clip"))
         with explaining_failure(folder):
-            ledger.remember(clips=self.record)
+            ledger.remember(clips=self.record, are_drafts=self.are_drafts)
         for shot, path in self.clips.items():
             put(path, partial(write_clip, shot))
         if not self.is_whole:

@@ -101,7 +101,8 @@ class Health:
             row["drift"] = drift = _rounded(np.abs(colour - first_colours.setdefault(window.shot, colour)).max())
 
             # A new prompt may well change the picture at once.
-            same_prompt = window.prompt == self._track.shots[window.shot].prompt
+            reworded = None if window.retake_number is None else self._track.retakes[window.retake_number].prompt
+            same_prompt = reworded in (None, self._track.shots[window.shot].prompt)
             faults: dict[str, range] = {}
             if contrast < _FLAT:
                 faults["is flat"] = window.frames

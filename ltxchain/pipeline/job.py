@@ -200,4 +200,4 @@ def _destinations(request: Request, film: Film, workload: Workload) -> list[Dest
 def _clip_folder(request: Request, film: Film) -> ClipFolder | None:
     if request.clips is None or request.output is None:
         return None
-    return ClipFolder.laid_out(request.clips, film, request.track, request.output.suffix, request.shots)
+    return ClipFolder.laid_out(request.clips, film, request.track, request.output.suffix, request.shots, request.draft)

@@ -222,6 +222,14 @@ def test_clips_joined_are_the_film(first, again, tmp_path, suffix):
     assert [clip.media_reference.target_url for clip in (*picture, *sound)] == [*names, "sound.wav"]
 
 
+def test_drafts_give_way_to_finished_clips_and_never_replace_them(again, tmp_path):
+    for draft in (True, True, False):
+        again(clips=tmp_path / "clips", draft=draft)
+    with pytest.raises(InputError, match="holds finished clips"):
+        again(clips=tmp_path / "clips", draft=True)
+    assert read_frames(tmp_path / "clips" / "001-verse.mkv").shape == (30, 64, 64, 3)
+
+
 def test_only_the_clips_that_a_new_timeline_drops_are_removed(again, tmp_path):
     again(clips=tmp_path / "clips")
     (tmp_path / "clips" / "004-mine.mkv").write_text("mine")

@@ -14,9 +14,9 @@ from tests.support.checkpoints import edited_demo
 from tests.support.outputs import RED, SMALL, reused
 
 
-def report(frames):
+def report(frames, **keys):
     """On three chunks, which start at frames 0, 121 and 217."""
-    track = Track(shots=[{"prompt": RED, "frames": 313}])
+    track = Track(shots=[{"prompt": RED, "frames": 313}], **keys)
     health = Health(track)
     for start in range(0, len(frames), 50):
         health.add(start, measure(frames[start : start + 50]))
@@ -51,10 +51,11 @@ def test_frozen_chunks_are_one_range(clip):
         ]
 
 
-def test_a_jump_at_a_join(clip):
+@pytest.mark.parametrize("style", [None, "35 mm film"])
+def test_a_jump_at_a_join(clip, style):
     clip[217:] = scenes.draw_clip("red", "black", scenes.path(96, (0.2, 0.8)))
     with pytest.warns(LtxchainWarning, match=r"jumps at a join from 8.71 s to 9.38 s"):
-        assert [row["jump"] > 3 for row in report(clip)] == [False, False, True]
+        assert [row["jump"] > 3 for row in report(clip, style=style)] == [False, False, True]
 
 
 def test_colour_drift(clip):
