@@ -31,7 +31,7 @@ def cut_to(cues: Sequence[Cue], stretches: Sequence[tuple[Fraction, Fraction]]) 
 
     def in_file(time: Fraction) -> Fraction:
         number = bisect_right(stops, time)
-        return places[number] + (max(time - stretches[number][0], 0) if number < len(stretches) else 0)
+        return places[number] + (max(time - stretches[number][0], Fraction(0)) if number < len(stretches) else 0)
 
     moved = (Cue(in_file(cue.start), in_file(cue.end), cue.words) for cue in cues)
     return [cue for cue in moved if _ticks(cue.end) > _ticks(cue.start)]

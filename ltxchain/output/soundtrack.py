@@ -115,7 +115,7 @@ class Soundtrack:
             index = np.arange(start, min(start + _BATCH, wanted.stop))
             total = np.zeros((2, len(index)))
             for (source, layer), queue in zip(layers.items(), queues, strict=True):
-                samples = queue.take(len(index))
+                samples = queue.take(len(index)).astype(np.float64)
                 if layer.gains != FULL and not goes_on:
                     samples = samples * _levels(layer, (index + 0.5 - wanted.start) / len(wanted), len(layers) > 1)
                 if source.is_softened and layer.shot == piece.shot:
