@@ -195,9 +195,9 @@ def detailed(distilled: Recipe) -> Recipe:
     return Recipe("detailed", (first, replace(second, branches=("detail",), sees_earlier=True, drops_audio=True)))
 
 
-def with_sheet(stage: Stage, is_first: bool) -> Stage:
-    """Only the first stage sees a sheet."""
-    return replace(stage, ancestral=False, branches=(*stage.branches, "sheet") if is_first else stage.branches)
+def with_sheet(stage: Stage, sees_it: bool) -> Stage:
+    """Any stage of a window that has a sheet takes plain steps, whether or not it sees the sheet."""
+    return replace(stage, ancestral=False, branches=(*stage.branches, "sheet") if sees_it else stage.branches)
 
 
 def with_voice(stage: Stage, is_first: bool, identity: float) -> Stage:

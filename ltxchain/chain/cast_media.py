@@ -1,4 +1,7 @@
-"""Sheets and voices as latents. Each is encoded once, however many shots have it, and stored under its content."""
+"""Sheets and voices as latents. Each is encoded once, however many shots have it, and stored under its content.
+
+A sheet has the size of the stage that sees it.
+"""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -23,43 +26,44 @@ from ltxchain.work.store import Record, Store
 
 
 class CastMedia:
-    def __init__(self, files: MediaFiles, store: Store, keys: Keys) -> None:
+    def __init__(self, geometry: Geometry, files: MediaFiles, store: Store, keys: Keys) -> None:
         self._files = files
         self._store = store
         self._keys = keys
-        self._size = sheet_size(keys.geometry)
+        self._geometry = geometry
 
-    def missing(self, setups: Iterable[Setup]) -> list[Encode]:
+    def missing(self, setups: Iterable[Setup], stage: int) -> list[Encode]:
         """How to make each record that these use, and that the store lacks."""
         needed: dict[str, Encode] = {}
         for setup in setups:
             if setup.sheet:
-                needed[self._sheet_key(setup.sheet)] = partial(self._encode_sheet, setup.sheet)
+                needed[self._sheet_key(setup.sheet, stage)] = partial(self._encode_sheet, setup.sheet, stage)
             if setup.voice:
                 needed[self._voice_key(setup.voice)] = partial(self._encode_voice, setup.voice)
         return [encode for key, encode in needed.items() if not self._store.has(key)]
 
-    def sheet(self, sheet: Sheet) -> Tensor:
+    def sheet(self, sheet: Sheet, stage: int) -> Tensor:
         """One latent frame."""
-        return self._store.get(self._sheet_key(sheet))["video"]
+        return self._store.get(self._sheet_key(sheet, stage))["video"]
 
     def voice(self, voice: Voice) -> Tensor:
         return self._store.get(self._voice_key(voice))["audio"]
 
-    def _sheet_key(self, sheet: Sheet) -> str:
-        return self._keys.sheet([self._files.hash(image) for image in sheet.images], sheet.is_ready, self._size)
+    def _sheet_key(self, sheet: Sheet, stage: int) -> str:
+        hashes = [self._files.hash(image) for image in sheet.images]
+        return self._keys.sheet(hashes, sheet.is_ready, sheet_size(self._geometry, stage))
 
     def _voice_key(self, voice: Voice) -> str:
         return self._keys.voice(self._files.hash(voice.path), voice.samples)
 
-    def _encode_sheet(self, sheet: Sheet, encoders: Encoders) -> dict[str, Record]:
+    def _encode_sheet(self, sheet: Sheet, stage: int, encoders: Encoders) -> dict[str, Record]:
         with ExitStack() as checks:
             for image in sheet.images:
                 checks.enter_context(self._files.unchanged(image))
-            pixels = sheet_pixels(sheet, self._size)
+            pixels = sheet_pixels(sheet, sheet_size(self._geometry, stage))
         frame = torch.from_numpy(pixels)[None] / 127.5 - 1
         latent = video_codec.encode(encoders.vae, [frame], encoders.portion_bytes)
-        return {self._sheet_key(sheet): {"video": latent.cpu()}}
+        return {self._sheet_key(sheet, stage): {"video": latent.cpu()}}
 
     def _encode_voice(self, voice: Voice, encoders: Encoders) -> dict[str, Record]:
         with self._files.unchanged(voice.path):
@@ -68,9 +72,9 @@ class CastMedia:
         return {self._voice_key(voice): {"audio": latents.cpu()}}
 
 
-def sheet_size(geometry: Geometry) -> Size:
-    """All that the first stage generates."""
-    rows, columns = geometry.grids[0]
+def sheet_size(geometry: Geometry, stage: int) -> Size:
+    """All that the stage generates."""
+    rows, columns = geometry.grids[stage]
     return columns * PIXELS_PER_LATENT, rows * PIXELS_PER_LATENT
 
 

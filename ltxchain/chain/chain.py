@@ -55,7 +55,7 @@ class Survey:
 class Chain:
     def __init__(self, workload: Workload, store: Store, keys: Keys, embeds: ConnectorEmbeds | None = None) -> None:
         self.inputs = Inputs(workload, store, keys)
-        self._cast = CastMedia(self.inputs.files, store, keys)
+        self._cast = CastMedia(workload.geometry, self.inputs.files, store, keys)
         self.prompts = PromptStore(store, keys, embeds)
         self._references = None
         if factor := keys.checkpoint.reference_factor:
@@ -93,9 +93,10 @@ class Chain:
 
     def missing_media(self, runs: Iterable[int]) -> list[Encode]:
         windows = [(self._workload.runs[place.run], window) for place, window in self._workload.wanted_windows(runs)]
-        references = self._references.missing(windows) if self._references else []
-        cast = self._cast.missing(self._workload.setup(window, 0) for _, window in windows)
-        return self.inputs.missing(windows) + references + cast
+        missing = self.inputs.missing(windows) + (self._references.missing(windows) if self._references else [])
+        for stage in self._workload.stages:
+            missing += self._cast.missing((self._workload.setup(window, stage) for _, window in windows), stage)
+        return missing
 
     def opening(self, run: int, stage: int) -> Timeline:
         """A run's timeline before its first window: empty, but for the image or the footage that it starts from."""
@@ -144,7 +145,7 @@ class Chain:
             references = self._references.guides(workload.runs[place.run], window)
         if not all(map(self._store.has, images)) or any(latents is None for latents in sounds) or references is None:
             return Obstacle.NEW_MEDIA
-        if self._cast.missing([setup]):
+        if self._cast.missing([setup], stage):
             return Obstacle.NEW_MEDIA
         if not timeline.video.can_give(window.video) or not timeline.audio.can_give(window.audio):
             return Obstacle.FOLLOWS_NEW
@@ -166,7 +167,7 @@ class Chain:
             for frame in slots.carried
         )
         if setup.sheet:
-            references += (Guide.sheet(self._cast.sheet(setup.sheet), len(video)),)
+            references += (Guide.sheet(self._cast.sheet(setup.sheet, stage), len(video)),)
         return WindowInputs(
             video,
             video_mask,

@@ -106,7 +106,11 @@ class Setups:
         own_loras = dict.fromkeys(member.lora for member in casting.members if member.lora)
         stage = replace(stage, branches=(*stage.branches, *own_loras))
         if sheet_of(casting):
-            stage = recipe.with_sheet(stage, is_first=number == 0)
+            (lora,) = self._checkpoint.branches.chosen(["sheet"], self._track.options)
+            # A stage that has the one before as its reference can have no other, and sees the cast there.
+            stage = recipe.with_sheet(
+                stage, sees_it=number == 0 or (lora.serves_every_stage and not stage.sees_earlier)
+            )
         if casting.speaker:
             identity = self._track.identity_guidance
             usual = recipe.IDENTITY_GUIDANCE[self._recipe.name]

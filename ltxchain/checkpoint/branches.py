@@ -23,6 +23,8 @@ from ltxchain.recipe import Branch
 
 Choice = tuple[str, float]  # a file and its strength
 
+SHEET_STAGES = "sheet_stages"  # a key of a LoRA's metadata
+
 _NEEDED_BY = {"sheet_lora": "A sheet", "voice_lora": "A voice", "detail_lora": "The detailed recipe"}
 # How many times smaller than the picture the reference is that each is given.
 _REFERENCE_FACTORS = {"sheet_lora": 1, "detail_lora": 2}
@@ -34,6 +36,11 @@ class BranchLora:
     file: TensorFile
     strength: float
     adapters: dict[str, list[LowRank]]  # by the layer's path in the transformer
+
+    @property
+    def serves_every_stage(self) -> bool:
+        """Of a sheet's LoRA, by its own metadata. The published one is for the first stage alone."""
+        return self.file.metadata.get(SHEET_STAGES) == "all"
 
 
 Branches = tuple[BranchLora, ...]  # of one stage of a window

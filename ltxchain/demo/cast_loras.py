@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from ltxchain.checkpoint.branches import SHEET_STAGES
 from ltxchain.checkpoint.modules import Network
 from ltxchain.demo import configs, latents, scenes, windows
 from ltxchain.demo.export import save_weights
@@ -34,6 +35,8 @@ _SHARES = torch.tensor([0.04, 0.02, 0.02, 0.02, 0.15, 0.2, 0.25, 0.3])
 _FPS = 24.0
 _LATENTS_A_STEP = {2: 80, 4: 40}  # by the cells along a frame's side
 _SHEETS_A_COLOUR = 24
+# Without the sheet, the demo model's second stage would paint the ball in the prompt's colour again.
+_METADATA = {"sheet": {SHEET_STAGES: "all"}, "voice": {}}
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with reproducibly():
         loras = train(options.model, Run("cast-loras", options.steps, options.work))
     for name, tensors in loras.items():
-        save_weights(options.work / f"{name}-lora.safetensors", tensors, {})
+        save_weights(options.work / f"{name}-lora.safetensors", tensors, _METADATA[name])
         print(f"Wrote {options.work / f'{name}-lora.safetensors'}")
 
 

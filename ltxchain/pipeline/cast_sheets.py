@@ -37,5 +37,5 @@ def save_cast_sheet(model: Model, track: Track, shot: str | int, output: Path) -
     checkpoint.refuse_other(track.options)
     shrinks = recipe_for(track, checkpoint).for_track(track.stages).shrinks
     geometry = Geometry(track.size or checkpoint.default_size, shrinks, checkpoint.reference_factor or 1)
-    pixels = sheet_pixels(sheet, sheet_size(geometry))
+    pixels = sheet_pixels(sheet, sheet_size(geometry, 0))
     return save_sheet(Image.fromarray(pixels.round().astype(np.uint8)), output)

@@ -112,7 +112,7 @@ def _denoise_window(film: Rendering, task: WindowTask, bar: Task) -> Record:
 
     chunk = "retake" if window.retake else f"chunk {window.index + 1}"
     stage_name = f"stage {task.stage + 1}" if task.stage in workload.film_stages else "upscale"
-    bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, {stage_name}")
+    bar.describe(f"{describe_shot(workload.track, window.shot)}, {chunk}, {stage_name}", window.shot + 1)
     result = placement.run(placement.plan.stage_phase(task.stage), work, stage.loras, setup.branches)
     film.keep_portion_sizes()
     job.keys.sources.confirm(film.progress)

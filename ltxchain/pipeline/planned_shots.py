@@ -69,12 +69,14 @@ class _Progress:
 
     def state(self, shot: int, places: Sequence[WindowId]) -> ShotState:
         """At the film's own size, whether a draft or an upscale is asked for."""
-        stored = self._survey.stored
-        if all((place, stage) in stored for place in places for stage in self._price.workload.film_stages):
+        stored, workload = self._survey.stored, self._price.workload
+        if all((place, stage) in stored for place in places for stage in workload.film_stages):
             return "final"
         if all((place, 0) in stored for place in places):
             return "draft"
-        return "changed" if self._earlier and self._earlier[shot] is not None else "not rendered"
+        was_in_film = self._earlier and self._earlier[shot] is not None
+        lacks_only_retakes = all((place, 0) in stored for place in places if not workload.window(place).retake)
+        return "changed" if was_in_film or lacks_only_retakes else "not rendered"
 
     def why(self, shot: int, new: Sequence[WindowId]) -> str:
         if not new:

@@ -125,8 +125,8 @@ class _Tally(Task):
         self._key = key
         self.failed = False
 
-    def describe(self, detail: str) -> None:
-        self._shown.describe(detail)
+    def describe(self, detail: str, shot: int | None = None) -> None:
+        self._shown.describe(detail, shot)
 
     def advance(self, amount: float) -> None:
         with _noticing_deaths():

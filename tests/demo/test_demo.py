@@ -61,7 +61,7 @@ def test_a_cast_keeps_its_colours_and_its_voices_through_five_cuts(demo, tmp_pat
     }
     order = "ann", "bo", "ann", "cy", "bo"
     shots = [{"prompt": f"@{name} bounces", "frames": 24, "join": "cut"} for name in order]
-    video = demo.render(ltxchain.Track(shots=shots, cast=cast, stages=1), tmp_path / "a.mkv")
+    video = demo.render(ltxchain.Track(shots=shots, cast=cast), tmp_path / "a.mkv")
 
     wanted = np.repeat([members[name][0] for name in order], 24)
     assert (colours(frames_of(video)) == wanted).mean() >= 0.95

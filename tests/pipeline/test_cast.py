@@ -44,8 +44,9 @@ def new_shots(video):
 
 
 @pytest.mark.slow
-def test_each_chunk_has_only_its_own_sheet_voice_and_loras(demo, render, cast, monkeypatch):
-    track, given, encoded = Track(shots=SHOTS, cast=cast, **SMALL), record_stages(monkeypatch), []
+def test_each_chunk_has_only_its_own_sheet_voice_and_loras(demo, render, cast, tmp_path, monkeypatch):
+    track = Track(shots=SHOTS, cast=cast, sheet_lora=write_lora(tmp_path / "sheet.safetensors"), **SMALL)
+    given, encoded = record_stages(monkeypatch), []
     encode = video_codec.encode
     monkeypatch.setattr(video_codec, "encode", lambda vae, x, *rest: encoded.append(x) or encode(vae, x, *rest))
     render(track)
@@ -89,6 +90,15 @@ def test_changing_a_member_renders_its_shots_and_those_that_continue_them(demo, 
     cast["unseen"] = {"look": "a wall"}
     video = costs({3})
     assert same(video, render(Track(shots=SHOTS, cast=cast, **SMALL), "fresh.mkv", work=tmp_path / "empty"))
+
+
+def test_a_lora_that_asks_for_it_sees_the_sheet_in_every_stage(demo, render, cast, tmp_path, monkeypatch):
+    track, given = Track(shots=[SHOTS[3]], cast=cast, **SMALL), record_stages(monkeypatch)
+    render(track, upscale=2)
+    assert [call.inputs.references[0].latents.shape[1] for call in given] == [1, 2, 4]
+    assert all("sheet" in call.stage.branches for call in given)
+    usual = track.replace(sheet_lora=write_lora(tmp_path / "sheet.safetensors"))
+    assert demo.plan(track).shots[0]["teraflops"] > demo.plan(usual).shots[0]["teraflops"]
 
 
 def test_identity_guidance_at_0_leaves_its_pass_out(demo, cast):
