@@ -10,19 +10,20 @@ from ltxchain.base.quoting import quote
 from ltxchain.chain.cast_media import sheet_pixels, sheet_size
 from ltxchain.chain.recipe_choice import recipe_for
 from ltxchain.chain.setups import sheet_of
+from ltxchain.destinations import refuse_clashes
 from ltxchain.media.sheet import check_sheet_path, save_sheet
 from ltxchain.pipeline.model import Model
+from ltxchain.request import Request
 from ltxchain.track.casting import shot_casting
 from ltxchain.track.names import describe_shot, select_shots
-from ltxchain.track.track import Track, media_of
+from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry
 
 
 def save_cast_sheet(model: Model, track: Track, shot: str | int, output: Path) -> Path:
     """Just as the shot's first stage sees it, so at that stage's size."""
     output = check_sheet_path(output)
-    if output.exists() and any(output.samefile(path) for path in media_of(track)):
-        raise InputError(f"{quote(output)} is one of the script's own files. Name another output.", "output")
+    refuse_clashes([Request(track)], [("output", output)])
     index, *others = select_shots(track, shot, "shot")
     if others:
         raise InputError(f"shot must name one shot, and {quote(shot)} names {1 + len(others)}", "shot")

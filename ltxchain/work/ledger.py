@@ -10,12 +10,11 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ltxchain.base.errors import InputError
-from ltxchain.base.files import Stamp, replacing, sha256_of, stamp_of
+from ltxchain.base.files import remembered_sha256_of, replacing, sha256_of
 from ltxchain.base.quoting import quote
 from ltxchain.work.films import Film, KnownFilm, as_known, recognise
 
@@ -189,10 +188,5 @@ def _hash(path: Path) -> str | None:
     """None for anything but a file that can be read."""
     with suppress(OSError):
         if path.is_file():
-            return _hash_once(path, stamp_of(path))
+            return remembered_sha256_of(path)
     return None
-
-
-@lru_cache(4096)
-def _hash_once(path: Path, _: Stamp) -> str:
-    return sha256_of(path)

@@ -147,7 +147,7 @@ def test_the_saved_sheet_is_what_the_model_sees(demo, render, cast, tmp_path, mo
 
     with pytest.raises(InputError, match="shot 2 has no sheet"):
         demo.cast_sheet(track, saved, shot=2)
-    with pytest.raises(InputError, match="one of the script's own files"):
+    with pytest.raises(InputError, match="is also an input"):
         demo.cast_sheet(track, tmp_path / "tall.png", shot=1)
 
 
