@@ -130,14 +130,17 @@ def _polling(server: _Server, clients: int, seconds: float) -> Figures:
         return times
 
     threading.Timer(seconds, over.set).start()
+    used = sum(server.process.cpu_times()[:2])
     with ThreadPoolExecutor(clients) as pool:
         times = np.concatenate(list(pool.map(poll, range(clients))))
+    used = sum(server.process.cpu_times()[:2]) - used
     server.http.delete(f"/jobs/{id}").raise_for_status()
     answered = times[np.isfinite(times)]
     return {
         "clients": clients,
         "requests": len(times),
         "lost": len(times) - len(answered),
+        "server_cpu_seconds_each": used / len(times),
         "median_seconds": float(np.median(answered)),
         "95th_percentile_seconds": float(np.percentile(answered, 95)),
     }
@@ -161,7 +164,7 @@ def _kills(server: _Server, jobs: int) -> Figures:
     """In each job the workers are killed once and the server once, after seeded counts of chunks."""
     chance = random.Random(0)
     chunks: dict[Path, int] = {}
-    completed = 0
+    errors = []
     for seed in range(jobs):
         id = server.submit(f"killed-{seed}", 137, seed)
         for victim in chance.sample(["workers", "server"], 2):
@@ -176,9 +179,7 @@ def _kills(server: _Server, jobs: int) -> Figures:
             else:
                 for worker in server.process.children():
                     worker.kill()
-        completed += server.collect(id)["status"] == "completed"
-    return {
-        "kills": 2 * jobs,
-        "jobs_lost": jobs - completed,
-        "chunks_lost": len(chunks.items() - server.chunks().items()),
-    }
+        if (job := server.collect(id))["status"] != "completed":
+            errors.append(job["error"]["message"])
+    lost = len(chunks.items() - server.chunks().items())
+    return {"kills": 2 * jobs, "jobs_lost": len(errors), "chunks_lost": lost, "errors": errors}

@@ -87,7 +87,12 @@ def test_a_long_video_has_no_content_yet_and_deleting_it_stops_it(server, videos
 
 
 def test_mistakes_are_openais_errors(server, videos):
-    wrong = [{"size": "63x64"}, {"model": "ltx-2.5"}, {"input_reference": {"image_url": f"{server.url}/health"}}]
+    wrong = [
+        {"prompt": ""},
+        {"size": "63x64"},
+        {"model": "ltx-2.5"},
+        {"input_reference": {"image_url": f"{server.url}/health"}},
+    ]
     for changed in wrong:
         with pytest.raises(openai.BadRequestError) as refusal:
             videos.create(**SHORT, extra_body=changed)

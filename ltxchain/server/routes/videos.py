@@ -122,12 +122,13 @@ def _create(service: Service, given: dict[str, Any]) -> Answer:
             raise InputError(f"{quote(key)} is not known; give {', '.join(_KEYS)} or {_REFERENCE}", key)
         if isinstance(value, UploadFile):
             raise InputError(f"{key} must be text, not a file", key)
-    film = Film.model_validate({"one_shot": {"prompt": None, **given}})
+    files = {}
     if reference:
         image, size = _reference(reference)
         service.make_room(size)
-        sha256, _ = service.files.add(image)
-        film = Film.model_validate({"one_shot": given | {"image": _REFERENCE}, "files": {_REFERENCE: sha256}})
+        files[_REFERENCE], _ = service.files.add(image)
+        given["image"] = _REFERENCE
+    film = Film.model_validate({"one_shot": given, "files": files})
     reader = service.reader()
     with reader.reading():
         track = reader.track(film)
