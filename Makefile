@@ -6,6 +6,9 @@ ifdef LTXCHAIN_TEST_BF16
 test-r: export PYTHONPATH := $(CURDIR)/tests/other_cpu
 endif
 
+# The tests start many Pythons, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := setup
 .PHONY: setup demo check test gpu lint test-python test-r
 

@@ -169,6 +169,9 @@ def test_edits_are_charged_for_what_they_change(bench):
     free = {what for what, row in result["edits"].items() if not row["teraflops"]}
     assert free == {"delete a shot", "swap two shots"}
     assert {row["new_chunks"] for what, row in result["edits"].items() if what not in free} == {1}
+    assert len(result["cuts"]) == 4
+    for row in result["cuts"].values():
+        assert row["new_chunks"] == 0 and row["decoded_frames"] <= row["frames_of_touched_takes"]
 
 
 @pytest.fixture

@@ -46,6 +46,7 @@ def test_a_type_checker_refuses_misspellings_and_unknown_choices(tmp_path):
         "ltxchain.Track(sede=1)",
     ]
     (tmp_path / "calls.py").write_text("\n".join(["import ltxchain", *calls]))
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "calls.py"]
+    command = [sys.executable, "-m", "mypy", tmp_path / "calls.py"]  # Any flag would miss the linter's cache.
     report = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1]).stdout
-    assert [int(line.split(":")[1]) for line in report.splitlines() if ": error:" in line] == [3, 4, 5, 6], report
+    errors = [line for line in report.splitlines() if "calls.py" in line and ": error:" in line]
+    assert [int(line.split(":")[1]) for line in errors] == [3, 4, 5, 6], report
