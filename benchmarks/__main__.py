@@ -27,7 +27,7 @@ BENCHMARKS = {
     "capacity": "which sizes and precisions fit which cards",
     "growth": "time and memory from 3 to 30 chunks",
     "ideas": "what a streamed decode, reused connectors and a kept Gemma are each worth",
-    "edits": "the arithmetic of ten edits to a 3-minute film, and of previews, against rendering afresh",
+    "edits": "what ten edits to a 3-minute film, its previews, and trims and dissolves cost",
     "traffic": "the bytes that a real-size step moves through elementwise kernels",
     "precision": "the demo model's picture in each precision, against bf16",
     "demo": "the wait for the demo model's first clip, and its memory",
