@@ -98,7 +98,7 @@ class TakeList:
             self._report_skip(index, -slip)
             slip = 0
         at = shot.start - slip if follows_music else None
-        # Silence before the soundtrack would move all of its latents, and so change every other take.
+        # Nothing is shown before the soundtrack starts, so a handle there would be wasted.
         head = head if at is None else min(head, max(at, 0))
         return Extent(head, slip + shot.frames, self._tail(index), at), slip
 

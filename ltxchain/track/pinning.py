@@ -87,6 +87,14 @@ def unpinned_takes(record: FilmRecord, track: Track) -> list[int]:
     ]
 
 
+def as_pinned(record: FilmRecord, track: Track) -> Track:
+    """The track as `pin` would leave it. Where `pin` would refuse, that is the track as it is."""
+    try:
+        return with_changed_shots(track, pins_for(track, record))
+    except InputError:
+        return track
+
+
 def outgrown_takes(track: Track) -> list[int]:
     """The indexes of the pinned shots that no longer fit their takes."""
     rows = enumerate(zip(track.shots, track.takes, strict=True))

@@ -38,6 +38,9 @@ class Sound:
     file: Path
     latents: range  # of the run's audio timeline
     offset: int  # the file's latent at the first of those
+    # Latents that a handle or a skip reaches before the file. Silence there moves all that the encoder makes of the
+    # file, so such a take hears an encoding of its own, and no other take changes.
+    early: int = 0
 
     def over(self, latents: range) -> "Sound":
         """The same file at the same times, along other latents."""
@@ -318,11 +321,11 @@ class _RunPlanner:
         shot, take, owned = track.shots[index], self._takes[index], self._owned[index]
         first = 0 if index == self._shots[0] else self._audio_before(owned.start)
         latents = range(first, self._audio_before(owned.stop))
-        if shot.audio:
-            return Sound(shot.audio, latents, first - self._audio_at(take.origin))
-        if track.audio:
-            return Sound(track.audio, latents, first + self._audio_at(-take.offset))
-        return None
+        if (file := shot.audio or track.audio) is None:
+            return None
+        offset = first - self._audio_at(take.origin) if shot.audio else first + self._audio_at(-take.offset)
+        may_start_early = take.extent.head > 0 or (take.extent.at or 0) < 0
+        return Sound(file, latents, offset, max(-offset, 0) if may_start_early else 0)
 
     def _window_sounds(self, shot: int, audio: Span, retake: bool) -> tuple[Sound, ...]:
         """Where a window looks ahead, its own shot's sound goes on."""
