@@ -14,6 +14,7 @@ from ltxchain.base.errors import LtxchainError
 from ltxchain.base.json_forms import error_from_dict
 from ltxchain.base.quoting import quote
 from ltxchain.memory.budget import format_bytes
+from ltxchain.options import OPTIONS, Options
 from ltxchain.server.answers import Data, Refusal
 from ltxchain.server.file_store import FileStore
 from ltxchain.server.films import Reader
@@ -74,7 +75,7 @@ class Service:
     def submit(self, kind: Kind, asked: BaseModel, about: Data | None = None) -> tuple[Job, bool]:
         """Gives the job, and whether it was there already. OpenAI's clients expect a new one each time."""
         body = asked.model_dump(exclude_defaults=True, warnings=False)
-        fingerprint = None if kind == "video" else _fingerprint(kind, body)
+        fingerprint = None if kind == "video" else _fingerprint(kind, body, self.settings.options)
         if same := self.queue.with_fingerprint(fingerprint):
             return same, True
         self.make_room(0)
@@ -151,8 +152,10 @@ class Service:
         return RUNS[job.kind](job.id, self.queue.body(job.id), self.reader(), self.root, self.files, self.queue)
 
 
-def _fingerprint(kind: Kind, body: Data) -> str:
-    return hashlib.sha256(json.dumps([kind, body]).encode()).hexdigest()
+def _fingerprint(kind: Kind, body: Data, options: Options) -> str:
+    """A result that was made before a restart with another model is not this request's."""
+    shaping = ["model", "lora", "precision", *(name for name, option in OPTIONS.items() if option.is_tagged)]
+    return hashlib.sha256(json.dumps([kind, body, [getattr(options, name) for name in shaping]]).encode()).hexdigest()
 
 
 async def _the_service(request: Request) -> Service:

@@ -69,6 +69,13 @@ def test_a_batch_goes_on_from_its_last_finished_film_after_a_stop(tmp_path):
         assert [result["video"]["path"] for result in server.ended(job)["results"]] == ["a.mp4"]
 
 
+def test_a_film_from_before_a_restart_with_other_options_is_not_attached_to(tmp_path):
+    with Server(tmp_path) as server:
+        earlier = server.ended(server.submit(film()))
+        server.restart_with(text_precision="int8")
+        assert server.submit(film())["id"] != earlier["id"]
+
+
 def test_an_idle_server_gives_the_card_back_and_takes_it_again(tmp_path):
     with Server(tmp_path, idle=0.001) as server:
         until(lambda: not server.workers() and not server.get("/v1/server")["loaded"])

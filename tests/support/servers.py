@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import httpx
 import psutil
@@ -57,6 +58,11 @@ class Server:
         self.url = ours.recv()
         headers = {"Authorization": f"Bearer {TOKEN}"}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False)
+
+    def restart_with(self, **options):
+        self.stop()
+        self._settings = replace(self._settings, options=replace(self._settings.options, **options))
+        self.start()
 
     def workers(self):
         return psutil.Process(self.process.pid).children()
