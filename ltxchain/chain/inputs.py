@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -40,9 +41,20 @@ class Encoders:
 Encode = Callable[[Encoders], dict[str, Record]]  # gives records by their keys
 
 
+class _Encoding(NamedTuple):
+    """The takes that start equally far before a sound's file share one."""
+
+    file: Path
+    early: int
+
+    @classmethod
+    def of(cls, sound: Sound) -> "_Encoding":
+        return cls(sound.file, sound.early)
+
+
 @dataclass(frozen=True)
 class _Extent:
-    """How much of a sound the track uses, in latents."""
+    """How much of an encoding the track uses, in latents."""
 
     silence: int  # before the file starts: footage that opens a track is heard before its soundtrack
     latents: int  # with that silence
@@ -55,10 +67,10 @@ class Inputs:
         self._track = workload.track
         self._store = store
         self._keys = keys
-        uses: dict[Path, list[Sound]] = {}
+        uses: dict[_Encoding, list[Sound]] = {}
         for sound in (sound for run in workload.runs for sound in run.sounds):
-            uses.setdefault(sound.file, []).append(sound)
-        self._extents = {file: _extent(sounds) for file, sounds in uses.items()}
+            uses.setdefault(_Encoding.of(sound), []).append(sound)
+        self._extents = {encoding: _extent(sounds) for encoding, sounds in uses.items()}
 
     def missing(self, windows: Sequence[tuple[Run, Window]]) -> list[Encode]:
         """How to make each record that these windows use, and that the store lacks."""
@@ -69,10 +81,10 @@ class Inputs:
         for stage in self._workload.stages:
             pictures |= {self.image(path, stage): partial(self._encode_image, path, stage) for path in images}
             pictures |= {self._footage(path, stage): partial(self._encode_footage, path, stage) for path in clips}
-        sounds = [sound.file for _, window in windows for sound in window.sounds if self.sound(sound) is None]
+        sounds = [sound for _, window in windows for sound in window.sounds if self.sound(sound) is None]
         return [
             *(encode for key, encode in pictures.items() if not self._store.has(key)),
-            *(partial(self._encode_sound, path) for path in dict.fromkeys(sounds)),
+            *(partial(self._encode_sound, encoding) for encoding in dict.fromkeys(map(_Encoding.of, sounds))),
         ]
 
     def opening(self, run: Run, stage: int) -> str | None:
@@ -86,8 +98,9 @@ class Inputs:
 
     def sound(self, sound: Sound) -> Tensor | None:
         """Its latents, if they are in the store."""
-        extent = self._extents[sound.file]
-        content = self._sound_content(sound.file)
+        encoding = _Encoding.of(sound)
+        extent = self._extents[encoding]
+        content = self._sound_content(encoding)
         start = extent.silence + sound.offset
         stop = start + len(sound.latents)
         if self._store.has(whole := self._keys.format_1_soundtrack(content, extent.silence, extent.latents)):
@@ -104,8 +117,8 @@ class Inputs:
         track = self._track
         pictures = [path for shot in track.shots for path in (shot.image, shot.video) if path]
         pictures += [keyframe.image for keyframe in track.keyframes]
-        workload = self._workload
-        return {path: self.files.hash(path) for path in {*pictures, *self._extents, *workload.cast_files}}
+        sounds = [encoding.file for encoding in self._extents]
+        return {path: self.files.hash(path) for path in {*pictures, *sounds, *self._workload.cast_files}}
 
     def _footage(self, path: Path, stage: int) -> str:
         track = self._track
@@ -122,8 +135,9 @@ class Inputs:
             return workload.film_geometry, workload.film_stages
         return workload.geometry, range(stage, stage + 1)
 
-    def _sound_content(self, path: Path) -> Content:
-        return self.files.content(path, "sound", Fraction(self._extents[path].latents, AUDIO_LATENTS_PER_SECOND))
+    def _sound_content(self, encoding: _Encoding) -> Content:
+        seconds = Fraction(self._extents[encoding].latents, AUDIO_LATENTS_PER_SECOND)
+        return self.files.content(encoding.file, "sound", seconds)
 
     def _encode_image(self, path: Path, stage: int, encoders: Encoders) -> dict[str, Record]:
         geometry, stages = self._recorded_with(stage)
@@ -145,10 +159,10 @@ class Inputs:
             record |= {f"audio.{each}": latents for each in stages}
         return {self._footage(path, stage): record}
 
-    def _encode_sound(self, path: Path, encoders: Encoders) -> dict[str, Record]:
+    def _encode_sound(self, encoding: _Encoding, encoders: Encoders) -> dict[str, Record]:
         """In whole pieces, so that those of a track stay as they are when it gets longer."""
-        extent = self._extents[path]
-        content = self._sound_content(path)
+        path, extent = encoding.file, self._extents[encoding]
+        content = self._sound_content(encoding)
         silence = np.zeros((2, extent.silence * _SAMPLES_PER_LATENT), np.float32)
         with self.files.unchanged(path):
             queue = SampleQueue(chain([silence], read_sound(path, ENCODER_RATE)))
