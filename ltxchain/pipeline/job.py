@@ -1,7 +1,7 @@
 """From a request to a job: one preparation, for `plan` and `render` alike. It loads nothing and writes nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -93,6 +93,10 @@ class Job:
     def survey(self) -> Survey:
         return self.chain.survey({*downloads.missing(self.weight_files)}) if self.can_look else Survey()
 
+    def with_takes_of(self, track: Track) -> "Job":
+        """To survey the same film with other seeds and extents. It is not prepared for rendering."""
+        return replace(self, workload=_workload(self.request, track, self.keys.checkpoint))
+
     def finished_film(self) -> FilmRecord | None:
         return finished_film(self.own_store.ledger) if self.own_store else None
 
@@ -115,17 +119,7 @@ def prepare(
     film = film_of(request)
     if request.take is not None and request.shots:
         track = with_shot_seed(track, request.shots[0], request.take)
-    workload = Workload(
-        track,
-        checkpoint,
-        request.draft,
-        request.shots,
-        clips=request.clips is not None,
-        transitions=request.take is None,
-        upscale=request.upscale,
-        recipe=request.recipe,
-        decoder=request.decoder,
-    )
+    workload = _workload(request, track, checkpoint)
     prompts = {prompt: shot for prompt, shot in workload.prompts().items() if not embeds or prompt != embeds.prompt}
     if prompts and checkpoint.can_tokenize_offline:
         refuse_long_prompts(checkpoint, track, prompts)
@@ -156,6 +150,20 @@ def prepare(
         own_store=store,
         advice=advice(track, workload.runs, workload.film_geometry.size),
         destinations=_destinations(request, film, workload),
+    )
+
+
+def _workload(request: Request, track: Track, checkpoint: Checkpoint) -> Workload:
+    return Workload(
+        track,
+        checkpoint,
+        request.draft,
+        request.shots,
+        clips=request.clips is not None,
+        transitions=request.take is None,
+        upscale=request.upscale,
+        recipe=request.recipe,
+        decoder=request.decoder,
     )
 
 

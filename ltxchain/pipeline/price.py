@@ -1,15 +1,16 @@
 """What a film still costs, given what its work folder holds, and which approved takes rendering it would lose."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ltxchain.base.remedies import Command, Message
-from ltxchain.chain.chain import Obstacle, Survey
+from ltxchain.chain.chain import Survey
 from ltxchain.chain.workload import WindowId, Workload
 from ltxchain.pipeline.job import Job
 from ltxchain.track.names import describe_shot
-from ltxchain.track.pinning import FilmRecord, moved_shots, unpinned_takes
+from ltxchain.track.pinning import FilmRecord, as_pinned, moved_shots, unpinned_takes
 
 _NAMED = 5  # shots in one notice
 
@@ -83,7 +84,16 @@ def price_of(job: Job, survey: Survey) -> Price:
         return Price(workload, new, None, [], [])
     afresh = [place for place, stages in new.items() if stages[0] == 0 and not workload.window(place).retake]
     lost = {workload.window(place).shot for place in afresh}
-    reworded = {workload.window(place).shot for place in afresh if survey.obstacles.get(place) == Obstacle.NEW_PROMPT}
     moved = lost.intersection(moved_shots(finished, workload.track))
-    recut = lost.intersection(unpinned_takes(finished, workload.track)) - moved - reworded
+    recut = lost.intersection(unpinned_takes(finished, workload.track)) - moved
+    if moved or recut:
+        # Anything else may have changed too, such as the size or a prompt, and `pin` then saves nothing.
+        pinned = job.with_takes_of(as_pinned(finished, workload.track))
+        saved = set(_drafted(pinned.workload, pinned.survey()) - _drafted(workload, survey))
+        moved, recut = moved & saved, recut & saved
     return Price(workload, new, finished, sorted(moved), sorted(recut))
+
+
+def _drafted(workload: Workload, survey: Survey) -> Counter[int]:
+    """How many of each shot's windows have their first stage stored."""
+    return Counter(workload.window(place).shot for place, stage in survey.stored if stage == 0)

@@ -246,10 +246,23 @@ def test_a_pinned_script_is_trimmed_for_nothing(demo, render, tmp_path):
     script.write_text(script.read_text().replace("frames = 20", "frames = 11", 1))
     [notice] = demo.plan(script, work=tmp_path / "work").notices
     assert "ltxchain pin" in notice
+    for other in ({"size": "32x32"}, {"seed": 1}, {"style": "on film"}):  # No take would be saved.
+        assert not demo.plan(Track.read(script, **other), work=tmp_path / "work").notices
     ltxchain.pin(script, work=tmp_path / "work")
     video = render(script)
     assert new_chunks(video) == 0
     assert_array_equal(frames_of(video), np.delete(before, range(11, 20), axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+@pytest.mark.parametrize("early", [{"extent": "6+24+6"}, {"skip": 0.25}, {"audio": "song.wav"}], ids=str)
+def test_a_take_that_starts_before_the_song_changes_no_other(demo, render, tmp_path, monkeypatch, early):
+    monkeypatch.chdir(tmp_path)
+    song = write_sound(tmp_path / "song.wav", tone(440, 2))
+    render(film(card({"title": "One"}, 24), B, audio=song))
+    track = film(A | {"extent": None} | early, B, audio=song)
+    assert [shot["new"] for shot in demo.plan(track, work=tmp_path / "work").shots] == [1, 0]
+    assert new_chunks(render(track)) == 1
 
 
 def edited(keys, choose, folder):
@@ -299,7 +312,7 @@ def write_sources(folder):
 def test_after_any_cutting_the_film_is_that_of_an_empty_folder(demo, render, tmp_path, seed):
     choose = random.Random(seed)
     write_sources(tmp_path)
-    keys = TINY | {"handles": 0.25, "shots": [A | {"extent": None}, B, {"prompt": GREEN, "frames": 17}]}
+    keys = TINY | {"handles": 0.25, "shots": [A, B, {"prompt": GREEN, "frames": 17}]}
     keys |= [{}, {"fps": 23.976}, {"audio": tmp_path / "song.wav"}][seed % 3]
     for step in range(2):
         done = 0
