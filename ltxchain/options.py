@@ -186,24 +186,33 @@ def parse_option(name: str, value: object) -> Any:
             return value
         case "bytes":
             return parse_bytes(value, name)
-        case "loras":
-            return _loras(value, name)
-        case "lora":
-            if len(loras := _loras(value, name, option.strength)) != 1:
-                raise InputError(f"{name} must be one file, not {len(loras)}", name)
-            return loras[0]
         case "device":
             return str(value)
-    return _text(value, name)
+    try:
+        return read_names(name, value)
+    except InputError as error:
+        raise InputError(f"{name} " + str(error), name) from None
 
 
-def _text(value: object, name: str) -> str:
+def read_names(name: str, value: object) -> Any:
+    """The value of an option that names a model, LoRAs or a file. An error's message follows the option's name."""
+    option = OPTIONS[name]
+    if option.kind == "loras":
+        return _loras(value)
+    if option.kind == "lora":
+        if len(loras := _loras(value, option.strength)) != 1:
+            raise InputError(f"must be one file, not {len(loras)}")
+        return loras[0]
+    return _text(value)
+
+
+def _text(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
-        raise InputError(f"{name} must be a name or a path, not " + quote(value), name)
+        raise InputError("must be a name or a path, not " + quote(value))
     return str(os.fspath(value))
 
 
-def _loras(value: object, name: str, usual_strength: float = 1.0) -> tuple[tuple[str, float], ...]:
+def _loras(value: object, usual_strength: float = 1.0) -> tuple[tuple[str, float], ...]:
     """One or several of: a file, "FILE:STRENGTH", or (file, strength). Also {file: strength}."""
     if isinstance(value, Mapping):
         value = list(value.items())
@@ -215,6 +224,6 @@ def _loras(value: object, name: str, usual_strength: float = 1.0) -> tuple[tuple
             entry = match[1], float(match[2])
         file, strength = entry if isinstance(entry, list | tuple) and len(entry) == 2 else (entry, usual_strength)
         if not isinstance(strength, int | float) or not math.isfinite(strength):
-            raise InputError(f"{name} {quote(file)} needs a number as its strength, not {quote(strength)}", name)
-        loras.append((_text(file, name), float(strength)))
+            raise InputError(f"{quote(file)} needs a number as its strength, not {quote(strength)}")
+        loras.append((_text(file), float(strength)))
     return tuple(loras)

@@ -6,8 +6,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, Literal
 
-from ltxchain.base.errors import InputError
-from ltxchain.options import IN_SCRIPTS, OPTIONS, parse_option
+from ltxchain.options import IN_SCRIPTS, OPTIONS, read_names
 from ltxchain.script import values
 
 FileKind = Literal["image", "footage", "sound", "voice", "font", "subtitles", "lora"]
@@ -42,14 +41,7 @@ def _file(name: str, kind: FileKind, help: str) -> Key:
 
 
 def _lora(name: str, help: str, option: str, is_list: bool = False) -> Key:
-    return Key(name, partial(_as_option, option), "FILE[:STRENGTH]", help, file="lora", is_list=is_list)
-
-
-def _as_option(option: str, value: object) -> Any:
-    try:
-        return parse_option(option, value)
-    except InputError as error:
-        raise InputError(str(error).removeprefix(f"{option} ")) from None
+    return Key(name, partial(read_names, option), "FILE[:STRENGTH]", help, file="lora", is_list=is_list)
 
 
 def _scale(name: str, least: int, most: int, help: str) -> Key:
@@ -58,7 +50,7 @@ def _scale(name: str, least: int, most: int, help: str) -> Key:
 
 _DECLARED = {
     "track": (
-        Key("model", partial(_as_option, "model"), "NAME", OPTIONS["model"].help),
+        Key("model", partial(read_names, "model"), "NAME", OPTIONS["model"].help),
         _lora("lora", "LoRAs for the whole film.", "lora", is_list=True),
         *(_lora(name, OPTIONS[name].help, name) for name in IN_SCRIPTS if name.endswith("_lora")),
         Key("size", values.size, "WxH", "Width and height, both even.", shown_default="the model's, or 768x512"),
