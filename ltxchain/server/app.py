@@ -33,10 +33,15 @@ def create_app(service: Service, token: str, routers: Sequence[APIRouter] = (), 
         public |= {"/", *(f"/{path.relative_to(pages).as_posix()}" for path in pages.rglob("*") if path.is_file())}
         app.mount("/", StaticFiles(directory=pages, html=True))
     app.add_middleware(Guards, settings=service.settings, token=token, public=public)
-    for kind in (Refusal, LtxchainError, RequestValidationError, HTTPException, ClientDisconnect, OSError, Exception):
-        app.add_exception_handler(kind, _refuse)
+    answer_refusals(app)
     app.openapi = partial(_document, app)  # type: ignore[method-assign]
     return app
+
+
+def answer_refusals(app: FastAPI) -> None:
+    """Whatever a route raises is then answered in the one form."""
+    for kind in (Refusal, LtxchainError, RequestValidationError, HTTPException, ClientDisconnect, OSError, Exception):
+        app.add_exception_handler(kind, _refuse)
 
 
 async def _refuse(request: Request, trouble: Exception) -> Answer:

@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,6 +20,7 @@ _MOST_WORK_NAME_BYTES = 200  # enough for the name of an output's own work folde
 @dataclass(frozen=True)
 class Root:
     folder: Path
+    lent_work: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def database(self) -> Path:
@@ -76,7 +78,7 @@ class Root:
                 f"work must be the name of a folder on the server, such as 'film', and not a path like {quote(name)}",
                 "work",
             )
-        return self.work / name
+        return self.lent_work.get(name, self.work / name)
 
     def output(self, key: str, name: str) -> Path:
         return self.work / f"{digest(key)}-{plain_name(name)}"

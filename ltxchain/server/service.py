@@ -33,14 +33,14 @@ _UPLOAD_GRACE_SECONDS = 600  # for a file to be named by the job that it was sen
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.root = Root(settings.folder)
+        self.root = Root(settings.folder, settings.lent_work)
         self._lock = self.root.claim()
         self.queue = JobQueue(self.root.database)
         self.files = FileStore(self.root.files, self.queue.holds)
         self.renderer = Worker(lambda: Load(settings.options, planning=False))
         # What is free during a render says nothing of what the next one will have.
         self.pricer = Worker(lambda: Load(replace(settings.options, **self.renderer.budgets), planning=True))
-        self._private = private_folders(self.root.folder, settings.options)
+        self._private = [*private_folders(self.root.folder, settings.options), *settings.lent_work.values()]
         self._intake = threading.RLock()  # so that no job is added while the work folder that it needs is removed
         self._runner = Runner(self.queue, self.renderer, self.pricer, self._run_of, self.mask(), settings.idle)
 
@@ -118,7 +118,7 @@ class Service:
     def remove_work(self, name: str) -> None:
         folder = self.root.work_folder(name)
         with self._intake:
-            if not folder.is_dir():
+            if name in self.root.lent_work or not folder.is_dir():
                 raise Refusal(404, f"There is no work folder {quote(name)}.")
             for job in self.queue.unfinished():
                 if name in job.about["work"]:

@@ -1,15 +1,17 @@
 """Running a server until it is stopped."""
 
 import ipaddress
+import secrets
 import socket
 import ssl
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
-from fastapi import APIRouter
+from fastapi import APIRouter, FastAPI
 
 from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.paths import absolute, token_file
@@ -33,18 +35,33 @@ def serve(
 ) -> None:
     """Until SIGINT or SIGTERM. `on_ready` is given the address and the token, which are otherwise printed."""
     token = given_token() or kept_token()
-    certificate, key = (str(absolute(file)) if file else None for file in (settings.certificate, settings.key))
-    if certificate:
-        _check_certificate(certificate, key)
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        service = stack.enter_context(closing(Service(settings)))
-        listener = stack.enter_context(_listening(settings.host, settings.port))
+    with suppress(KeyboardInterrupt), _opened(settings, token, routers, pages) as (server, listener, url):
+        (on_ready or _announce)(url, token)  # The socket already holds any request until it is answered.
+        server.run([listener])
+
+
+@contextmanager
+def in_background(settings: Settings) -> Iterator[tuple[str, str]]:
+    """A server in a thread, for this process alone. Gives its address, and a token that is kept nowhere."""
+    token = secrets.token_hex(24)
+    with _opened(settings, token) as (server, listener, url):
+        thread = threading.Thread(target=server.run, args=[[listener]], name="server", daemon=True)
+        thread.start()
         try:
-            service.start()
-        except WorkerDiedError as death:
-            raise LtxchainError(f"The worker died as it opened the model ({death}). Its own words are above.") from None
+            yield url, token
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class WebServer(uvicorn.Server):
+    """`on_stop` must end the answers that wait for news, for which uvicorn would wait."""
+
+    def __init__(
+        self, app: FastAPI, on_stop: Callable[[], object], certificate: str | None = None, key: str | None = None
+    ) -> None:
         config = uvicorn.Config(
-            create_app(service, token, routers, pages),
+            app,
             log_level="warning",
             server_header=False,
             ws="none",
@@ -53,33 +70,42 @@ def serve(
             ssl_certfile=certificate,
             ssl_keyfile=key,
         )
-        address, port = listener.getsockname()[:2]
-        url = _url(settings, address, port)
-        if not certificate and not ipaddress.ip_address(address).is_loopback:
-            _say("warning: Without a certificate, the token and the films cross the network in the clear.")
-        (on_ready or _announce)(url, token)  # The socket already holds any request until it is answered.
-        _Server(config, service).run([listener])
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
-        self._service = service
+        self._on_stop = on_stop
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.stop()  # which ends the streams of events, for which uvicorn would wait
+        self._on_stop()
         await super().shutdown(sockets)
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def listening(host: str, port: int, remedy: str = "Name another --port or --host.") -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
-        problem = f"The server cannot listen on {quote(host)}, port {port}: {error}."
-        raise InputError(f"{problem} Name another --port or --host.", "port") from None
+        raise InputError(f"The server cannot listen on {quote(host)}, port {port}: {error}. {remedy}", "port") from None
     # Connections inherit this. Without it, an answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+@contextmanager
+def _opened(
+    settings: Settings, token: str, routers: Sequence[APIRouter] = (), pages: Path | None = None
+) -> Iterator[tuple[WebServer, socket.socket, str]]:
+    """With the model open and the socket listening, and nothing answered yet."""
+    certificate, key = (str(absolute(file)) if file else None for file in (settings.certificate, settings.key))
+    if certificate:
+        _check_certificate(certificate, key)
+    with closing(Service(settings)) as service, listening(settings.host, settings.port) as listener:
+        try:
+            service.start()
+        except WorkerDiedError as death:
+            raise LtxchainError(f"The worker died as it opened the model ({death}). Its own words are above.") from None
+        address, port = listener.getsockname()[:2]
+        if not certificate and not ipaddress.ip_address(address).is_loopback:
+            _say("warning: Without a certificate, the token and the films cross the network in the clear.")
+        server = WebServer(create_app(service, token, routers, pages), service.stop, certificate, key)
+        yield server, listener, _url(settings, address, port)
 
 
 def _check_certificate(certificate: str, key: str | None) -> None:

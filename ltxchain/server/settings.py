@@ -1,7 +1,7 @@
 """What a server is started with, and the limits that it keeps to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Settings:
     allowed_hosts: Sequence[str] = ()  # names by which it is reached, beside the usual ones
     certificate: Path | str | None = None
     key: Path | str | None = None
+    lent_work: Mapping[str, Path] = field(default_factory=dict)  # work folders outside the root, by clients' names
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:

@@ -155,6 +155,11 @@ def from_given(fields: Fields, script: Path | None) -> Track:
     return _track(resolve(fields, Path()), script)
 
 
+def from_script_fields(fields: Fields, script: Path) -> Track:
+    """As `Track.read`, from what has been parsed of that script already. Mistakes do not name it."""
+    return _track(resolve(fields, script.parent), script)
+
+
 def with_located_files(
     fields: Mapping[str, object],
     locate: Locate,
