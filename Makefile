@@ -10,7 +10,7 @@ endif
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := setup
-.PHONY: setup demo check test gpu lint test-python test-r
+.PHONY: setup demo studio check test gpu lint lint-page test-python test-r
 
 setup: .venv/.installed
 
@@ -22,12 +22,15 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/ltxchain generate "a red ball on a black background" --model demo --seconds 10 -o demo.mp4
 
+studio: setup
+	$(BIN)/ltxchain studio demo.toml --model demo
+
 check: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 # The linters and R each keep one core busy, so they run side by side.
 test: setup
-	$(MAKE) --jobs=2 lint test-r
+	$(MAKE) --jobs=2 lint lint-page test-r
 	$(MAKE) test-python
 
 gpu: setup
@@ -39,8 +42,15 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+node_modules/.installed: package.json package-lock.json
+	npm ci --silent
+	touch $@
+
+lint-page: node_modules/.installed
+	npm run --silent check
+
 # The models are tiny, so two processes of one thread beat one of two.
-test-python: setup
+test-python: setup node_modules/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test-r: setup

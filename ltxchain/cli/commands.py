@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 import ltxchain
-from ltxchain.cli import inspecting, planning, rendering, revising, serving, storyboarding, terminal
+from ltxchain.cli import inspecting, planning, rendering, revising, serving, storyboarding, studio, terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -35,6 +35,7 @@ for command in (
     revising.pin,
     planning.cast_sheet,
     storyboarding.storyboard,
+    studio.studio,
     inspecting.info,
     inspecting.doctor,
     serving.serve,

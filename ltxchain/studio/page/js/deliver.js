@@ -1,0 +1,114 @@
+// The dialog that finishes the film, and writes it beside the script.
+
+import { ask } from "./api.js";
+import { openDialog } from "./dialog.js";
+import { button, make, refill, setText } from "./dom.js";
+import { order } from "./outbox.js";
+import { showJobs } from "./queue.js";
+import { state, watch } from "./state.js";
+import { bytes, cost, messageOf, sentence } from "./words.js";
+
+const FORMATS = {
+  mp4: "H.264, for any player",
+  mov: "ProRes, for editors",
+  webm: "VP9, for the web",
+  mkv: "Lossless, for keeping",
+  gif: "No sound, for chats",
+};
+const FINISHES = [
+  {
+    name: "upscale",
+    label: "Size",
+    help: "Twice the size adds a stage.",
+    choices: { "": "As rendered", 2: "Twice as large" },
+  },
+  {
+    name: "decoder",
+    label: "Decoder",
+    help: "Diffusion needs LTX-2.5.",
+    choices: { "": "The usual one", conv: "Convolutional", diffusion: "Diffusion" },
+  },
+  {
+    name: "recipe",
+    label: "Recipe",
+    help: "Another recipe gives other takes.",
+    choices: { "": "The usual one", distilled: "Distilled", guided: "Guided", detailed: "Detailed" },
+  },
+];
+
+export function openDelivery() {
+  const form = make("form", { className: "keys" }, formats(), ...FINISHES.map(finish), clips());
+  const price = make("p", { role: "status" });
+  const go = button("Deliver", () => order(asked(form)), "primary", "deliver");
+  const queue = make("ul", { className: "queue" });
+  const delivered = make("ul", { className: "delivered", ariaLabel: "Delivered files" });
+  const { closed } = openDialog("Deliver", [form, make("div", { className: "actions" }, price, go), queue, delivered]);
+
+  let latest = 0;
+  async function showPrice() {
+    const turn = ++latest;
+    price.ariaBusy = "true";
+    const answer = await ask("POST", "/prices", asked(form)).catch((error) => ({ problem: messageOf(error) }));
+    if (turn !== latest) return;
+    price.ariaBusy = "false";
+    price.className = answer.problem ? "problem" : "hint";
+    go.disabled = Boolean(answer.problem);
+    setText(price, answer.problem ? sentence(answer.problem) : `${answer.width}×${answer.height} · ${cost(answer)}`);
+  }
+
+  form.onchange = showPrice;
+  form.onsubmit = (event) => event.preventDefault();
+  watch(["script", "delivered"], showPrice, closed);
+  watch(["delivered"], () => refill(delivered, state.delivered, () => state.delivered.map(deliveredRow)), closed);
+  showJobs(queue, (job) => job.kind === "deliver", closed);
+}
+
+/** @param {HTMLFormElement} form */
+function asked(form) {
+  const { format, upscale, decoder, recipe, clips } = Object.fromEntries(new FormData(form));
+  const finishing = { upscale: Number(upscale || 1), decoder: decoder || null, recipe: recipe || null };
+  return { kind: "deliver", format, clips: Boolean(clips), ...finishing };
+}
+
+function formats() {
+  const choices = Object.entries(FORMATS).map(([value, use], index) => {
+    const input = make("input", { type: "radio", name: "format", value, checked: index === 0 });
+    return make("label", {}, input, make("strong", {}, `.${value}`), make("span", { className: "hint" }, use));
+  });
+  return make(
+    "div",
+    { className: "key wide" },
+    make("fieldset", { className: "formats" }, make("legend", {}, "Format"), ...choices),
+  );
+}
+
+/** @param {(typeof FINISHES)[number]} option */
+function finish({ name, label, help, choices }) {
+  const options = Object.entries(choices)
+    .sort(([a], [b]) => Number(Boolean(a)) - Number(Boolean(b)))
+    .map(([value, text]) => make("option", { value }, text));
+  return make(
+    "div",
+    { className: "key" },
+    make("label", { htmlFor: name }, label),
+    make("select", { id: name, name }, ...options),
+    make("span", { className: "hint" }, help),
+  );
+}
+
+function clips() {
+  const input = make("input", { type: "checkbox", name: "clips" });
+  const label = make("label", { className: "check" }, input, "Also a clip of each shot, with a timeline for an editor");
+  return make("div", { className: "key wide" }, label);
+}
+
+/** @param {(typeof state.delivered)[number]} row */
+function deliveredRow(row) {
+  const clips = row.clips ? `, with its clips in ${row.clips}` : "";
+  return make(
+    "li",
+    {},
+    make("a", { href: row.file, download: row.name }, row.name),
+    make("span", { className: "hint" }, `${bytes(row.bytes)}, in ${row.folder}${clips}`),
+  );
+}
