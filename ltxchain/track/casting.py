@@ -9,6 +9,7 @@ from ltxchain.script.parts import Member, Retake, Shot
 from ltxchain.track.track import Track
 
 _CLOSED = re.compile("[.!?,;:\u2026\u3002\uff01\uff1f][\"')\u2019\u201d\u00bb\u300d]*$")
+_SOUND_TAG = re.compile(r"\[(SPEECH|SOUNDS)\]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ class Caster:
     def _styled(self, prompt: str) -> str:
         if not self._track.style or not prompt:
             return prompt
-        return f"{prompt}{'' if _CLOSED.search(prompt[-8:]) else '.'} {self._track.style}"
+        # After one of these tags, the style would be spoken, or taken for a sound.
+        end = tag.start() if (tag := _SOUND_TAG.search(prompt)) else len(prompt)
+        seen, heard = prompt[:end].rstrip(), prompt[end:]
+        if seen and not _CLOSED.search(seen[-8:]):
+            seen += "."
+        return " ".join(filter(None, [seen, self._track.style, heard]))
 
 
 def shot_casting(track: Track, index: int) -> tuple[str, Casting]:

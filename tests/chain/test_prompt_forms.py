@@ -2,9 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from ltxchain import Track
 from ltxchain.chain.prompt_forms import as_read, spoken_words
 from ltxchain.script.parts import Member
-from ltxchain.track.casting import Casting
+from ltxchain.track.casting import Casting, shot_casting
+from tests.support.casts import write_voice
 
 MARA = Member("mara", 'a woman in a shirt marked "CREW".', (Path("mara.png"),), Path("mara.wav"))
 TOWER = Member("tower", "a lighthouse", (Path("tower.png"),))
@@ -22,6 +24,9 @@ BOTH = Casting(members=(MARA, TOWER), pictured=(MARA, TOWER), speaker=MARA)
             "Hallo salut \u3084\u3042",
         ),
         ("The keepers' dog's bowl, 6' wide", ""),
+        ("J.R.'s dog takes the boys' ball. 'It's the boys' ball.'", "It's the boys' ball."),
+        ("She says 'hi' and 'I'm goin' home!'", "hi I'm goin' home!"),
+        ('With a 6" knife and a 12" ruler, she says "Go"', "Go"),
     ],
 )
 def test_speech_is_what_is_in_quotation_marks(prompt, words):
@@ -36,10 +41,22 @@ def test_the_sheets_form_goes_around_the_voices_and_a_look_is_not_spoken():
     )
 
 
-def test_a_form_that_the_writer_gave_is_kept():
-    own = "Reference sheet: a boat. Generated video: she says 'Hello.'"
-    assert as_read(own, BOTH, None) == own
-    assert as_read("[SPEECH]: 'Hello.'", Casting(speaker=MARA), None) == "[SPEECH]: 'Hello.'"
+@pytest.mark.parametrize(
+    ("prompt", "read"),
+    [
+        ("[VISUAL]: @mara waves [SPEECH]: Hello", "[VISUAL]: a woman waves. 35 mm [SPEECH]: Hello"),
+        ("[SPEECH]: 'Hello.'", "35 mm [SPEECH]: 'Hello.'"),
+        ("@mara: 'Hi.' [SOUNDS]: a 'pop'", "[VISUAL]: a woman: 'Hi.' 35 mm [SPEECH]: Hi. [SOUNDS]: a 'pop'"),
+        (
+            "Reference sheet: a 'boat'. Generated video: she says 'Hi.'",
+            "Reference sheet: a 'boat'. Generated video: [VISUAL]: she says 'Hi.' 35 mm [SPEECH]: Hi.",
+        ),
+    ],
+)
+def test_the_writers_own_parts_are_kept_the_rest_are_built_and_the_style_is_never_spoken(prompt, read, tmp_path):
+    cast = {"mara": {"look": "a woman", "voice": write_voice(tmp_path / "mara.wav", 300)}}
+    track = Track(shots=[{"prompt": prompt, "speaker": "mara"}], cast=cast, style="35 mm")
+    assert as_read(*shot_casting(track, 0), track.style) == read
 
 
 def test_a_prompt_with_no_sheet_and_no_speaker_is_read_as_it_is():
