@@ -67,8 +67,8 @@ class CastMedia:
 
     def _encode_voice(self, voice: Voice, encoders: Encoders) -> dict[str, Record]:
         with self._files.unchanged(voice.path):
-            samples = SampleQueue(read_sound(voice.path, ENCODER_RATE)).take(voice.samples)
-        latents = audio_codec.encode(encoders.audio_vae, torch.from_numpy(samples))
+            samples = SampleQueue(read_sound(voice.path, ENCODER_RATE)).take(voice.samples.stop)
+        latents = audio_codec.encode(encoders.audio_vae, torch.from_numpy(samples[:, voice.samples.start :]))
         return {self._voice_key(voice): {"audio": latents.cpu()}}
 
 

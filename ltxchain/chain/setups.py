@@ -1,6 +1,5 @@
 """How each stage of each window is run: the recipe's stage, as the window's cast and its kind of retake change it."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,8 +10,7 @@ from ltxchain.chain.prompt_forms import as_read
 from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.media.sound import sound_seconds
-from ltxchain.media.voices import VOICE_SECONDS
+from ltxchain.media.voices import speech_in
 from ltxchain.model.audio_codec import ENCODER_RATE
 from ltxchain.track.casting import Casting
 from ltxchain.track.track import Track
@@ -26,11 +24,11 @@ class Sheet(NamedTuple):
 
 class Voice(NamedTuple):
     path: Path
-    samples: int  # that are used, at the encoder's rate
+    samples: range  # that are used, at the encoder's rate
 
     @property
     def latents(self) -> int:
-        return self.samples * AUDIO_LATENTS_PER_SECOND // ENCODER_RATE + 1
+        return len(self.samples) * AUDIO_LATENTS_PER_SECOND // ENCODER_RATE + 1
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Setups:
         self._checkpoint = checkpoint
         self._depth = checkpoint["transformer"].skeleton.config.num_layers
         self._made: dict[tuple[object, ...], Setup] = {}
-        self._voice = cache(_measured_voice)
+        self._voice = cache(lambda path: Voice(path, speech_in(path, ENCODER_RATE)))
 
     def of(self, window: Window, stage: int) -> Setup:
         """Refuses a LoRA that is not known or does not fit."""
@@ -118,8 +116,3 @@ class Setups:
         if window.only:
             stage = recipe.for_sound_only(stage) if window.only == "sound" else recipe.for_picture_only(stage)
         return stage
-
-
-def _measured_voice(path: Path) -> Voice:
-    samples = math.floor(sound_seconds(path, limit=VOICE_SECONDS) * ENCODER_RATE)
-    return Voice(path, min(samples, VOICE_SECONDS * ENCODER_RATE))

@@ -68,8 +68,8 @@ class Keys:
     def sheet(self, hashes: Sequence[str], is_ready: bool, size: tuple[int, int]) -> str:
         return content_hash("sheet", self.video_codec, list(hashes), is_ready, size)
 
-    def voice(self, sha256: str, samples: int) -> str:
-        return content_hash("voice", self.audio_codec, sha256, samples)
+    def voice(self, sha256: str, samples: range) -> str:
+        return content_hash("voice", self.audio_codec, sha256, samples.start, samples.stop)
 
     def sound(self, content: Content, silence: int, piece: int) -> str:
         """One of the encoder's pieces of a file that has `silence` latents before it."""

@@ -9,6 +9,7 @@ from ltxchain import InputError, Track
 from ltxchain.chain.cast_media import CastMedia
 from ltxchain.model import video_codec
 from tests.support.casts import planner_for_16_gib, record_stages, write_lora, write_portrait, write_voice
+from tests.support.media_files import tone, write_sound
 from tests.support.outputs import RED, SMALL, frames_of, same, sound_of
 
 pytestmark = [pytest.mark.usefixtures("two_steps"), pytest.mark.filterwarnings("ignore:The picture")]
@@ -99,6 +100,17 @@ def test_a_lora_that_asks_for_it_sees_the_sheet_in_every_stage(demo, render, cas
     assert all("sheet" in call.stage.branches for call in given)
     usual = track.replace(sheet_lora=write_lora(tmp_path / "sheet.safetensors"))
     assert demo.plan(track).shots[0]["teraflops"] > demo.plan(usual).shots[0]["teraflops"]
+
+
+def test_the_pauses_around_a_voice_are_left_out(render, tmp_path, monkeypatch):
+    given, speech = record_stages(monkeypatch), tone(700, 1)
+    for pause in 0.5, 4:
+        quiet = np.zeros_like(tone(700, pause))
+        voice = write_sound(tmp_path / "memo.flac", np.concatenate([quiet, speech, quiet], axis=-1))
+        cast = {"mara": {"look": "a ball", "voice": voice}}
+        render(Track(shots=[SHOTS[3]], cast=cast, **SMALL), draft=True, work=tmp_path / str(pause))
+    assert len(given[0].inputs.voice) == 38  # 1.5 s
+    torch.testing.assert_close(given[0].inputs.voice, given[1].inputs.voice)
 
 
 def test_identity_guidance_at_0_leaves_its_pass_out(demo, cast):
