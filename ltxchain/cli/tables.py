@@ -111,17 +111,14 @@ def _cast_table(plan: "Plan") -> str:
 
 
 def _heading(plan: "Plan") -> str:
-    facts = [
-        f"{plan.frames} frames ({plan.frames / plan.fps:.2f} s) at {plan.width}x{plan.height}",
-        f"in {plan.precision}",
-    ]
-    if plan.recipe != "distilled":
-        facts.append(plan.recipe)
+    size = f"{plan.width}x{plan.height}"
     if plan.upscale > 1:
-        facts.append("upscaled")
+        size += f", upscaled from {plan.width // plan.upscale}x{plan.height // plan.upscale}"
+    unusual = [f"the {plan.recipe} recipe"] if plan.recipe != "distilled" else []
     if plan.decoder != "conv":
-        facts.append(f"with the {plan.decoder} decoder")
-    return ", ".join(facts)
+        unusual.append(f"the {plan.decoder} decoder")
+    heading = f"{plan.frames} frames ({plan.frames / plan.fps:.2f} s) at {size}, in {plan.precision}"
+    return f"{heading}, with {' and '.join(unusual)}" if unusual else heading
 
 
 def plan_summary(plan: "Plan", by_shot: bool = False) -> str:

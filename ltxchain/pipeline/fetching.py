@@ -21,7 +21,7 @@ def files_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles])
 def download_for(model: Model, plans: Sequence[MemoryPlan], loras: list[LoraRoles], progress: Progress) -> None:
     files = files_for(model, plans, loras)
     while model.checkpoint.notices:
-        progress.announce(model.checkpoint.notices.pop(0))
+        progress.say(model.checkpoint.notices.pop(0))
     needs_room = downloads.missing(files)
     cache_bytes = max(model.placement.host.cache_bytes(plan, loras) for plan in plans) if needs_room else 0
     downloads.download(files, cache_bytes, progress.announce, progress.task)

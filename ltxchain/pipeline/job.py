@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ltxchain.base.errors import InputError, Place
+from ltxchain.base.remedies import setting
 from ltxchain.chain.chain import Chain, Survey
 from ltxchain.chain.pieces import Reach
 from ltxchain.chain.timeline import Timeline
@@ -148,7 +149,7 @@ def prepare(
         weight_files=files_for(model, [plan], workload.loras) if workload.runs else [],
         keys=Keys(checkpoint, workload.recipe, workload.film_geometry, *precisions, options.attention, Sources(folder)),
         own_store=store,
-        advice=advice(track, workload.runs, workload.film_geometry.size),
+        advice=advice(track, workload.runs, workload.film_geometry.size) + _kept_nf4(model, demand, earlier),
         destinations=_destinations(request, film, workload),
     )
 
@@ -175,6 +176,20 @@ def refuse_long_prompts(checkpoint: Checkpoint, track: Track, prompts: dict[str,
             if error.argument != "prompt":
                 raise
             raise _placed(error, track, prompt, shot) from None
+
+
+def _kept_nf4(model: Model, demand: Demand, earlier: Choices | None) -> list[str]:
+    """A folder keeps its precision for the sake of its takes, even one that was chosen while memory was short."""
+    if earlier is None or earlier.precision != "nf4" or model.options.precision != "auto":
+        return []
+    fresh = model.placement.planner.plan(demand)
+    if fresh.shortfall or fresh.precision.name == "nf4":
+        return []
+    return [
+        "This work folder keeps nf4, which was chosen when there was less memory, and is slower and less exact. "
+        + setting("precision", fresh.precision.name)
+        + " fits now, and renders every chunk again."
+    ]
 
 
 def _placed(too_long: InputError, track: Track, prompt: str, shot: int) -> InputError:

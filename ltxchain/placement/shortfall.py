@@ -44,6 +44,11 @@ def refusal(planner: Planner, demand: Demand, plan: MemoryPlan) -> str:
 
     nearest = list(filter(None, map(first_fitting, ways)))
     advice = f"It would fit {' or '.join(nearest)}." if nearest else "No smaller job fits: it needs more memory."
+    if (
+        _lacks_conv_decoder(planner, demand)
+        and plan.phases["decode"].peak_bytes + planner.machine.room == plan.vram_bytes
+    ):
+        advice += " The decoder 'conv' needs much less, and has a file of its own."
     width, height = demand.geometry.size
     return f"{width}x{height} in {plan.precision.name} {plan.shortfall}. {advice}"
 
@@ -101,13 +106,18 @@ def _lower_text_precisions(planner: Planner, demand: Demand) -> Way:
 
 
 def _other_decoder(planner: Planner, demand: Demand) -> Way:
-    if demand.decoder != "conv" and planner.host.checkpoint.decoder_for(demand.decoder, draft=True) == "conv":
+    if demand.decoder != "conv" and not _lacks_conv_decoder(planner, demand):
         yield "with decoder 'conv'", planner, replace(demand, decoder="conv")
+
+
+def _lacks_conv_decoder(planner: Planner, demand: Demand) -> bool:
+    """So that it cannot be priced."""
+    return planner.host.checkpoint.decoder_for(demand.decoder, draft=True) != "conv"
 
 
 def _no_upscaling(planner: Planner, demand: Demand) -> Way:
     if demand.upscaled:
-        yield "without upscale", planner, demand.before_upscaling
+        yield "without the upscale", planner, demand.before_upscaling
 
 
 def _smaller_sizes(planner: Planner, demand: Demand) -> Way:
@@ -117,7 +127,7 @@ def _smaller_sizes(planner: Planner, demand: Demand) -> Way:
         width, height = (max(1, round(side * steps / max(size))) * _SIZE_STEP for side in size)
         geometry = replace(demand.geometry, size=(scale * width, scale * height))
         yield (
-            f"at {width}x{height}{' upscaled' if demand.upscaled else ''}",
+            f"at {width}x{height}{' before the upscale' if demand.upscaled else ''}",
             planner,
             replace(demand, geometry=geometry),
         )

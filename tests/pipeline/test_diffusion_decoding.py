@@ -100,12 +100,12 @@ def test_a_plan_prices_it_and_refuses_it_for_ltx_2_3():
     plan = ltxchain.plan(Track(shots=[{"prompt": "a", "frames": 200}] * 3), **asked, decoder="diffusion", shots=[2])
     assert plan.fits and plan.decoded_frames == 200
     assert plan.phases[-1]["teraflops"] == pytest.approx(4.5 * (200 + 52), rel=0.01)  # It starts in mid-run.
+    assert "decoder 'conv'" in ltxchain.plan(**asked | {"vram": "8GiB"}, decoder="diffusion").problem
     with pytest.raises(InputError, match=r"diffusion decoder is LTX-2\.5's"):
         ltxchain.plan(**asked | {"model": "ltx-2.3"}, decoder="diffusion")
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Took the diffusion VAE")
 def test_1920x1088_fits_a_16_gib_card_under_its_forecast(tmp_path, monkeypatch):
     named, calls = neighbourhood.named, itertools.count()
 

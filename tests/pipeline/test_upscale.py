@@ -6,6 +6,7 @@ import pytest
 import ltxchain
 from ltxchain import InputError, Track
 from ltxchain.chain import inputs
+from ltxchain.cli.tables import plan_summary
 from tests.support.casts import planner_for_16_gib, record_stages, write_portrait
 from tests.support.media_files import write_clip
 from tests.support.outputs import BLUE, RED, SMALL, frames_of, same
@@ -33,6 +34,7 @@ def test_an_upscale_repeats_no_step_and_reads_the_pictures_again(demo, tmp_path,
 
     plan = demo.plan(track, work=tmp_path / "w", upscale=2)
     assert (plan.width, plan.height, plan.upscale) == (120, 100, 2)
+    assert "at 120x100, upscaled from 60x50, in" in plan_summary(plan)
     assert {(shot["state"], shot["why"]) for shot in plan.shots} == {("final", "upscales the film")}
 
     given, sizes, read_image = record_stages(monkeypatch), [], inputs.read_image

@@ -78,7 +78,7 @@ def test_an_upscale_keeps_the_films_precision_and_its_refusal_speaks_of_the_film
     assert chosen == ["bf16", "bf16", "int8"]
     small = planner(6, 64)
     advice = refusal(small, upscaled, small.plan(upscaled))
-    assert re.search(r"without upscale or at \d{3}x\d{3} upscaled", advice), advice
+    assert re.search(r"without the upscale or at \d{3}x\d{3} before the upscale", advice), advice
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,21 @@ def test_a_film_that_a_release_began_in_bf16_goes_on_in_it_on_a_geforce(real_fil
     asked = {"size": "960x960", "vram": "15GiB", "ram": "58GiB"}
     plans = [ltxchain.plan(**real_files, **asked, work=work) for work in (tmp_path, tmp_path / "new")]
     assert [plan.precision for plan in plans] == ["bf16", "int8"]
+
+
+def test_a_folder_that_keeps_nf4_says_so_once_a_better_precision_fits(real_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    manifest = json.loads((DATA / "format-1/work/ltxchain.json").read_text())
+    (record,) = manifest["choices"].values()
+    subject = subject_of(describe_model(Options.parse(**real_files)).checkpoint, Geometry((960, 960), (2, 1)))
+    choices = {subject: record | {"precision": "nf4", "asked": "auto"}}
+    (tmp_path / "ltxchain.json").write_text(json.dumps(manifest | {"choices": choices}))
+    short, roomy = (
+        ltxchain.plan(**real_files, size="960x960", vram=vram, ram=ram, work=tmp_path)
+        for vram, ram in [("8GiB", "17GiB"), ("16GiB", "32GiB")]
+    )
+    assert short.precision == roomy.precision == "nf4" and "nf4" not in "".join(short.notices)
+    assert re.search("keeps nf4.*precision.*int8.* fits now", "".join(roomy.notices))
 
 
 def test_auto_passes_over_a_precision_that_the_card_has_no_room_for(planner):
