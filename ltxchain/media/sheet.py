@@ -17,6 +17,7 @@ from ltxchain.base.quoting import one_line, quote
 from ltxchain.media.files import reason
 from ltxchain.media.frames import numbered_frames
 from ltxchain.media.images import Size
+from ltxchain.media.titles import DEFAULT_FONT
 
 MARK_COLOURS = {"cut": "#ff5c7a", "join": "#ffb238", "keyframe": "#4fe3a3", "retake": "#6fb1ff"}
 
@@ -268,8 +269,9 @@ def _fitted(label: str, width: int, size: int = _SMALL) -> str:
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """The titles' own, since Pillow's has little beyond English."""
+    return ImageFont.FreeTypeFont(DEFAULT_FONT, size)
 
 
 def _clock(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """A title card: plain white text in the middle of a black frame."""
 
 import io
+import re
 import unicodedata
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from ltxchain.base.quoting import quote
 from ltxchain.media.files import check_file
 from ltxchain.media.images import Pixels, Size
 
-_DEFAULT_FONT = Path(__file__).with_name("fonts") / "DejaVuSans.woff"
+DEFAULT_FONT = Path(__file__).with_name("fonts") / "DejaVuSans.woff"
 _MOST_CHARACTERS = 1_000
 _MOST_FONT_BYTES = 2**28
 _LISTED = 5  # missing characters named in one message
@@ -25,6 +26,10 @@ _LEADING = 1.3  # from one line to the next, in sizes of type
 _MEASURED_AT = 200  # pixels. Lines are broken at one size, so a draft has the same lines as its film.
 _SHRINK = 0.95
 
+# Chinese and Japanese have no spaces. A line may break between their letters, but not before a closing mark.
+_UNSPACED = "\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff"
+_BREAK = re.compile(f"(?= )|(?<=[{_UNSPACED}\u3001\u3002\uff0c\uff01\uff1f])(?=[{_UNSPACED}])")
+
 
 def check_font(path: Path) -> None:
     _characters_of(path)
@@ -34,8 +39,8 @@ def check_title(text: str, font: Path | None = None) -> None:
     """Refuse a title that would not be drawn as it is written."""
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"has {len(text):,} characters, over the limit of {_MOST_CHARACTERS:,}; split it among shots")
-    letters = dict.fromkeys("".join(word for words in _paragraphs(text) for word in words))
-    covered = _characters_of(font or _DEFAULT_FONT)
+    letters = dict.fromkeys("".join(word.lstrip(" ") for words in _paragraphs(text) for word in words))
+    covered = _characters_of(font or DEFAULT_FONT)
     if missing := [letter for letter in letters if ord(letter) not in covered and not _is_invisible(letter)]:
         listed = ", ".join(f"{quote(letter)} (U+{ord(letter):04X})" for letter in missing[:_LISTED])
         more = f" and {len(missing) - _LISTED} more" if len(missing) > _LISTED else ""
@@ -51,8 +56,8 @@ def check_title(text: str, font: Path | None = None) -> None:
 
 
 def draw_title(text: str, font: Path | None, size: Size) -> Pixels:
-    """Lines break where the text's do, and at spaces. The type is made smaller until all of it fits."""
-    file = font or _DEFAULT_FONT
+    """Lines break where the text's do, and between words. The type is made smaller until all of it fits."""
+    file = font or DEFAULT_FONT
     lines, type_size = _fitted(_paragraphs(text), _face(file, _MEASURED_AT), size)
     face = _face(file, max(type_size, 1))
     image = Image.new("L", size)
@@ -64,9 +69,9 @@ def draw_title(text: str, font: Path | None, size: Size) -> Pixels:
 
 
 def _paragraphs(text: str) -> list[list[str]]:
-    """The words of each. A no-break space stays inside its word."""
+    """The words of each, with any space before them. A no-break space stays inside its word."""
     lines = unicodedata.normalize("NFC", text).strip().replace("\t", " ").splitlines()
-    return [[word for word in line.split(" ") if word] for line in lines]
+    return [_BREAK.split(re.sub(" +", " ", line.strip(" "))) for line in lines]
 
 
 def _fitted(paragraphs: list[list[str]], face: ImageFont.FreeTypeFont, size: Size) -> tuple[list[str], float]:
@@ -82,12 +87,12 @@ def _fitted(paragraphs: list[list[str]], face: ImageFont.FreeTypeFont, size: Siz
 
 
 def _wrapped(words: list[str], face: ImageFont.FreeTypeFont, room: float) -> list[str]:
-    lines = words[:1] or [""]
+    lines = words[:1]
     for word in words[1:]:
-        if face.getlength(longer := f"{lines[-1]} {word}") <= room:
+        if face.getlength(longer := lines[-1] + word) <= room:
             lines[-1] = longer
         else:
-            lines.append(word)
+            lines.append(word.lstrip(" "))
     return lines
 
 

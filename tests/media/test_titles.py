@@ -50,6 +50,13 @@ def test_a_long_title_is_wrapped_alike_at_any_size():
     assert small[1] - small[0] > 1.5 * 20 and np.abs(2 * small - large).max() <= 8  # Its type is 20 pixels.
 
 
+def test_a_title_with_no_spaces_is_wrapped_between_its_letters_and_not_before_a_full_stop(tmp_path):
+    font = square_font(tmp_path / "squares.ttf", "灯台。")
+    line = "灯台" * 7  # 14 letters fill a line.
+    for typed, broken in [(line * 2, f"{line}\n{line}"), (f"{line}。", f"{line[:-1]}\n台。")]:
+        assert np.array_equal(draw_title(typed, font, SIZE), draw_title(broken, font, SIZE))
+
+
 def test_an_accent_is_drawn_alike_however_it_was_typed():
     assert np.array_equal(*(draw_title(unicodedata.normalize(form, "Café"), None, SIZE) for form in ("NFC", "NFD")))
 
