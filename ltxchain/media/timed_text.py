@@ -24,8 +24,9 @@ _OFFSET = re.compile(r"\[ *offset *: *([+-]?\d{1,9}) *\]", re.IGNORECASE)
 _LRC_REMARK = re.compile(r"\s*(?:#|\[[^\d\]][^\]]*\]|$)")
 _SINGER = re.compile(r"^\s*(?:[vV]\d{1,4}|bg|[MFD]):")
 
-_CUE_CLOCK = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,](\d{1,9}))?(?![\d:])"
-_CUE_TIMES = re.compile(rf"\s*(?:\d+\s+)?{_CUE_CLOCK}\s*-->\s*{_CUE_CLOCK}")
+_CUE_CLOCK = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:(?:[.,]|:(?=\d{3}))(\d{1,9}))?(?![\d:])"
+_TO = r"[-\u2013\u2014]{1,3} ?>"  # Word processors and translators change the dashes of "-->".
+_CUE_TIMES = re.compile(rf"\s*(?:\d+\s+)?{_CUE_CLOCK}\s*{_TO}\s*{_CUE_CLOCK}")
 _ARROW = re.compile(r"\d[ \t]*-->|-->[ \t]*\d")
 _VTT_REMARK = re.compile(r"\n\n(?:NOTE|STYLE|REGION)\b.*(?:\n.+)*")
 _MARKUP = re.compile(r"</?(?:[biusc]|v|font|span|lang|ruby|rt)(?:[ .][^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
@@ -129,7 +130,7 @@ def _subtitles(text: str) -> tuple[list[Cue], list[int]]:
     if is_vtt:
         text = _VTT_REMARK.sub(lambda remark: "\n" * remark[0].count("\n"), text)
     rows = text.split("\n")
-    heads = [index for index, row in enumerate(rows) if _ARROW.search(row)]
+    heads = [index for index, row in enumerate(rows) if _ARROW.search(row) or _CUE_TIMES.match(row)]
     is_numbered = "".join(rows[: heads[0]]).rstrip()[-1:].isdigit() and not is_vtt
     marked, unread = [], []
     for head, following in pairwise([*heads, len(rows)]):

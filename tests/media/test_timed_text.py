@@ -17,6 +17,13 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize("arrow", ["->", "-- >", "\N{EM DASH}>", "\N{EN DASH}>"])
+@pytest.mark.parametrize("point", ",:")
+def test_times_that_a_word_processor_has_changed_are_read(read, arrow, point):
+    text = srt((1, 2, "One -> 2")) + f"2\n00:00:03{point}500 {arrow} 00:00:04{point}250\nTwo\n"
+    assert read(text) == [(1, 2, "One -> 2"), (3.5, 4.25, "Two")]
+
+
 def srt(*cues):
     return "".join(
         f"{number}\n00:00:{start:06.3f} --> 00:00:{end:06.3f}\n{words}\n\n"
