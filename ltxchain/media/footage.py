@@ -32,7 +32,9 @@ def check_footage(path: Path) -> None:
         first_frame(path)
     except InputError:
         if _is_one_picture(path):
-            raise InputError(f"{quote(path)} is a picture; use a video file, or give it as an image") from None
+            raise InputError(
+                f"{quote(path)} is a picture; use a video file, or give it as an image or a still"
+            ) from None
         raise
 
 

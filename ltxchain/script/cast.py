@@ -49,7 +49,7 @@ class Cast:
         done = 0
         for start, stop, member in self.mentions(text):
             if member:
-                pieces += [text[done:start].replace("@@", "@"), member.look or member.name]
+                pieces += [text[done:start].replace("@@", "@"), (member.look or member.name).rstrip(". ")]
                 done = stop
         return "".join([*pieces, text[done:].replace("@@", "@")])
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ltxchain.base.quoting import quote
 from ltxchain.media.fit import footage_misfits, image_misfits
 from ltxchain.media.sound import sound_seconds
+from ltxchain.media.timed_text import read_cues, timecode_offset
 from ltxchain.media.voices import VOICE_SECONDS
 from ltxchain.script.marks import shot_at
 from ltxchain.script.parts import Retake
@@ -17,6 +18,7 @@ from ltxchain.script.transitions import skipped_frames
 from ltxchain.script.values import MOST_WINDOW, shown_time
 from ltxchain.track.casting import Caster
 from ltxchain.track.names import describe_shot
+from ltxchain.track.pinning import outgrown_takes
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Run
 
@@ -32,9 +34,11 @@ def advice(track: Track, runs: Sequence[Run], size: tuple[int, int]) -> list[str
     kinds = (
         _unseen_shots(track, runs),
         _sound_lengths(track),
+        _unseen_subtitles(track),
         _misfits(track, size),
         _hidden_shots(track),
         _idle_retakes(track, runs),
+        _outgrown_takes(track),
         _jumps(track),
         _idle_skips(track),
         _idle_casting(track),
@@ -61,13 +65,17 @@ def _unseen_shots(track: Track, runs: Sequence[Run]) -> Iterator[str]:
 def _sound_lengths(track: Track) -> Iterator[str]:
     last = track.shots[-1]
     if track.audio and (last.audio or not last.fits_sound):
-        yield from _mismatch("audio", track.audio, track, "leave out the last shot's length")
+        has_own_length = last.audio or last.footage
+        remedy = "change the shots' lengths" if has_own_length else "leave out the last shot's length"
+        yield from _mismatch("audio", track.audio, track, remedy)
     if track.mix:
         yield from _mismatch("mix", track.mix, track, "change the shots' lengths")
     for index, shot in enumerate(track.shots):
         if shot.audio and not shot.fits_sound:
             # A pause after a line is usual, and a line that is cut off is not.
-            seconds = shot.frames / track.fps + ((shot.is_generated and shot.skip) or 0)
+            seconds = shot.frames / track.fps
+            if shot.is_generated and shot.skip:
+                seconds += shot.skip
             if sound_seconds(shot.audio, limit=seconds + 1) > seconds + Fraction(1, 4):
                 yield (
                     f"audio {quote(shot.audio.name)} is cut off where {describe_shot(track, index)} ends, after "
@@ -88,14 +96,35 @@ def _mismatch(key: str, sound: Path, track: Track, remedy: str) -> Iterator[str]
     yield f"{key} {quote(sound.name)} {problem}; to make them end together, {remedy}"
 
 
+def _unseen_subtitles(track: Track) -> Iterator[str]:
+    if not track.subtitles:
+        return
+    cues, seconds = read_cues(track.subtitles), track.frames / track.fps
+    named = f"subtitles {quote(track.subtitles.name)}"
+    if hours := timecode_offset(cues, seconds):
+        yield (
+            f"{named} start at {hours // 3_600}:00:00, as an editor's timeline does, so none is shown; export them "
+            "from a timeline that starts at 0"
+        )
+    elif late := sum(cue.start >= seconds for cue in cues):
+        yield (
+            f"{named} have {late:,} of their {len(cues):,} lines after the film ends, at {shown_time(seconds)}, and "
+            "those are left out; check that they are timed from this film's start"
+        )
+    if empty := [cue for cue in cues if cue.end == cue.start]:
+        yield (
+            f"{named} have {len(empty):,} line(s) that do not end after they start, first at "
+            f"{shown_time(empty[0].start)}, and those are left out; mend their times"
+        )
+
+
 def _misfits(track: Track, size: tuple[int, int]) -> Iterator[str]:
     images = [path for shot in track.shots for path in (shot.image, shot.still) if path]
     images += [keyframe.image for keyframe in track.keyframes]
     for image in dict.fromkeys(images):
         yield from image_misfits(image, size)
-    for clip in dict.fromkeys(
-        path for shot in track.shots for path in (shot.video, shot.reference, shot.footage) if path
-    ):
+    clips = [path for shot in track.shots for path in (shot.video, shot.reference, shot.footage) if path]
+    for clip in dict.fromkeys(clips):
         yield from footage_misfits(clip, size, track.fps)
 
 
@@ -118,13 +147,29 @@ def _idle_retakes(track: Track, runs: Sequence[Run]) -> Iterator[str]:
     for index, retake in enumerate(track.retakes):
         if index not in used:
             kept = "sound that is given" if retake.only == "sound" else "a start image"
-            if not track.shots[
-                retake.anchor.shot if retake.anchor else shot_at(track.shots, retake.start)
-            ].is_generated:
+            shot = retake.anchor.shot if retake.anchor else shot_at(track.shots, retake.start)
+            if not track.shots[shot].is_generated:
                 kept = "what is not generated"
             yield f"retake {index + 1} covers only {kept}, and changes nothing; lengthen it, or remove it"
         elif first_of.setdefault(retake, index) != index:
             yield f"retake {index + 1} repeats retake {first_of[retake] + 1}; for another try, give it another seed"
+
+
+def _outgrown_takes(track: Track) -> Iterator[str]:
+    for index in outgrown_takes(track):
+        shot, take = track.shots[index], track.takes[index]
+        pinned = shot.extent
+        assert pinned and take
+        has_moved = None not in (pinned.at, take.extent.at) and pinned.at != take.extent.at
+        if has_moved:
+            outcome = "has moved along the soundtrack and left its pinned take, so it gets a new one"
+        elif pinned.head != take.extent.head:
+            outcome = "no longer starts as its pinned take does, so it gets a new one"
+        elif shot.audio and shot.fits_sound:
+            continue  # Its line has been recorded again, which asks for a new take.
+        else:
+            outcome = "no longer ends as its pinned take does, so its last chunk or two are new"
+        yield f"{describe_shot(track, index)} {outcome}; undo the edit to keep that take, or pin again to keep this one"
 
 
 def _jumps(track: Track) -> Iterator[str]:
@@ -162,9 +207,14 @@ def _idle_casting(track: Track) -> Iterator[str]:
 
 
 def _repeated_lines(track: Track, runs: Sequence[Run]) -> Iterator[str]:
-    chunks = Counter(each.shot for run in runs for each in run.windows if each.casting.speaker and not each.retake)
-    for index, count in chunks.items():
-        if count > 1:
+    chunks = Counter((each.shot, each.retake_number) for run in runs for each in run.windows if each.casting.speaker)
+    for (index, retake), count in chunks.items():
+        if count > 1 and retake is not None:
+            yield (
+                f"retake {retake + 1} has a voice and {count} chunks in {describe_shot(track, index)}, and each may "
+                "say its line again; shorten it, or change the shot's seed"
+            )
+        elif count > 1:
             remedy = "remove its window" if track.shots[index].window else f"keep it to {MOST_WINDOW} frames"
             yield (
                 f"{describe_shot(track, index)} has a voice and {count} chunks, and each may say its line again; "

@@ -214,11 +214,14 @@ class _RunPlanner:
 
     def _capacity(self, index: int, retake: Retake | None, whole: int) -> int:
         """Latents in a window. Each chunk would say a voiced shot's line again, so one holds the `whole` if it can."""
-        shot = self._track.shots[index]
+        window = self._track.shots[index].window
         most = latent_of(MOST_WINDOW)
-        if not shot.window and whole <= most and self._caster.cast(shot, retake)[1].speaker:
+        if not window and whole <= most and self._has_voice(index, retake):
             return most
-        return latent_of(shot.window or self._track.window)
+        return latent_of(window or self._track.window)
+
+    def _has_voice(self, index: int, retake: Retake | None) -> bool:
+        return self._caster.cast(self._track.shots[index], retake)[1].speaker is not None
 
     def _ends(self, start: int, limit: int, shot_end: int, capacity: int) -> tuple[int, int]:
         """Where a window that generates from `start` hands over to the next, and how far it sees, up to `limit`.
@@ -256,14 +259,17 @@ class _RunPlanner:
                 continue
             start = max(latents.start, owned.start)
             length = min(latents.stop, owned.stop) - start
-            capacity = self._capacity(shot, retake, length + 2 * self._carry)
+            whole = min(start + length + self._carry, self._latents) - max(0, start - self._carry)
+            capacity = self._capacity(shot, retake, whole)
             tail = min(self._carry, max(1, (capacity - self._carry) // 2))
             head = min(self._carry, capacity - tail - 1)
             count = math.ceil(length / (capacity - head - tail))
+            if whole <= capacity and self._has_voice(shot, retake):
+                count = min(count, 1)  # At the timeline's ends there is no head or tail to leave room for.
             for part in range(count):
                 begin, end = start + length * part // count, start + length * (part + 1) // count
                 held = end == latents.stop or bool(self._keyframes_soon_after(end))
-                seen = range(max(0, begin - head), min(end + tail * held, self._latents))
+                seen = range(max(0, begin - head), min(end + tail if held else end, self._latents))
                 window = self._window(shot, begin, Span(seen, range(begin, end)), retake)
                 seed = window.seed if retake.seed is None else retake.seed
                 yield self._of_one_modality(replace(window, seed=seed, retake_number=number), frames, latents)

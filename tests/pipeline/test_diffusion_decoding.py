@@ -60,6 +60,21 @@ def test_changing_the_decoder_or_its_file_renders_no_chunk(files, pipe, render, 
 
 
 @pytest.mark.slow
+def test_a_trim_and_a_dissolve_show_the_same_frames_of_their_takes(pipe, render, tmp_path):
+    first, second = ({"prompt": prompt, "frames": 13, "extent": "2+13+2", "join": "cut"} for prompt in "ab")
+    track = Track(shots=[first, second], size="64x32", stages=1)
+    before = frames_of(render(track, "cut.mkv", decoder="diffusion"))
+    trimmed = first | {"skip": 3 / 24, "frames": 10}
+    track = track.replace(shots=[trimmed, second | {"join": "dissolve", "transition": 4 / 24}])
+    plan = pipe.plan(track, output=tmp_path / "edited.mkv", work=tmp_path / "w", decoder="diffusion")
+    video = render(track, "edited.mkv", decoder="diffusion")
+    assert (reused(video), video.decoded_frames) == ([True, True], plan.decoded_frames)
+    frames = frames_of(video)
+    assert np.array_equal(frames[:8], before[3:11]) and np.array_equal(frames[12:], before[15:])
+    assert same(video, render(track, "fresh.mkv", decoder="diffusion", work=tmp_path / "empty"))
+
+
+@pytest.mark.slow
 def test_drafts_and_previews_keep_the_convolutional_decoder(render, tmp_path, monkeypatch):
     track, sizes = Track(shots=[{"prompt": "a", "frames": 9}], **SMALL), []
     stream = diffusion_stream.decode_stream

@@ -390,3 +390,40 @@ def test_an_excerpt_with_no_transitions_has_the_same_take_and_nothing_of_its_nei
                 assert all(given(window) in made for window in windows)
             scene = [index] if edit.run is None else runs[edit.run].shots
             assert {each.caption for each in part.shots} <= {"(left out)", *(track.shots[n].caption for n in scene)}
+
+
+def test_an_edit_that_leaves_a_pinned_take_is_warned_of_until_it_is_pinned_again():
+    track = pinned(film("a", "b", handles=0.25))
+    under_song = pinned(film(shot("a", 108), shot("b", 108), handles=0.25, audio="song.wav"))
+    assert warnings(lengths(track, 54, 20)) == warnings(lengths(under_song, 114, 102)) == []
+    edited = {
+        "shot 1 no longer ends as": lengths(track, 55),
+        "shot 2 no longer starts as": with_changed_shots(track.replace(handles=1), {1: {"skip": -1}}),
+        "shot 2 has moved along the soundtrack": lengths(under_song, 60, 156),
+    }
+    for words, changed in edited.items():
+        [warning] = warnings(changed)
+        assert warning.startswith(words) and warnings(pinned(changed)) == []
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [
+        ("01:00:00,5 --> 01:00:01,0", "start at 1:00:00, as an editor's timeline does, so none is shown"),
+        ("00:00:02,0 --> 00:00:03,0", "1 of their 1 lines after the film ends, at 2 s"),
+        ("00:00:01,5 --> 00:00:01,0", "do not end after they start, first at 1.5 s"),
+    ],
+)
+def test_subtitles_that_are_never_shown_are_warned_of(times, words):
+    assert warnings(film("a", subtitles="words.lrc")) == []
+    Path("words.srt").write_text(f"1\n{times}\nHello\n")
+    [warning] = warnings(film("a", subtitles="words.srt"))
+    assert words in warning
+
+
+def test_a_retake_of_a_voiced_shot_is_one_chunk_wherever_the_shot_is():
+    keys = {"cast": {"mara": {"voice": "line.wav", "look": "a woman."}}, "retakes": [{"shot": 1, "only": "sound"}]}
+    for voiced in (shot("@mara waves", 481), shot("@mara waves", 49, window=49)):
+        [run] = plan_runs(film(voiced, **keys))
+        assert [window.prompt for window in run.windows] == ["a woman waves"] * 2
+    assert any("retake 1 has a voice and" in one for one in warnings(film(shot("@mara", 97, window=49), **keys)))
