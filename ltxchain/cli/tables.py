@@ -124,7 +124,8 @@ def _heading(plan: "Plan") -> str:
 def plan_summary(plan: "Plan", by_shot: bool = False) -> str:
     from ltxchain.base.display import clock
 
-    chunks = [f"{chunk['start']}-{chunk['end']}{' (retake)' * chunk['retake']}" for chunk in plan.chunks]
+    in_order = sorted(plan.chunks, key=lambda chunk: (chunk["retake"], chunk["start"]))
+    chunks = [f"{chunk['start']}-{chunk['end']}{' (retake)' * chunk['retake']}" for chunk in in_order]
     listed = chunks if len(chunks) <= 6 else [*chunks[:4], "...", chunks[-1]]
     phases = [
         (

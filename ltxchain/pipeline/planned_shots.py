@@ -96,4 +96,4 @@ class _Progress:
             return "not rendered yet"
         if self._earlier[shot] is None:
             return "new shot"
-        return str(obstacle or ("longer than its take" if shot in self._outgrown else "new seed, length or setting"))
+        return str(obstacle or ("no longer fits its take" if shot in self._outgrown else "new seed, length or setting"))

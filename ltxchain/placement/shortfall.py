@@ -44,10 +44,8 @@ def refusal(planner: Planner, demand: Demand, plan: MemoryPlan) -> str:
 
     nearest = list(filter(None, map(first_fitting, ways)))
     advice = f"It would fit {' or '.join(nearest)}." if nearest else "No smaller job fits: it needs more memory."
-    if (
-        _lacks_conv_decoder(planner, demand)
-        and plan.phases["decode"].peak_bytes + planner.machine.room == plan.vram_bytes
-    ):
+    decode_is_largest = plan.phases["decode"].peak_bytes + planner.machine.room == plan.vram_bytes
+    if decode_is_largest and _lacks_conv_decoder(planner, demand):
         advice += " The decoder 'conv' needs much less, and has a file of its own."
     width, height = demand.geometry.size
     return f"{width}x{height} in {plan.precision.name} {plan.shortfall}. {advice}"

@@ -74,7 +74,7 @@ def test_each_chunk_has_only_its_own_sheet_voice_and_loras(demo, render, cast, t
 @pytest.mark.slow
 def test_changing_a_member_renders_its_shots_and_those_that_continue_them(demo, render, cast, tmp_path):
     def costs(shots):
-        track = Track(shots=SHOTS, cast=cast, **SMALL)
+        track = Track(shots=SHOTS, cast=cast, stages=1, **SMALL)
         assert {shot["shot"] for shot in demo.plan(track, work=tmp_path / "w").shots if shot["new"]} == shots
         video = render(track)
         assert new_shots(video) == shots
@@ -90,7 +90,7 @@ def test_changing_a_member_renders_its_shots_and_those_that_continue_them(demo, 
     write_lora(cast["tower"]["lora"], 0.5)
     cast["unseen"] = {"look": "a wall"}
     video = costs({3})
-    assert same(video, render(Track(shots=SHOTS, cast=cast, **SMALL), "fresh.mkv", work=tmp_path / "empty"))
+    assert same(video, render(Track(shots=SHOTS, cast=cast, stages=1, **SMALL), "fresh.mkv", work=tmp_path / "empty"))
 
 
 def test_a_lora_that_asks_for_it_sees_the_sheet_in_every_stage(demo, render, cast, tmp_path, monkeypatch):

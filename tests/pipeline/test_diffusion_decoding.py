@@ -1,21 +1,16 @@
-"""Films through the diffusion decoder: on a tiny LTX-2.5, and weightless at the real size."""
+"""Films through the diffusion decoder, on a tiny LTX-2.5."""
 
 import itertools
 
 import numpy as np
 import pytest
-import torch
 
 import ltxchain
 from ltxchain import InputError, Track
-from ltxchain.kernels import neighbourhood
-from ltxchain.memory.budget import GIB
 from ltxchain.model import diffusion_stream
 from tests.support import finish
-from tests.support.checkpoints import write_real_headers_25
 from tests.support.media_files import quadrants, write_image
 from tests.support.outputs import SMALL, frames_of, reused, same
-from tests.support.weightless import render_watched, weightless
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (picture|sound)")
 
@@ -118,21 +113,3 @@ def test_a_plan_prices_it_and_refuses_it_for_ltx_2_3():
     assert "decoder 'conv'" in ltxchain.plan(**asked | {"vram": "8GiB"}, decoder="diffusion").problem
     with pytest.raises(InputError, match=r"diffusion decoder is LTX-2\.5's"):
         ltxchain.plan(**asked | {"model": "ltx-2.3"}, decoder="diffusion")
-
-
-@pytest.mark.slow
-def test_1920x1088_fits_a_16_gib_card_under_its_forecast(tmp_path, monkeypatch):
-    named, calls = neighbourhood.named, itertools.count()
-
-    def seldom(*settings):
-        """Each call needs the same memory, and they are slow."""
-        attend = named(*settings)
-        return lambda queries, *rest: queries if next(calls) % 61 else attend(queries, *rest)
-
-    monkeypatch.setattr(neighbourhood, "named", seldom)
-    monkeypatch.setattr(diffusion_stream, "frame_noise", lambda _, size: torch.empty(*size, 3, dtype=torch.bfloat16))
-    with weightless(write_real_headers_25(tmp_path), "16GiB", "int8", decoder="diffusion") as (pipe, ledger):
-        shot = {"size": "1920x1088", "frames": 65, "stages": 1}  # Every block is full by then.
-        video, watched = render_watched(pipe, ledger, "a", tmp_path / "out.mkv", **shot)
-    peak, phase = watched["decode"]
-    assert video.warnings == [] and 11 * GIB < peak <= phase.peak_bytes <= 1.05 * peak
