@@ -125,7 +125,7 @@ def _open_folders(job: Job) -> None:
     if request.take is not None:
         Ledger(job.output.parent, job.film).remember()
     if request.preview:
-        ledger = Ledger(request.preview, job.film)
+        ledger = Ledger(made_folder(request.preview, "preview"), job.film)
         ledger.remember()
         if request.shots is None:
             spared = {path.resolve() for path in (*(path for _, path in job.destinations), *media_of(request.track))}
