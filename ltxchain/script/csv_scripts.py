@@ -11,6 +11,8 @@ from ltxchain.script.fields import Fields, spelling
 from ltxchain.script.sheets import Column, Frame, Notify, Sheet, read_sheet
 
 _HINT = re.compile(r"sep=(.)\r?\n")  # Excel's own way to name the separator
+_PROMPT = re.compile(r'(?:^|[,;\t])[ "]*prompt[ "]*(?:[,;\t]|\r|$)', re.IGNORECASE)  # as a whole cell
+_MOST_LINES_ABOVE = 20
 
 
 def shots_in(text: str) -> Fields:
@@ -30,20 +32,34 @@ def with_cells(text: str, changes: Mapping[int, Mapping[str, object]]) -> str:
             rows[number][column] = "" if cell is None else str(cell)
     written = io.StringIO()
     csv.writer(written, delimiter=separator, lineterminator="\r\n" if "\r\n" in text else "\n").writerows(rows)
-    return (hint[0] if (hint := _HINT.match(text)) else "") + written.getvalue()
+    return _above_header(text) + written.getvalue()
+
+
+def _above_header(text: str) -> str:
+    """A list of shots often has the film's name or notes there."""
+    above = ""
+    for line in text.splitlines(keepends=True)[:_MOST_LINES_ABOVE]:
+        if _PROMPT.search(line):
+            if above.count('"') % 2 == 0:
+                return above
+            break  # The header itself began earlier, in a cell of several lines.
+        above += line
+    return hint[0] if (hint := _HINT.match(text)) else ""
 
 
 def _rows(text: str) -> tuple[str, list[list[str]]]:
     """Where decimals have a comma, Excel separates with semicolons. The header shows which it is."""
     hint = _HINT.match(text)
-    text = text[hint.end() if hint else 0 :].lstrip("\r\n")
+    above = _above_header(text)
+    skipped = len(above.splitlines()) - (1 if hint else 0)  # rows, as the spreadsheet counts them
+    text = text.removeprefix(above).lstrip("\r\n")
     separator = hint[1] if hint else max(",;\t", key=re.split("[\r\n]", text, maxsplit=1)[0].count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = list(reader) or [[]]
     except csv.Error as error:
-        raise ValueError(f"{error} (line {reader.line_num}); check the quotes") from None
-    for number, row in enumerate(rows, 1):
+        raise ValueError(f"{error} (line {skipped + reader.line_num}); check the quotes") from None
+    for number, row in enumerate(rows, skipped + 1):
         if any(cell.strip() for cell in row[len(rows[0]) :]):
             raise ValueError(
                 f"row {number} has more cells than the header; put text that holds {separator!r} in quotes"

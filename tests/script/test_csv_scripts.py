@@ -8,9 +8,10 @@ from ltxchain import InputError, LtxchainWarning, Track
 SHOTS = [{"name": "a", "prompt": 'Gulls, "close"\ncafé', "seconds": 1.5}, {"prompt": "b", "seconds": 2, "join": "cut"}]
 COMMAS = 'Name,Prompt,Seconds,Join\r\na,"Gulls, ""close""\ncafé",1.5,\r\n,,,\r\n,b,2,Cut\r\n'
 SEMICOLONS = 'name;prompt;seconds;join;;\na;"Gulls, ""close""\ncafé";1,5;;;\n;b;0:02;cut;;\n;;;;;\n'
+UNDER_NOTES = [f"Title,The Keeper,,\r\n,,,\r\n{COMMAS}", f"Shots, in order\n{SEMICOLONS}"]
 
 
-@pytest.mark.parametrize("text", [COMMAS, f"\ufeff{COMMAS}", SEMICOLONS, f"sep=;\n{SEMICOLONS}"])
+@pytest.mark.parametrize("text", [COMMAS, f"\ufeff{COMMAS}", SEMICOLONS, f"sep=;\n{SEMICOLONS}", *UNDER_NOTES])
 def test_it_reads_as_the_same_shots_and_can_be_pinned(tmp_path, text):
     script = tmp_path / "shots.CSV"
     script.write_bytes(text.encode())
@@ -31,6 +32,7 @@ def test_a_column_of_remarks_is_ignored_aloud(tmp_path):
         (b"prompt,secnods\na,1\n", "`secnods` is unknown; did you mean `seconds`"),
         (b"prompt,fps\na,25\n", "only a TOML script can hold it"),
         (b"prompt,seconds\na ball, rolling,1\n", "row 2 has more cells than the header"),
+        (b"My film\nprompt,seconds\na ball, rolling,1\n", "row 3 has more cells than the header"),
         (b'prompt,seconds\n"a ball,1\nb,2\n', "check the quotes"),
         (COMMAS.encode("cp1252"), "save it as CSV UTF-8"),
         (COMMAS.encode("utf-16"), "save it as CSV UTF-8"),
