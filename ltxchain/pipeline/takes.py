@@ -149,7 +149,8 @@ def shots_to_take(track: Track, given: object) -> list[int]:
     """Their indexes. Titles, stills and footage among them are passed over."""
     shots = [shot for shot in select_shots(track, given, "shot") if track.shots[shot].is_generated]
     if not shots:
-        raise InputError(f"shot {quote(given)} is shown and not generated, so it has no takes; name another", "shot")
+        problem = "names only what is shown and not generated, which has no takes; name a shot that has a prompt"
+        raise InputError(f"shot {quote(given)} {problem}", "shot")
     return shots
 
 

@@ -22,6 +22,7 @@ def script_text(script: Path, song: Path | None, plan: CutList, prompt: str | No
     else:
         lines.append("# " + toml_line("audio", "song.flac", "A soundtrack drives the picture."))
     lines.append("# " + toml_line("size", "960x544", "The default is the model's own."))
+    lines.append("# " + toml_line("handles", 0.5, "Generates this much beyond each cut, to move it or dissolve later."))
     lines.append(toml_line("fps", int(fps) if fps.denominator == 1 else str(fps)))
     lines.append(toml_line("seed", 0, "Another seed here gives another film."))
     ends = [cut.frame for cut in plan.cuts[1:]] + [plan.frames]
@@ -56,7 +57,7 @@ def _preface(script: Path, plan: CutList, prompt: str | None) -> list[str]:
 def _cost(frames: int, fps: Fraction) -> str:
     count = chunks(frames)
     room = float((full_frames(count) - frames) / fps)
-    cost = f"Lasts {float(frames / fps):.2f} s: {count} chunk{'s' * (count > 1)}"
+    cost = f"Lasts {float(frames / fps):.2f} s: {count} {'chunk' if count == 1 else 'chunks'}"
     return f"{cost}, with {room:.2f} s to spare." if room else f"{cost}, full."
 
 
