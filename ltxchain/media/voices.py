@@ -29,7 +29,7 @@ def check_voice(path: Path) -> None:
 
 def speech_in(path: Path, rate: int) -> range:
     """The samples that are used: those of its first seconds, less the pauses before and after the speech."""
-    count = math.floor(min(sound_seconds(path, limit=VOICE_SECONDS), VOICE_SECONDS) * rate)
+    count = min(math.floor(sound_seconds(path, limit=VOICE_SECONDS) * rate), VOICE_SECONDS * rate)
     levels = np.abs(SampleQueue(read_sound(path, rate)).take(count)).max(axis=0)
     loud, margin = np.flatnonzero(levels >= _PAUSE * levels.max()), round(_MARGIN_SECONDS * rate)
     return range(max(int(loud[0]) - margin, 0), min(int(loud[-1]) + 1 + margin, count))
