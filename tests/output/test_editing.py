@@ -127,6 +127,11 @@ def test_a_take_and_a_preview_show_their_shot_alone(demo, render, takes, tmp_pat
     assert np.abs(read_frames(previews[1]).astype(int) - takes[1][6:30]).mean(axis=(1, 2, 3)).max() < 4
 
 
+def test_a_film_with_nothing_to_preview_is_still_delivered(render, tmp_path):
+    video = render(film(card({"title": "One"}), B), shots=1, preview=tmp_path / "dailies")
+    assert video.frames == 12 and not list(tmp_path.glob("dailies/*.mp4"))
+
+
 def test_fades_reach_black_and_silence(render, tmp_path):
     white = {"still": write_image(tmp_path / "white.png", flat((240, 240, 240), (64, 32)))}
     lines = [write_sound(tmp_path / f"{n}.wav", np.full((2, 24_000), 0.5, np.float32)) for n in "ab"]
