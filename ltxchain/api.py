@@ -7,7 +7,6 @@ from ltxchain.base.signatures import spelt_out
 from ltxchain.destinations import located, ready_to_render
 from ltxchain.options import LoadArguments, Options, WeightsName
 from ltxchain.pipeline.recorded import pin_script, seeds_among
-from ltxchain.pipeline.recorded import seeds_to_pin as seeds_to_pin
 from ltxchain.request import PathLike, PlanArguments, ShotArguments, as_track, plan_request, shot_request
 from ltxchain.script.arguments import Size
 from ltxchain.track.track import Track

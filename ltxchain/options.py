@@ -169,6 +169,7 @@ class Options:
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options) if each.metadata}
 FIXED_AT_LOAD = "model", "lora", "ic_lora", "distilled_lora"  # of those that a script may name
+PLACEMENT = "device", "vram", "ram", "residency", "pin", "compile"  # where the weights lie, and how fast they run
 IN_SCRIPTS = *FIXED_AT_LOAD, "sheet_lora", "voice_lora"
 
 

@@ -59,8 +59,3 @@ def record_to_pin(request: Request, recall: Recall = recorded_film) -> FilmRecor
             "work",
         )
     return record
-
-
-def seeds_to_pin(request: Request) -> dict[int, int]:
-    """By the shot's index."""
-    return pinning.seeds_to_pin(request.track, record_to_pin(request))

@@ -10,6 +10,6 @@ channel = Channel(Path(sys.argv[1]))
 channel.send("version", __version__)
 
 # Imported last, so that whatever these print misses the channel, and a mismatch is found first.
-from ltxchain.rbridge.server import serve  # noqa: E402
+from ltxchain.rbridge.loop import serve  # noqa: E402
 
 serve(channel)

@@ -4,7 +4,7 @@ R says `call N` or `stop N`, and calls are answered in order. The worker says `v
 tabs between the words. The first two keep their form in every release, so that a mismatch can be reported.
 
 What happens during a call goes to the file `N.events`, since R may not listen for hours, and a full pipe would halt
-the render. Its lines are `started`, `progress DONE TOTAL LABEL DETAIL`, `notice TEXT` and `preview FILE`.
+the render. It has a line of JSON for each event.
 """
 
 import os
@@ -12,6 +12,8 @@ import queue
 import signal
 import threading
 from pathlib import Path
+
+from ltxchain.rcalls.as_json import as_json
 
 
 class Channel:
@@ -36,12 +38,12 @@ class Channel:
     def file(self, suffix: str) -> Path:
         return self.folder / f"{self.call}.{suffix}"
 
-    def send(self, *words: object) -> None:
-        self._to_r.write(_line(words))
+    def send(self, *words: str) -> None:
+        self._to_r.write("\t".join(words).encode() + b"\n")
 
-    def record(self, *words: object) -> None:
+    def record(self, event: object) -> None:
         with self.file("events").open("ab", buffering=0) as events:
-            events.write(_line(words))
+            events.write(as_json(event) + b"\n")
 
     def stop_if_asked(self) -> None:
         if self.call not in self._stopped:
@@ -59,7 +61,3 @@ class Channel:
             else:
                 self._calls.put(int(number))
         os._exit(0)  # The pipe closes however R ends, even when it is killed.
-
-
-def _line(words: tuple[object, ...]) -> bytes:
-    return "\t".join(str(word).replace("\t", " ") for word in words).encode(errors="backslashreplace") + b"\n"

@@ -9,8 +9,6 @@ from rpy2.rinterface_lib import embedded
 
 from ltxchain.base.files import replacing
 
-__all__ = ["RObject", "load", "native", "r", "rinterface", "save"]
-
 RObject = Any  # rpy2's classes are not typed
 
 _given = dict(os.environ)
@@ -20,23 +18,60 @@ rinterface.initr()
 os.environ["LD_LIBRARY_PATH"] = _given.get("LD_LIBRARY_PATH", "")
 
 
-def r(function: str, /, *arguments: object, **named: object) -> RObject:
-    """Call a function of base R, or "package::function"."""
-    package, _, name = function.rpartition("::")
-    found = rinterface.baseenv["getExportedValue"](package, name) if package else rinterface.baseenv[name]
-    return found(*arguments, **named)
+_VECTORS = {
+    bool: rinterface.BoolSexpVector,
+    int: rinterface.IntSexpVector,
+    float: rinterface.FloatSexpVector,
+    str: rinterface.StrSexpVector,
+}
 
 
-def load(path: Path) -> RObject:
-    return r("unserialize", rinterface.ByteSexpVector.from_memoryview(memoryview(path.read_bytes())))
+def load(path: Path) -> Any:
+    """R's lists and scalars, as dictionaries, lists and scalars."""
+    return _from_r(_r("unserialize", _raw(path.read_bytes())))
 
 
-def save(value: RObject, path: Path) -> None:
+def save(data: object, path: Path) -> None:
     """The file appears whole, since that is R's sign to read it. Version 2 leaves strings' bytes alone."""
     with replacing(path) as partial:
-        r("saveRDS", value, native(partial), version=2, compress=False)
+        # R cannot open a path that is marked as UTF-8 in the C locale.
+        _r("saveRDS", _to_r(data), _r("rawToChar", _raw(os.fsencode(partial))), version=2, compress=False)
 
 
-def native(path: Path) -> RObject:
-    """A path as the file system's own bytes. R cannot open one that is marked as UTF-8 in the C locale."""
-    return r("rawToChar", rinterface.ByteSexpVector.from_memoryview(memoryview(os.fsencode(path))))
+def collect_garbage() -> None:
+    """The R in here cannot tell that a large result has been let go."""
+    _r("gc", full=False)
+
+
+def _from_r(x: RObject) -> Any:
+    if x.typeof == rinterface.RTYPES.NILSXP:
+        return None
+    if x.typeof != rinterface.RTYPES.VECSXP:
+        return x[0]
+    items = list(map(_from_r, x))
+    return dict(zip(x.do_slot("names"), items, strict=True)) if "names" in x.list_attrs() else items
+
+
+def _to_r(data: Any) -> RObject:
+    if data is None:
+        return rinterface.NULL
+    if isinstance(data, bytes):
+        return _raw(data)
+    if isinstance(data, dict):
+        items = rinterface.ListSexpVector(list(map(_to_r, data.values())))
+        items.do_slot_assign("names", rinterface.StrSexpVector(list(data)))
+        return items
+    if not isinstance(data, list):
+        return _VECTORS[type(data)]([data])
+    kinds = set(map(type, data))
+    if len(kinds) == 1 and (vector := _VECTORS.get(*kinds)):  # A long column is much quicker as one vector.
+        return vector(data)
+    return rinterface.ListSexpVector(list(map(_to_r, data)))
+
+
+def _raw(content: bytes) -> RObject:
+    return rinterface.ByteSexpVector.from_memoryview(memoryview(content)) if content else _r("raw")
+
+
+def _r(function: str, /, *arguments: object, **named: object) -> RObject:
+    return rinterface.baseenv[function](*arguments, **named)

@@ -9,6 +9,8 @@ import ltxchain
 from ltxchain.base.errors import InputError
 from ltxchain.options import Options
 
+Handle = dict[str, Any]  # an R pipeline: its `id`, its `options`, the `folder` that they count from, and `is_copy`
+
 
 class Models:
     """One for each of R's open pipelines, and the last that a call named by its options alone."""
@@ -17,22 +19,26 @@ class Models:
         self._open: dict[str, ltxchain.Pipeline] = {}
         self._last: tuple[object, ltxchain.Pipeline] | None = None
 
-    def choose(self, handle: dict[str, Any] | None, options: dict[str, Any]) -> "ltxchain.Pipeline":
-        if handle is None:
-            return self._by_options(options)
-        if name := next(iter(options), None):
-            raise InputError(f"{name} cannot be given beside pipeline; give it to load_pipeline()", name)
+    def opened(self, handle: Handle) -> "ltxchain.Pipeline":
         if handle["id"] not in self._open:  # It is new, or it was opened by a worker that has died.
-            if not Path(handle["folder"]).is_dir():  # to which its paths are relative
+            folder = Path(handle["folder"] or ".")
+            if not folder.is_dir():
                 raise InputError(
                     "pipeline was loaded in a folder that has gone. Call load_pipeline() again", "pipeline"
                 )
-            with contextlib.chdir(handle["folder"]):
+            with contextlib.chdir(folder):
                 if handle["is_copy"]:  # R cannot tell when the last copy has gone, so only the latest is kept.
-                    return self._by_options(handle["options"])
+                    return self.named(Options.parse(**handle["options"]))
                 self._close_last()
                 self._open[handle["id"]] = ltxchain.load(**handle["options"])
         return self._open[handle["id"]]
+
+    def named(self, options: Options) -> "ltxchain.Pipeline":
+        identity = _identity(options)
+        if self._last is None or self._last[0] != identity:
+            self._close_last()
+            self._last = identity, ltxchain.Pipeline(options)
+        return self._last[1]
 
     def close(self, ids: Iterable[str]) -> None:
         for id_ in self._open.keys() & set(ids):
@@ -40,13 +46,6 @@ class Models:
 
     def is_empty(self) -> bool:
         return not self._open and self._last is None
-
-    def _by_options(self, options: dict[str, Any]) -> "ltxchain.Pipeline":
-        identity = _identity(Options.parse(**options))
-        if self._last is None or self._last[0] != identity:
-            self._close_last()
-            self._last = identity, ltxchain.load(**options)
-        return self._last[1]
 
     def _close_last(self) -> None:
         if self._last is not None:
@@ -61,4 +60,4 @@ def _identity(options: Options) -> object:
         with contextlib.suppress(OSError, RuntimeError):  # not a local file
             path = Path(name).expanduser().absolute()
             files.append((path, path.stat().st_mtime_ns))
-    return options, files
+    return options, options.overriding, files

@@ -67,9 +67,13 @@ _JSON_SLIPS = (
 
 
 def read_script(path: Path) -> dict[str, Any]:
+    check_script_name(path)
+    return parse_script(script_source(path).removeprefix("\ufeff"), path)
+
+
+def check_script_name(path: Path) -> None:
     if path.suffix.lower() not in _PARSERS:
         raise InputError(f"script {quote(path)} must end in .toml, .json or .csv", "script")
-    return parse_script(script_source(path).removeprefix("\ufeff"), path)
 
 
 def parse_script(text: str, path: Path) -> dict[str, Any]:

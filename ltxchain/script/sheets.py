@@ -59,7 +59,7 @@ def read_sheet(frame: Frame, kind: str, argument: str, notice: Notify, others: C
     ignored = []
     mistakes = []
     for column in frame.columns:
-        key = spelling(_BYTE_ORDER_MARK.sub("", column.name).replace(".", " "))
+        key = column_key(column.name)
         if key in used:
             mistakes.append(_mistake(column, f"repeats `{used[key].name}`; keep one"))
         elif key in keys or key in others:
@@ -70,18 +70,28 @@ def read_sheet(frame: Frame, kind: str, argument: str, notice: Notify, others: C
         elif misplaced := _misplaced(key, kind):
             mistakes.append(_mistake(column, misplaced))
         elif key not in _REMARKS and (meant := meant_key(key, keys, others)):
-            mistakes.append(_mistake(column, f"is unknown; did you mean `{meant}`?", meant))
+            if kind == "video":  # A sweep's factors have any names, such as `speed`, which is much like `seed`.
+                ignored.append(f"`{one_line(column.name)}` (which is not `{meant}`)")
+            else:
+                mistakes.append(_mistake(column, f"is unknown; did you mean `{meant}`?", meant))
         else:
             ignored.append(f"`{one_line(column.name)}`" if column.name else "one with no name")
     if mistakes:
         raise together([str(mistake) for mistake in mistakes], argument, mistakes[0])
-    if ignored:
-        notice(f"Ignored {'a column' if len(ignored) == 1 else 'columns'} of the {kind}s: {', '.join(ignored)}.")
+    if ignored and kind == "video":
+        notice(f"Carried along, with no effect on the videos: {', '.join(ignored)}.")
+    elif ignored:
+        table = kind if kind == "cast" else f"{kind}s"
+        notice(f"Ignored {'a column' if len(ignored) == 1 else 'columns'} of the {table}: {', '.join(ignored)}.")
     rows = {n + 1: {key: _cell(column.cells[n]) for key, column in used.items()} for n in range(frame.count)}
     if "images" in used and kind == "cast":
         rows = {number: row | {"images": _files(row["images"])} for number, row in rows.items()}
     filled = {number: row for number, row in rows.items() if any(cell is not None for cell in row.values())}
     return Sheet(list(filled.values()), list(filled), {key: column.name for key, column in used.items()})
+
+
+def column_key(header: str) -> str:
+    return spelling(_BYTE_ORDER_MARK.sub("", header).replace(".", " "))
 
 
 def meant_key(name: str, keys: Mapping[str, Key], others: Collection[str] = ()) -> str | None:

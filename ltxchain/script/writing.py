@@ -51,8 +51,8 @@ def save_script(fields: Fields, script: Path) -> None:
     write_script(script, text, copies)
 
 
-def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole. `beside` are copied to its folder."""
+def script_bytes(script: Path, text: str) -> bytes:
+    """Once it is known that a script can hold the text."""
     try:
         data = text.encode()
     except UnicodeEncodeError:
@@ -63,6 +63,12 @@ def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
         raise InputError(
             f"{quote(script)} would have {len(data):,} bytes, over the limit of 1 MB; split the track", "script"
         )
+    return data
+
+
+def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole. `beside` are copied to its folder."""
+    data = script_bytes(script, text)
     try:
         for path in beside:
             shutil.copyfile(path, script.parent / path.name)

@@ -15,7 +15,7 @@ import ltxchain
 from ltxchain.base.errors import LtxchainError
 from ltxchain.server.answers import Answer, Data, Refusal, as_error, misshapen
 from ltxchain.server.guards import Guards
-from ltxchain.server.routes import files, jobs, scripts, status, videos
+from ltxchain.server.routes import files, jobs, r, scripts, status, videos
 from ltxchain.server.service import Service
 from ltxchain.server.shapes import Refused
 
@@ -26,7 +26,7 @@ def create_app(service: Service, token: str, routers: Sequence[APIRouter] = (), 
     app = FastAPI(docs_url=None, redoc_url=None, default_response_class=Answer, redirect_slashes=False)
     app.state.service = service
     app.state.token = token
-    for router in (status.router, scripts.router, jobs.router, files.router, videos.router, *routers):
+    for router in (status.router, scripts.router, jobs.router, files.router, videos.router, r.router, *routers):
         app.include_router(router, responses={"4XX": {"model": Refused, "description": "Refused"}})
     public = {"/health"}
     if pages:

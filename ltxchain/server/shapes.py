@@ -92,25 +92,6 @@ class CastSheetOf(Source):
     shot: Shots
 
 
-class TableColumn(Body):
-    name: str
-    cells: list[Any]
-    problem: str | None = Field(None, description="Why its cells cannot be read, which matters only if it is used.")
-
-
-class DataFrame(Body):
-    kind: Literal["shot", "keyframe", "retake", "cast", "video"] = Field(description="What each row is.")
-    columns: list[TableColumn]
-    argument: str = Field("track", description="That mistakes are blamed on.")
-    others: list[str] = Field([], description="Columns to keep, beside the keys of such a row.")
-
-    @model_validator(mode="after")
-    def _is_even(self) -> "DataFrame":
-        if len({len(column.cells) for column in self.columns}) > 1:
-            raise ValueError("the columns must have the same number of cells")
-        return self
-
-
 class Prompt(Body):
     prompt: SkipValidation[str]
 

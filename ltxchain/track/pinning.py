@@ -1,22 +1,23 @@
 """Keeping each shot's take through an edit, by giving it the seed and the extent that it had in the last film."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, count
 from typing import Any, TypeGuard
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.quoting import quote
 from ltxchain.script import values
+from ltxchain.script.fields import Fields
 from ltxchain.script.names import folded
 from ltxchain.script.parts import Extent, Shot
 from ltxchain.script.reading import parse_script, script_source
-from ltxchain.script.resolve import resolve
 from ltxchain.script.text_editing import with_shot_keys
 from ltxchain.script.writing import write_script
 from ltxchain.track.matching import Traits, match
-from ltxchain.track.track import Track, with_changed_shots
+from ltxchain.track.track import Track, from_script_fields, with_changed_shots
 
 FilmRecord = Mapping[str, Any]
 Pins = dict[int, dict[str, Any]]  # by a shot's index, the `seed` and the `extent` to write, where it needs them
@@ -27,11 +28,12 @@ _SHOT: dict[str, Any] = {"name": str | None, "prompt": str, "frames": int, "seed
 def film_record(track: Track) -> dict[str, Any]:
     """What a work folder remembers of a finished film, as plain data. A shot that is not generated has no extent."""
     return {
+        "seed": track.seed,
         "shots": [
             {"name": shot.name, "prompt": shot.caption, "frames": shot.frames, "seed": shot.seed}
             | {"extent": str(take.extent) if take else None}
             for shot, take in zip(track.shots, track.takes, strict=True)
-        ]
+        ],
     }
 
 
@@ -127,14 +129,22 @@ def seeds_to_pin(track: Track, record: FilmRecord | None) -> dict[int, int]:
 
 
 def write_pins(track: Track, pins: Mapping[int, Mapping[str, Any]]) -> None:
-    """Into the track's script, which is left as it is unless the new text says just that."""
+    """Into the track's script."""
     path = track.script
     assert path is not None
-    if not pins:
-        return
-    text = with_shot_keys(script_source(path), path, pins)
+    if pins:
+        write_script(path, pinned_text(track, script_source(path), pins, partial(from_script_fields, script=path)))
+
+
+def pinned_text(
+    track: Track, source: str, pins: Mapping[int, Mapping[str, Any]], read: Callable[[Fields], Track]
+) -> str:
+    """Its script's `source` with the pins in it. `read` makes a track of that, to see that it says no more."""
+    path = track.script
+    assert path is not None
+    text = with_shot_keys(source, path, pins)
     try:
-        written: Any = resolve(parse_script(text.removeprefix("\ufeff"), path), path.parent)["shots"]
+        written = read(parse_script(text.removeprefix("\ufeff"), path)).shots
     except InputError:
         written = ()
     meant = [_pinned(shot, pins.get(index, {})) for index, shot in enumerate(track.shots)]
@@ -143,11 +153,7 @@ def write_pins(track: Track, pins: Mapping[int, Mapping[str, Any]]) -> None:
             f"{quote(path)} is laid out in a way that seeds cannot be added to; start each shot with a plain [[shot]]",
             "script",
         )
-    write_script(path, text)
-
-
-def write_seeds(track: Track, seeds: Mapping[int, int]) -> None:
-    write_pins(track, {index: {"seed": seed} for index, seed in seeds.items()})
+    return text
 
 
 def _pinned(shot: Shot, pin: Mapping[str, Any]) -> Shot:

@@ -155,9 +155,9 @@ def from_given(fields: Fields, script: Path | None) -> Track:
     return _track(resolve(fields, Path()), script)
 
 
-def from_script_fields(fields: Fields, script: Path) -> Track:
-    """As `Track.read`, from what has been parsed of that script already. Mistakes do not name it."""
-    return _track(resolve(fields, script.parent), script)
+def from_script_fields(fields: Fields, script: Path, label: str | None = None) -> Track:
+    """As `Track.read`, from what has been parsed of that script already. Mistakes name it only by `label`."""
+    return _track(resolve(fields, script.parent, script=label), script)
 
 
 def with_located_files(

@@ -1,19 +1,28 @@
-# Calls to the worker, which answers them in order. Their arguments go as they are: Python reads and
-# checks them, through rpy2. A call is an environment, and is over once it has a `reply`.
+# A call, on either route. It is an environment, and is over once it has a `reply`. One that has a
+# `server` goes there (remote.R), and any other to R's own worker (local.R).
 
-# These need no model, so a second worker answers them while the first is busy.
+# These need no model. While R's own worker is busy, a second one answers them.
 file_verbs <- c(
   "read_frames", "read_audio", "contact_sheet", "video_info", "storyboard", "read_track",
   "write_track", "pin_seeds"
 )
 
 # One call, from start to end.
-ask <- function(verb, arguments = list(), pipeline = NULL, progress = FALSE, on_preview = NULL) {
+ask <- function(verb, arguments = list(), pipeline = NULL, progress = FALSE, on_preview = NULL,
+                server = server_for(verb, pipeline)) {
   call <- new_call(progress, on_preview)
   on.exit(cancel_call(call))
-  submit(call, verb, arguments, pipeline, wait = TRUE)
+  submit(call, verb, arguments, pipeline, wait = TRUE, server = server)
   await(call)
   outcome(call)
+}
+
+# Its address, or NULL for R's own worker. A call that needs no model follows the last that did.
+server_for <- function(verb, pipeline) {
+  if (!is.null(pipeline)) {
+    return(checked_pipeline(pipeline)$server)
+  }
+  named_server() %||% if (verb %in% file_verbs) the$last_server
 }
 
 new_call <- function(progress = FALSE, on_preview = NULL) {
@@ -25,66 +34,71 @@ new_call <- function(progress = FALSE, on_preview = NULL) {
   }
   list2env(parent = emptyenv(), list(
     progress = progress, on_preview = on_preview, started = FALSE, stopping = FALSE,
-    bytes_read = 0, events = list(), previews = list(), process_id = Sys.getpid(),
-    session = the$session
+    events = list(), previews = list(), process_id = Sys.getpid(), session = the$session
   ))
 }
 
-# Returns at once, even while the worker is starting.
-submit <- function(call, verb, arguments, pipeline, wait) {
-  if (!is.null(pipeline)) {
-    arguments$pipeline <- pipeline_handle(pipeline)
+submit <- function(call, verb, arguments, pipeline, wait, server = server_for(verb, pipeline)) {
+  call$server <- server
+  call$verb <- verb
+  working_folder()
+  # A server takes a bare name as one of its own work folders.
+  work <- arguments[["work"]]
+  if (is.null(server) && is_string(work) && nzchar(work)) arguments$work <- whole_path(work)
+  sent <- plain_arguments(arguments, size_finder(arguments, pipeline, server))
+  call$paths <- sent$paths
+  request <- list(arguments = sent$data, options = plain_options(pipeline))
+  if (is.null(server)) {
+    submit_to_worker(call, request, pipeline, wait)
+  } else {
+    submit_to_server(call, request, is_temporary = isTRUE(arguments[["temporary"]]))
   }
-  force(arguments) # before the worker is chosen, since they may call it too
-  if (is.null(getwd())) {
-    abort("input", "The working directory no longer exists. Choose another with setwd().")
+  if (!verb %in% file_verbs) the$last_server <- server
+}
+
+# A function that gives the video's width and height, for a `size` that R cannot read, or for none.
+size_finder <- function(arguments, pipeline, server) {
+  options <- arguments[names(arguments) %in% names(formals(load_pipeline))]
+  script <- if (is_string(arguments[["track"]])) arguments[["track"]]
+  known <- list()
+  function(size) {
+    name <- deparse1(size)
+    if (is.null(known[[name]])) {
+      asked <- c(list(track = script, size = size), options)
+      plan <- ask("plan_track", asked, pipeline, server = server)
+      known[[name]] <<- c(plan$width, plan$height)
+    }
+    known[[name]]
   }
-  role <- if (verb %in% file_verbs && has_jobs(current_worker())) "files" else "models"
-  if (wait) finish_stopping(current_worker(role))
-  if (wait && has_jobs(current_worker(role))) inform("Waiting for the render in the background.")
-  worker <- usable_worker(role)
-  dropped <- as.list(worker$dropped)
-  request <- list(
-    call = list(verb = verb, folder = getwd(), dropped = dropped),
-    arguments = arguments, options = as.list(pipeline$options)
+}
+
+# Takes in what has happened, after waiting a moment for news if `wait` is TRUE.
+catch_up <- function(call, wait = FALSE) {
+  if (is.null(call$server)) collect(call$worker, 100 * wait) else follow_job(call, wait)
+}
+
+# Ends the call, with the files that its reply holds written.
+settle <- function(call, reply) {
+  if (call$verb %in% c("txt2vid", "render_track") && is.null(reply[["error"]])) {
+    reply$value <- reply$value$videos[[1]]
+    if (inherits(reply$value, "error")) reply$error <- reply$value
+  }
+  failure <- tryCatch(for (file in reply[["writes"]]) write_reply_file(call, file), error = identity)
+  if (inherits(failure, "error")) reply$error <- failure
+  call$reply <- reply
+}
+
+# Only where the call said, and beside a script the objects that it holds.
+write_reply_file <- function(call, file) {
+  argument <- switch(call$verb,
+    write_track = "script", pin_seeds = "track", storyboard = "output", "file"
   )
-  call$worker <- worker
-  call$pipeline <- pipeline # so that it is not collected meanwhile
-  call$number <- worker$numbered <- worker$numbered + 1L
-  saveRDS(request, call_file(call, "request"), version = 2, compress = FALSE)
-  suspendInterrupts({
-    worker$dropped <- setdiff(worker$dropped, unlist(dropped))
-    worker$calls <- c(worker$calls, call)
-    tell(worker, "call", call$number)
-  })
-}
-
-# Takes in what has happened, after waiting at most this long for the worker to finish something.
-collect <- function(worker, milliseconds = 0) {
-  lines <- next_lines(worker, milliseconds)
-  suspendInterrupts({
-    mismatch <- version_mismatch(worker, lines)
-    worker$ready <- worker$ready || "ready" %in% lines
-    while (is.null(mismatch) && length(worker$calls) && take_reply(worker$calls[[1]])) {
-      worker$calls <- worker$calls[-1]
-    }
-    if (!is.null(mismatch)) {
-      end_worker(worker, mismatch)
-    } else if (is.null(lines) && length(worker$calls)) {
-      end_worker(worker, death_of(worker))
-    }
-  })
-}
-
-# The file is the sign that a call is over, since an interrupt could lose a line.
-take_reply <- function(call) {
-  is_over <- file.exists(call_file(call, "reply"))
-  read_events(call)
-  if (is_over) {
-    call$reply <- readRDS(call_file(call, "reply"))
-    unlink(call_file(call, c("request", "events", "reply")))
+  named <- call$paths[[argument]]
+  is_object <- grepl("^(picture|sound|animation)-[0-9a-f]{32}[.](png|wav|avi)$", basename(file$path))
+  if (!file$path %in% named && !(is_object && dirname(file$path) %in% dirname(c(named, "")))) {
+    not_understood(call$server, paste("it has a file for", quoted(file$path)))
   }
-  is_over
+  replace_file(file$path, argument, function(partial) writeBin(file$content, partial))
 }
 
 await <- function(call) {
@@ -93,7 +107,7 @@ await <- function(call) {
   # The bars go at once, or they would be drawn again under any message about the interrupt.
   withCallingHandlers(
     repeat {
-      if (is.null(call$reply)) collect(call$worker, 100)
+      if (is.null(call$reply)) catch_up(call, wait = TRUE)
       deliver(call, bars)
       if (!is.null(call$reply)) break
     },
@@ -112,27 +126,8 @@ outcome <- function(call) {
 }
 
 cancel_call <- function(call) {
-  if (!is.null(call$worker) && is.null(call$reply) && !call$stopping) {
+  if (!is.null(call$worker %||% call$job) && is.null(call$reply) && !call$stopping) {
     call$stopping <- TRUE
-    tell(call$worker, "stop", call$number)
+    if (is.null(call$server)) tell(call$worker, "stop", call$number) else tell_job(call, "cancel")
   }
-}
-
-# Whether it has a call that is still wanted.
-has_jobs <- function(worker) {
-  if (length(worker$calls)) collect(worker)
-  !all(vapply(worker$calls, function(call) call$stopping, logical(1)))
-}
-
-# An interrupted call runs to the end of its step. A second interrupt, here, does not wait for that.
-finish_stopping <- function(worker) {
-  if (!has_jobs(worker) && length(worker$calls)) {
-    on.exit(end_worker(worker))
-    while (length(worker$calls)) collect(worker, 100)
-    on.exit()
-  }
-}
-
-call_file <- function(call, suffix) {
-  file.path(call$worker$folder, paste0(call$number, ".", suffix))
 }

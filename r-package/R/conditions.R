@@ -8,10 +8,14 @@
 #' * `ltxchain_memory_error`: the job does not fit the device or the RAM.
 #' * `ltxchain_cancelled_error`: the result of an [ltxchain_job] that was cancelled.
 #' * `ltxchain_worker_error`: the worker died or was stopped. The next call starts another.
-#' * `ltxchain_setup_error`: the Python half is missing, broken or of another version.
+#' * `ltxchain_setup_error`: the Python half is missing or broken, or it or the server is of another
+#'   version.
+#' * `ltxchain_server_error`: a server did not take the call. It is also an
+#'   `ltxchain_unreachable_error` if nothing answered, or an `ltxchain_token_error` if
+#'   `LTXCHAIN_TOKEN` is missing or wrong.
 #'
 #' No error loses a finished chunk. One that comes from a fault in ltxchain has Python's
-#' `traceback`.
+#' `traceback`, unless that is in a server's log.
 #'
 #' Warnings have the class `ltxchain_warning`. They are given when the render ends, and stay in the
 #' result's `warnings`. Notices are ordinary messages, so [suppressMessages()] hides them.
@@ -27,7 +31,8 @@
 #' }
 #' @name ltxchain_conditions
 #' @aliases ltxchain_error ltxchain_warning ltxchain_input_error ltxchain_memory_error
-#'   ltxchain_cancelled_error ltxchain_worker_error ltxchain_setup_error
+#'   ltxchain_cancelled_error ltxchain_worker_error ltxchain_setup_error ltxchain_server_error
+#'   ltxchain_unreachable_error ltxchain_token_error
 NULL
 
 # Messages hold users' text, so they are pasted together and never pass through cli's markup.

@@ -1,5 +1,7 @@
 #' Check and measure this machine
 #'
+#' It needs the Python half. For a server, run `ltxchain doctor` on its machine.
+#'
 #' @param device Such as `"cuda:1"` or `"cpu"`. The default is the GPU, if there is one.
 #' @inheritParams txt2vid
 #' @return A data frame with a row for each check: `name`, `value`, `unit`, `ok` and `detail`. It
@@ -11,7 +13,7 @@
 #' }
 #' @export
 doctor <- function(device = NULL, progress = TRUE) {
-  found <- ask("doctor", list(device = device), progress = progress)
+  found <- ask("doctor", list(device = device), progress = progress, server = NULL)
   structure(found$checks, class = c("ltxchain_doctor", class(found$checks)), found = found)
 }
 

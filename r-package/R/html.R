@@ -3,11 +3,12 @@
 #' A result plays in HTML from knitr or Quarto, and is an htmltools tag: give it, or a list of
 #' results, to `htmltools::div()`, `htmltools::tagList()` or `shiny::renderUI()`. So is a preview.
 #' The page holds the video itself. One that a browser cannot play (`.mkv` and `.mov`), or that is
-#' over 50 MB, shows its contact sheet. Other formats of report get the printed summary.
+#' over 50 MB, shows its contact sheet. Word, PDF and Markdown get a still of its middle frame.
 #'
 #' @section In knitr:
 #' * The chunk options `fig.cap`, `fig.alt`, `fig.align` and `out.width` apply. With several
 #'   videos, each may be a vector. A caption is plain text.
+#' * `print(v)` shows the video too, as in a loop. For its summary, use `writeLines(format(v))`.
 #' * Without an `output`, a video goes under `fig.path`, so a chunk with `cache = TRUE` still has
 #'   its file in a later session.
 #' * Progress is not shown, and messages leave out this machine's folders.
@@ -42,17 +43,59 @@ as.tags.ltxchain_preview <- function(x, ...) { # nolint: object_name_linter.
 
 #' @exportS3Method knitr::knit_print
 knit_print.ltxchain_video <- function(x, ...) { # nolint: object_name_linter.
-  knit_figures(x, list(x))
+  knit_figures(list(x))
 }
 
 #' @exportS3Method knitr::knit_print
 knit_print.ltxchain_videos <- function(x, ...) { # nolint: object_name_linter.
-  knit_figures(x, x)
+  knit_figures(x)
 }
 
-knit_figures <- function(x, videos) {
+# knitr asks for a figure only of a value at a chunk's top level. So print() leaves a mark among the
+# chunk's text, and the hook that writes that text puts the figure in its place.
+print_figures <- function(videos) {
+  usual <- knitr::knit_hooks$get("output")
+  if (!inherits(usual, "ltxchain_hook")) {
+    knitr::knit_hooks$set(output = structure(with_figures(usual), class = "ltxchain_hook"))
+  }
+  mark <- basename(tempfile("ltxchain-figure-"))
+  the$figures[[mark]] <- knit_figures(videos)
+  cat(mark, "\n", sep = "")
+}
+
+with_figures <- function(usual) {
+  force(usual)
+  function(x, options) {
+    lines <- strsplit(paste(x, collapse = ""), "(?<=\n)", perl = TRUE)[[1]]
+    marks <- sub(".*(ltxchain-figure-[0-9a-f]+)\\s*$", "\\1", lines)
+    is_mark <- marks %in% names(the$figures)
+    if (!any(is_mark)) {
+      return(usual(x, options))
+    }
+    on.exit(the$figures[marks[is_mark]] <- NULL)
+    runs <- split(seq_along(lines), cumsum(is_mark | c(TRUE, utils::head(is_mark, -1))))
+    paste(collapse = "\n", lapply(runs, function(run) {
+      if (!is_mark[run[1]]) {
+        return(usual(paste(lines[run], collapse = ""), options))
+      }
+      paste(knitr::sew(the$figures[[marks[run]]], options), collapse = "\n")
+    }))
+  }
+}
+
+knit_stills <- function(videos) {
+  videos <- Filter(function(video) !inherits(video, "error"), videos)
+  if (!length(videos)) {
+    return(knitr::asis_output(""))
+  }
+  paths <- knitr::fig_path("-still.png", number = next_in_chunk("shown", length(videos)))
+  Map(videos, in_report(paths), f = function(video, path) png::writePNG(middle_frame(video), path))
+  knitr::include_graphics(paths, dpi = NA, rel_path = FALSE, error = FALSE)
+}
+
+knit_figures <- function(videos) {
   if (!knitr::is_html_output(excludes = c("markdown", "gfm", "epub"))) {
-    return(print(x))
+    return(knit_stills(videos))
   }
   figures <- Map(figure, videos, next_in_chunk("shown", length(videos)), length(videos) > 1)
   # Fenced, and on one line, so that pandoc reads none of it as Markdown.

@@ -1,9 +1,14 @@
 #' Install the Python half of ltxchain
 #'
-#' Builds a private virtual environment under `tools::R_user_dir("ltxchain")`, checks that it
-#' starts, and names the device that it sees. With PyTorch, it takes several gigabytes. Run it again
-#' to change the version, and delete the folder to uninstall. pip's own settings, such as
-#' `PIP_INDEX_URL`, apply.
+#' The real model renders only on an NVIDIA card, under Linux or Windows. On a Mac, or on a laptop
+#' with no such card, the Python half can run only the miniature `"demo"` and [open_studio()]. Such
+#' a machine can use another's card with no Python at all: see [connect_pipeline()].
+#'
+#' `install_ltxchain()` builds a private virtual environment under `tools::R_user_dir("ltxchain")`,
+#' checks that it starts, and names the device that it sees. With PyTorch, it takes several
+#' gigabytes, so where it finds no NVIDIA driver it says so first, and in an interactive session
+#' asks. Run it again to change the version, and delete the folder to uninstall. pip's own settings,
+#' such as `PIP_INDEX_URL`, apply.
 #'
 #' To use a Python that already has ltxchain with its extra `r`, set the environment variable
 #' `LTXCHAIN_PYTHON` to that interpreter instead.
@@ -14,7 +19,7 @@
 #' @param torch_index The index to take PyTorch from, such as
 #'   `"https://download.pytorch.org/whl/cu126"`. The default is pip's own, whose PyTorch for Windows
 #'   cannot use a GPU.
-#' @param extras `"storyboard"` adds what [storyboard()] needs to find the beats of music. The
+#' @param extras `"storyboard"` adds what [storyboard()] needs for music whose tempo varies. The
 #'   default is none.
 #' @return `install_ltxchain()` gives the path of the new interpreter, invisibly. `has_ltxchain()`
 #'   says whether the Python half is there, in this package's version. It starts no worker.
@@ -37,6 +42,9 @@ install_ltxchain <- function(source, python = NULL, torch_index = NULL, extras =
       argument = "torch_index"
     )
   }
+  if (!has_nvidia_driver() && !goes_on_without_card()) {
+    return(invisible())
+  }
   found <- base_python(python)
   inform("Found Python ", found$version, " at ", found$path)
   stop_worker()
@@ -49,14 +57,29 @@ install_ltxchain <- function(source, python = NULL, torch_index = NULL, extras =
   install_step(private, "pip", "install", requirement)
   # Otherwise pip would keep an ltxchain from another source that has the same version number.
   install_step(private, "pip", "install", "--quiet", "--force-reinstall", "--no-deps", requirement)
-  device <- withr::with_envvar(c(LTXCHAIN_PYTHON = private), ask("describe_device"))
+  device <- withr::with_envvar(c(LTXCHAIN_PYTHON = private), ask("describe_device", server = NULL))
   stop_worker()
   if (nzchar(Sys.getenv("LTXCHAIN_PYTHON"))) {
     warn("LTXCHAIN_PYTHON is set, and comes first. Unset it to use the new environment.")
   }
   inform("ltxchain is installed in ", dirname(dirname(private)))
-  inform("It sees this device: ", device)
+  inform("It sees this device: ", device$name, ".")
+  if (!is.null(device$problem)) inform(device$problem, " Or use a server: see ?connect_pipeline.")
   invisible(private)
+}
+
+# WSL keeps the driver's program off some shells' paths.
+has_nvidia_driver <- function() {
+  nzchar(Sys.which("nvidia-smi")) || file.exists("/usr/lib/wsl/lib/nvidia-smi")
+}
+
+goes_on_without_card <- function() {
+  inform(
+    "This machine has no NVIDIA driver, so it can render only the miniature model \"demo\". The ",
+    "real model needs an NVIDIA card, under Linux or Windows. To use another machine's, run ",
+    "`ltxchain serve` there and connect_pipeline() here, which needs no Python."
+  )
+  !interactive() || isTRUE(utils::askYesNo("Install the Python half anyway?", default = FALSE))
 }
 
 # The path and version of the first that is recent enough.

@@ -16,15 +16,17 @@
 #'   ends the wait, and not the job.
 #'
 #' While a job runs, the functions that only read files answer at once, as [read_frames()] does.
-#' Those that need the model wait their turn, as [plan_track()] does.
+#' Those that need the model wait their turn, as [plan_track()] does unless a server answers it. A
+#' server's files are fetched when one of the job's functions is next called.
 #'
 #' @section Promises and Shiny:
 #' `promises::then()` and `promises::as.promise()` take a job. With the package later installed,
 #' the functions given as `progress` and `on_preview` are called whenever R is idle; without it,
 #' when you call one of the job's own functions. An error in one cancels the job, and is its result.
 #'
-#' An example app edits a table of shots, and plays each preview as it arrives:
-#' `shiny::runApp(system.file("examples", "shots", package = "ltxchain"))`.
+#' A small example edits a table of shots, and plays each preview as it arrives:
+#' `shiny::runApp(system.file("examples", "shots", package = "ltxchain"))`. For a whole editor, see
+#' [open_studio()].
 #'
 #' @seealso [txt2vid()], [render_track()], [ltxchain_conditions]
 #' @examplesIf has_ltxchain()
@@ -42,7 +44,7 @@ new_job <- function(call, finish, output, seed) {
   job <- list(
     status = function() status_of(refresh(call)),
     progress = function() {
-      task <- refresh(call)$task %||% list(label = "Waiting", detail = "", done = 0, total = 1)
+      task <- refresh(call)$task %||% new_task("Waiting", total = 1)
       c(task, fraction = task$done / task$total)
     },
     previews = function() {
@@ -70,7 +72,7 @@ refresh <- function(call) {
     if (call$process_id != Sys.getpid() || !identical(call$session, the$session)) {
       abort("input", "This job was started elsewhere, and only the original can be followed.")
     }
-    collect(call$worker)
+    catch_up(call)
   }
   tryCatch(deliver(call), error = function(error) {
     call$callback_error <- error

@@ -6,10 +6,19 @@ is_knitting <- function() {
 
 # Files for videos whose call names none.
 default_videos <- function(count) {
-  if (!is_knitting()) {
-    return(tempfile(rep("ltxchain-", count), tempdir(check = TRUE), ".mp4"))
+  if (is_knitting()) {
+    return(in_report(knitr::fig_path(".mp4", number = next_in_chunk("rendered", count))))
   }
-  paths <- knitr::fig_path(".mp4", number = next_in_chunk("rendered", count))
+  folder <- tempdir(check = TRUE)
+  # The workers of future, mirai and targets end before their results are read.
+  if (any(grepl("(work|slave)RSOCK|mirai::|callr-scr-", commandArgs()))) {
+    make_folder(folder <- file.path(tools::R_user_dir("ltxchain", "cache"), "videos"), "output")
+  }
+  tempfile(rep("ltxchain-", count), folder, ".mp4")
+}
+
+# Where figures with these paths are written.
+in_report <- function(paths) {
   if (!grepl("^([/\\\\~]|[A-Za-z]:)", paths[1])) paths <- file.path(report_folder(), paths)
   dir.create(dirname(paths[1]), showWarnings = FALSE, recursive = TRUE)
   paths

@@ -23,19 +23,23 @@
 #' plan$chunks[[1]]
 #' }
 #' @export
-plan_track <- function(track = NULL, ..., output = NULL, work = NULL, draft = FALSE, shots = NULL,
-                       prompt = NULL, seconds = NULL, frames = NULL, size = NULL, fps = NULL,
-                       seed = NULL, image = NULL, audio = NULL, mix = NULL, sample_rate = NULL,
-                       video = NULL, reference = NULL, reference_strength = NULL, keyframes = NULL,
-                       retakes = NULL, window = NULL, overlap = NULL, stages = NULL, drift = NULL,
-                       steps = NULL, guidance = NULL, negative_prompt = NULL, scales = NULL,
-                       pipeline = NULL, model = NULL, text_encoder = NULL, upsampler = NULL,
-                       video_vae = NULL, audio_vae = NULL, text_projection = NULL, lora = NULL,
-                       distilled_lora = NULL, ic_lora = NULL, recipe = NULL, device = NULL,
+plan_track <- function(track = NULL, ..., output = NULL, work = NULL, draft = FALSE, upscale = 1,
+                       shots = NULL, prompt = NULL, seconds = NULL, frames = NULL, size = NULL,
+                       fps = NULL, seed = NULL, image = NULL, audio = NULL, mix = NULL,
+                       sample_rate = NULL, video = NULL, reference = NULL,
+                       reference_strength = NULL, cast = NULL, style = NULL, keyframes = NULL,
+                       retakes = NULL, handles = NULL, fade_in = NULL, fade_out = NULL,
+                       subtitles = NULL, font = NULL, window = NULL, overlap = NULL, stages = NULL,
+                       drift = NULL, steps = NULL, guidance = NULL, negative_prompt = NULL,
+                       identity_guidance = NULL, scales = NULL, pipeline = NULL, model = NULL,
+                       text_encoder = NULL, upsampler = NULL, video_vae = NULL,
+                       diffusion_vae = NULL, audio_vae = NULL, text_projection = NULL, lora = NULL,
+                       distilled_lora = NULL, ic_lora = NULL, sheet_lora = NULL, voice_lora = NULL,
+                       detail_lora = NULL, recipe = NULL, decoder = NULL, device = NULL,
                        precision = NULL, text_precision = NULL, attention = NULL, vram = NULL,
                        ram = NULL, residency = NULL, pin = NULL, compile = NULL) {
   arguments <- c(named_arguments(except = "pipeline"), list(...))
-  plan <- ask("plan_track", with_media(arguments, pipeline), pipeline)
+  plan <- ask("plan_track", arguments, pipeline)
   structure(plan, class = c("ltxchain_plan", class(plan)), columns = names(plan))
 }
 

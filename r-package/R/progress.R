@@ -1,43 +1,24 @@
-# What happens during a call. The worker appends it to a file, a line for each event.
+# What happens during a call.
 
-# Notes the new events. Nothing of the user's runs here: that is for deliver().
-read_events <- function(call) {
-  for (words in strsplit(new_lines(call), "\t", fixed = TRUE)) {
-    event <- list(kind = words[1])
-    if (event$kind == "started") {
-      call$started <- TRUE
-    } else if (event$kind == "notice") {
-      event$text <- words[2]
-    } else if (event$kind == "preview") {
-      file <- file.path(call$worker$folder, words[2])
-      event$preview <- call$previews[[length(call$previews) + 1]] <- readRDS(file)
-      unlink(file)
-    } else {
-      event$task <- list(
-        label = c(words[-(1:3)], "")[1], detail = c(words[-(1:4)], "")[1],
-        done = as.numeric(words[2]), total = as.numeric(words[3])
-      )
-      if (event$task$total > 0) call$task <- event$task
-    }
-    call$events[[length(call$events) + 1]] <- event
+# Nothing of the user's runs here: that is for deliver().
+note_event <- function(call, event) {
+  if (event$kind == "started") {
+    call$started <- TRUE
+  } else if (event$kind == "queued") {
+    call$place <- event$place
+  } else if (event$kind == "preview") {
+    event$preview <- from_plain(event$row)
+    event$preview$path <- event[["path"]] %||% event$preview$path
+    call$previews[[length(call$previews) + 1]] <- event$preview
+  } else if (event$kind == "progress") {
+    event$task <- new_task(event$label, event$detail, event$done, event$total)
+    if (event$total > 0) call$task <- event$task
   }
+  call$events[[length(call$events) + 1]] <- event
 }
 
-# Whole lines only, since the worker may be in the middle of one.
-new_lines <- function(call) {
-  path <- call_file(call, "events")
-  size <- file.size(path)
-  if (!isTRUE(size > call$bytes_read)) {
-    return(character())
-  }
-  connection <- withr::local_connection(file(path, "rb"))
-  seek(connection, call$bytes_read)
-  bytes <- readBin(connection, raw(), size - call$bytes_read)
-  bytes <- bytes[seq_len(max(0, which(bytes == charToRaw("\n"))))]
-  call$bytes_read <- call$bytes_read + length(bytes)
-  text <- rawToChar(bytes)
-  Encoding(text) <- "UTF-8"
-  strsplit(text, "\n", fixed = TRUE)[[1]]
+new_task <- function(label, detail = "", done = 0, total = 0) {
+  list(label = label, detail = detail, done = as.double(done), total = as.double(total))
 }
 
 # Passes the events on. `bars` maps each task under way to its cli bar. Without it, none is drawn.

@@ -10,8 +10,7 @@ has_ltxchain <- function() {
     "print(metadata.version('ltxchain'))",
     sep = "; "
   )
-  ours <- unname(getNamespaceVersion("ltxchain"))
-  nzchar(python) && identical(python_says(python, c("-P", "-c", code)), ours)
+  nzchar(python) && identical(python_says(python, c("-P", "-c", code)), own_version())
 }
 
 # Its lines of output, or NULL if it fails in any way.
@@ -26,7 +25,13 @@ python_says <- function(python, arguments) {
   )
 }
 
-find_python <- function() {
+either_route <- paste(
+  "Run install_ltxchain() on a checkout, a wheel or a git URL, or set LTXCHAIN_PYTHON to a Python",
+  "that has it. With no NVIDIA card here, use another machine's in place of that: see",
+  "?connect_pipeline."
+)
+
+find_python <- function(remedy = either_route) {
   python <- locate(chosen_python())
   if (nzchar(python)) {
     return(python)
@@ -34,10 +39,7 @@ find_python <- function() {
   if (nzchar(Sys.getenv("LTXCHAIN_PYTHON"))) {
     abort("setup", "LTXCHAIN_PYTHON is ", chosen_python(), ", which is not a program. Correct it.")
   }
-  abort(
-    "setup", "The Python half of ltxchain is not installed. Run install_ltxchain() on a checkout, ",
-    "a wheel or a git URL, or set LTXCHAIN_PYTHON to a Python that has it."
-  )
+  abort("setup", "The Python half of ltxchain is not installed. ", remedy)
 }
 
 chosen_python <- function() {

@@ -8,7 +8,8 @@
 #' @return `read_frames()` gives an array of height x width x 3 x frames, from 0 to 1, and
 #'   `as.raster()` a raster. `read_audio()` gives a [ts] of samples from -1 to 1, with the columns
 #'   `left` and `right`. Its times are seconds, so its [frequency()] is the sample rate.
-#'   [txt2vid()] takes a raster or one frame as `image`, and the `ts` as `audio`.
+#'   [txt2vid()] takes a raster or one frame as `image`, frames as `reference`, and the `ts` as
+#'   `audio`.
 #' @seealso [contact_sheet()], [video_info()]
 #' @examplesIf has_ltxchain()
 #' \donttest{
@@ -31,7 +32,9 @@ read_frames <- function(video, frames = seq_len(video$frames)) {
 read_audio <- function(video) {
   check_file(video)
   seconds <- if (inherits(video, "ltxchain_video")) video$frames / video$fps
-  ask("read_audio", list(video = video, seconds = seconds))
+  sound <- ask("read_audio", list(video = video, seconds = seconds))
+  samples <- readBin(sound$floats, double(), length(sound$floats) / 4, size = 4, endian = "little")
+  stats::ts(matrix(samples, ncol = 2), start = 0, frequency = sound$rate, names = c("left", "right"))
 }
 
 #' @rdname read_frames

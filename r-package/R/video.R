@@ -45,18 +45,32 @@ contact_sheet <- function(video, file = NULL) {
 #' @rdname ltxchain_video
 #' @export
 plot.ltxchain_video <- function(x, ...) {
-  sheet <- grDevices::as.raster(contact_sheet(x))
+  sheet <- contact_sheet(x)
   withr::local_par(mar = rep(0, 4))
-  graphics::plot.new()
-  graphics::plot.window(c(0, ncol(sheet)), c(0, nrow(sheet)), xaxs = "i", yaxs = "i", asp = 1)
-  graphics::rasterImage(sheet, 0, 0, ncol(sheet), nrow(sheet))
+  draw_picture(sheet)
   invisible(x)
+}
+
+draw_picture <- function(levels) {
+  graphics::plot.new()
+  graphics::plot.window(c(0, ncol(levels)), c(0, nrow(levels)), xaxs = "i", yaxs = "i", asp = 1)
+  graphics::rasterImage(as.raster(levels), 0, 0, ncol(levels), nrow(levels))
+}
+
+middle_frame <- function(video) {
+  read_frames(video, ceiling(video$frames / 2))[, , , 1]
 }
 
 #' @export
 print.ltxchain_video <- function(x, ...) {
+  if (is_knitting()) print_figures(list(x)) else writeLines(format(x))
+  invisible(x)
+}
+
+#' @export
+format.ltxchain_video <- function(x, ...) {
   reused <- sum(x$chunks$reused)
-  writeLines(c(
+  c(
     paste(
       if (isTRUE(x[["draft"]])) "<ltxchain draft>" else "<ltxchain video>",
       encodeString(shown_path(x$path))
@@ -72,8 +86,7 @@ print.ltxchain_video <- function(x, ...) {
       if (reused) sprintf(" (%d reused)", reused) else "", sum(x$phases$seconds), x$precision
     ),
     sprintf("Warning: %s", shown_text(x$warnings))
-  ))
-  invisible(x)
+  )
 }
 
 # Only what a sheet needs, since users add fields and columns of any class.
@@ -92,7 +105,7 @@ check_file <- function(video, argument = "video", if_replaced = NULL) {
   if (!inherits(video, "ltxchain_video") || !is_string(video$path)) {
     return(invisible())
   }
-  file <- paste(argument, encodeString(video$path, quote = "'"))
+  file <- paste(argument, quoted(video$path))
   if (!file.exists(video$path)) {
     is_temporary <- grepl("Rtmp[[:alnum:]]{6}[/\\\\]", video$path)
     cause <- if (is_temporary && !dir.exists(dirname(video$path))) {

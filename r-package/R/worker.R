@@ -59,6 +59,8 @@ start_worker <- function(role) {
     ready = FALSE, numbered = 0L, calls = list()
   ))
   dir.create(worker$folder)
+  # A job holds its worker, and may be saved, so the worker must not hold a server's token.
+  withr::local_envvar(LTXCHAIN_TOKEN = NA)
   # processx draws random ids, which would make a video's seed depend on when a worker started.
   worker$process <- withr::with_preserve_seed(processx::process$new(
     worker$python, c("-m", "ltxchain.rbridge", worker$folder),
@@ -84,7 +86,7 @@ next_lines <- function(worker, milliseconds) {
 
 version_mismatch <- function(worker, lines) {
   theirs <- sub("^version\t", "", grep("^version\t", lines, value = TRUE))
-  ours <- unname(getNamespaceVersion("ltxchain"))
+  ours <- own_version()
   if (length(theirs) && theirs[1] != ours) {
     new_error(
       "setup", "The R package is version ", ours, ", but ", worker$python, " has ltxchain ",
@@ -121,6 +123,7 @@ log_tail <- function(worker) {
 }
 
 worker_settings <- function() {
-  variables <- Sys.getenv()
-  unclass(variables)[grepl("^(LTXCHAIN_|HF_|CUDA_|XDG_|HOME$)", names(variables))]
+  variables <- unclass(Sys.getenv())
+  pattern <- "^(LTXCHAIN_(?!TOKEN$|SERVER$)|HF_|CUDA_|XDG_|HOME$)"
+  rlang::hash(variables[grepl(pattern, names(variables), perl = TRUE)])
 }

@@ -4,11 +4,14 @@
 \alias{as.data.frame.ltxchain_videos}
 \alias{ltxchain_videos}
 \alias{as.data.frame.ltxchain_video}
+\alias{plot.ltxchain_videos}
 \title{Results as a data frame}
 \usage{
 \method{as.data.frame}{ltxchain_videos}(x, row.names = NULL, optional = FALSE, ...)
 
 \method{as.data.frame}{ltxchain_video}(x, row.names = NULL, optional = FALSE, ...)
+
+\method{plot}{ltxchain_videos}(x, ...)
 }
 \arguments{
 \item{x}{A result, or several.}
@@ -24,12 +27,14 @@ A data frame with a row for each video:
 \item \code{seconds}, \code{frames}, \code{fps}, \code{width} and \code{height}.
 \item \code{health}: \code{"ok"}, \code{"warning"} or \code{"failed"}. \code{problem} has the warnings or the error.
 \item \code{least_contrast}, \code{mean_motion}, \code{worst_jump} and \code{worst_drift}, over its chunks.
-\item Any other columns of the data frame that it was rendered from, or a take's \code{shot_seed}.
+\item The columns of the data frame that it was rendered from, with their types; or a take's \code{shot}
+and \code{shot_seed}.
 }
 }
 \description{
 \code{\link[=render_tracks]{render_tracks()}} and \code{\link[=render_takes]{render_takes()}} give an \code{ltxchain_videos}, which is a list of results, and
-\code{c()} makes one from single results. It prints as a table, and plays in a report.
+\code{c()} makes one from single results. It prints as a table, and plays in a report. \code{plot()} draws
+a grid of their middle frames, and \code{tibble::as_tibble()} gives the same table as a tibble.
 }
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

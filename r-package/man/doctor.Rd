@@ -18,7 +18,7 @@ A data frame with a row for each check: \code{name}, \code{value}, \code{unit}, 
 prints as a report, which names the device and ends with a verdict.
 }
 \description{
-Check and measure this machine
+It needs the Python half. For a server, run \verb{ltxchain doctor} on its machine.
 }
 \examples{
 \dontrun{

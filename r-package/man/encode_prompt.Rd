@@ -7,7 +7,7 @@
 encode_prompt(pipeline, prompt, file = NULL, progress = TRUE)
 }
 \arguments{
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}.}
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}} or \code{\link[=connect_pipeline]{connect_pipeline()}}.}
 
 \item{prompt}{What is seen and heard.}
 

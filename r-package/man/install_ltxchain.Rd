@@ -19,7 +19,7 @@ is found under Python's usual names on this system.}
 \code{"https://download.pytorch.org/whl/cu126"}. The default is pip's own, whose PyTorch for Windows
 cannot use a GPU.}
 
-\item{extras}{\code{"storyboard"} adds what \code{\link[=storyboard]{storyboard()}} needs to find the beats of music. The
+\item{extras}{\code{"storyboard"} adds what \code{\link[=storyboard]{storyboard()}} needs for music whose tempo varies. The
 default is none.}
 }
 \value{
@@ -27,12 +27,17 @@ default is none.}
 says whether the Python half is there, in this package's version. It starts no worker.
 }
 \description{
-Builds a private virtual environment under \code{tools::R_user_dir("ltxchain")}, checks that it
-starts, and names the device that it sees. With PyTorch, it takes several gigabytes. Run it again
-to change the version, and delete the folder to uninstall. pip's own settings, such as
-\code{PIP_INDEX_URL}, apply.
+The real model renders only on an NVIDIA card, under Linux or Windows. On a Mac, or on a laptop
+with no such card, the Python half can run only the miniature \code{"demo"} and \code{\link[=open_studio]{open_studio()}}. Such
+a machine can use another's card with no Python at all: see \code{\link[=connect_pipeline]{connect_pipeline()}}.
 }
 \details{
+\code{install_ltxchain()} builds a private virtual environment under \code{tools::R_user_dir("ltxchain")},
+checks that it starts, and names the device that it sees. With PyTorch, it takes several
+gigabytes, so where it finds no NVIDIA driver it says so first, and in an interactive session
+asks. Run it again to change the version, and delete the folder to uninstall. pip's own settings,
+such as \code{PIP_INDEX_URL}, apply.
+
 To use a Python that already has ltxchain with its extra \code{r}, set the environment variable
 \code{LTXCHAIN_PYTHON} to that interpreter instead.
 }

@@ -12,12 +12,17 @@ load_pipeline(
   text_encoder = NULL,
   upsampler = NULL,
   video_vae = NULL,
+  diffusion_vae = NULL,
   audio_vae = NULL,
   text_projection = NULL,
   lora = NULL,
   distilled_lora = NULL,
   ic_lora = NULL,
+  sheet_lora = NULL,
+  voice_lora = NULL,
+  detail_lora = NULL,
   recipe = NULL,
+  decoder = NULL,
   device = NULL,
   precision = NULL,
   text_precision = NULL,
@@ -48,6 +53,9 @@ it.}
 \item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
 it is looked for near that file.}
 
+\item{diffusion_vae}{The video codec's file that has the diffusion decoder. The default is
+LTX-2.5's.}
+
 \item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
 
 \item{text_projection}{Likewise for the text projection. By default, it is looked for.}
@@ -61,8 +69,18 @@ default is the published one.}
 \item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
 The default is none.}
 
-\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
-name.}
+\item{sheet_lora}{The LoRA for shots that have pictures of their cast, given as for \code{lora}. The
+default is the published one.}
+
+\item{voice_lora}{Likewise for shots that have a voice. The default is the published one.}
+
+\item{detail_lora}{Likewise for the detailed recipe. The default is the published one.}
+
+\item{recipe}{\code{"distilled"}, \code{"guided"} for a dev checkpoint, or \code{"detailed"} for LTX-2.5. The
+default follows the model's name. A render may give it beside a \code{pipeline}.}
+
+\item{decoder}{\code{"conv"}, or LTX-2.5's slower \code{"diffusion"}. The default is \code{"conv"} if the model
+has it. A render may give it beside a \code{pipeline}.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
@@ -95,7 +113,11 @@ closed or garbage collected. With no options, each render chooses what fits the 
 \details{
 A copy of a pipeline, such as one that is sent to a \code{future} worker or saved with \code{\link[=saveRDS]{saveRDS()}},
 loads itself where it is used. Each R process has its own Python worker, and so holds its own
-copy of the weights.
+copy of the weights. Pipelines with equal options hash equally, so one can be a global object in
+\verb{_targets.R}.
+
+Where \code{options(ltxchain.server)} or \code{LTXCHAIN_SERVER} names a server, this gives that server's
+model, and refuses options that it does not have: see \code{\link[=connect_pipeline]{connect_pipeline()}}.
 
 \code{stop_worker()} frees all the memory that ltxchain holds, including the model that \code{\link[=txt2vid]{txt2vid()}}
 keeps between calls, and ends any render in the background. The next call starts a new worker, in

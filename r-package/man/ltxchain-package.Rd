@@ -6,13 +6,20 @@
 \alias{ltxchain-package}
 \title{ltxchain: Long, Seamless Video with Sound from 'LTX-2.3'}
 \description{
-Generates video with sound, of any length, from text, images, footage and soundtracks, with the 'LTX-2.3' diffusion model on one consumer graphics card. The work is done by the 'Python' package of the same name, in a background process that exchanges R objects through 'rpy2'. A miniature model is included, and runs on any processor.
+Generates video with sound, of any length, from text, images, footage and soundtracks, with the 'LTX-2.3' diffusion model on one consumer graphics card. The work is done by the 'Python' package of the same name, either on a server, so that R needs no 'Python', or in a background process that exchanges R objects through 'rpy2'. A miniature model is included, and runs on any processor.
 }
+\section{Where it renders}{
+
+The real model needs an NVIDIA card, under Linux or Windows. On such a machine,
+\code{\link[=install_ltxchain]{install_ltxchain()}} gives R a Python half of its own. Any other, such as a Mac, can use the card
+of a machine that runs \verb{ltxchain serve}, and then needs no Python: see \code{\link[=connect_pipeline]{connect_pipeline()}}.
+}
+
 \section{The worker}{
 
-The first call starts a Python process, which stays so that models stay loaded. It ends with R,
-or with \code{\link[=stop_worker]{stop_worker()}}. It is also replaced when you change \code{HOME}, or an environment variable
-that starts with \code{LTXCHAIN_}, \code{HF_} or \code{CUDA_}, such as \code{HF_TOKEN}.
+Without a server, the first call starts a Python process, which stays so that models stay loaded.
+It ends with R, or with \code{\link[=stop_worker]{stop_worker()}}. It is also replaced when you change \code{HOME}, or an
+environment variable that starts with \code{LTXCHAIN_}, \code{HF_} or \code{CUDA_}, such as \code{HF_TOKEN}.
 
 Ctrl-C returns to the prompt at once. The render stops at the end of its step, and keeps its
 finished chunks: the same call, with the same \code{output} and \code{seed}, goes on from there.
@@ -20,9 +27,9 @@ finished chunks: the same call, with the same \code{output} and \code{seed}, goe
 
 \seealso{
 \itemize{
-\item To begin: \code{vignette("ltxchain")}, \code{\link[=install_ltxchain]{install_ltxchain()}}, \code{\link[=txt2vid]{txt2vid()}}
+\item To begin: \code{vignette("ltxchain")}, \code{\link[=install_ltxchain]{install_ltxchain()}}, \code{\link[=connect_pipeline]{connect_pipeline()}}, \code{\link[=txt2vid]{txt2vid()}}
 \item Films and sweeps: \code{\link[=render_track]{render_track()}}, \code{\link[=render_tracks]{render_tracks()}}, \link{ltxchain_tables}, \code{\link[=storyboard]{storyboard()}}
-\item Revising: \code{\link[=plan_track]{plan_track()}}, \code{\link[=render_takes]{render_takes()}}, \code{\link[=pin_seeds]{pin_seeds()}}
+\item Revising: \code{\link[=plan_track]{plan_track()}}, \code{\link[=render_takes]{render_takes()}}, \code{\link[=pin_seeds]{pin_seeds()}}, \code{\link[=cast_sheet]{cast_sheet()}}, \code{\link[=open_studio]{open_studio()}}
 \item Results: \link{ltxchain_video}, \code{\link[=read_frames]{read_frames()}}, \code{\link[=video_info]{video_info()}}
 \item Reports and apps: \link{ltxchain_reports}, \link{ltxchain_job}
 \item When something is wrong: \link{ltxchain_conditions}, \code{\link[=doctor]{doctor()}}

@@ -9,6 +9,9 @@
 \alias{ltxchain_cancelled_error}
 \alias{ltxchain_worker_error}
 \alias{ltxchain_setup_error}
+\alias{ltxchain_server_error}
+\alias{ltxchain_unreachable_error}
+\alias{ltxchain_token_error}
 \title{Errors, warnings and messages}
 \description{
 Every error has the class \code{ltxchain_error}, and most have one of these as well:
@@ -21,11 +24,15 @@ one.
 \item \code{ltxchain_memory_error}: the job does not fit the device or the RAM.
 \item \code{ltxchain_cancelled_error}: the result of an \link{ltxchain_job} that was cancelled.
 \item \code{ltxchain_worker_error}: the worker died or was stopped. The next call starts another.
-\item \code{ltxchain_setup_error}: the Python half is missing, broken or of another version.
+\item \code{ltxchain_setup_error}: the Python half is missing or broken, or it or the server is of another
+version.
+\item \code{ltxchain_server_error}: a server did not take the call. It is also an
+\code{ltxchain_unreachable_error} if nothing answered, or an \code{ltxchain_token_error} if
+\code{LTXCHAIN_TOKEN} is missing or wrong.
 }
 
 No error loses a finished chunk. One that comes from a fault in ltxchain has Python's
-\code{traceback}.
+\code{traceback}, unless that is in a server's log.
 
 Warnings have the class \code{ltxchain_warning}. They are given when the render ends, and stay in the
 result's \code{warnings}. Notices are ordinary messages, so \code{\link[=suppressMessages]{suppressMessages()}} hides them.

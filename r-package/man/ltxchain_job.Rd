@@ -23,7 +23,8 @@ ends the wait, and not the job.
 }
 
 While a job runs, the functions that only read files answer at once, as \code{\link[=read_frames]{read_frames()}} does.
-Those that need the model wait their turn, as \code{\link[=plan_track]{plan_track()}} does.
+Those that need the model wait their turn, as \code{\link[=plan_track]{plan_track()}} does unless a server answers it. A
+server's files are fetched when one of the job's functions is next called.
 }
 \section{Promises and Shiny}{
 
@@ -31,8 +32,9 @@ Those that need the model wait their turn, as \code{\link[=plan_track]{plan_trac
 the functions given as \code{progress} and \code{on_preview} are called whenever R is idle; without it,
 when you call one of the job's own functions. An error in one cancels the job, and is its result.
 
-An example app edits a table of shots, and plays each preview as it arrives:
-\code{shiny::runApp(system.file("examples", "shots", package = "ltxchain"))}.
+A small example edits a table of shots, and plays each preview as it arrives:
+\code{shiny::runApp(system.file("examples", "shots", package = "ltxchain"))}. For a whole editor, see
+\code{\link[=open_studio]{open_studio()}}.
 }
 
 \examples{

@@ -7,13 +7,14 @@
 A result plays in HTML from knitr or Quarto, and is an htmltools tag: give it, or a list of
 results, to \code{htmltools::div()}, \code{htmltools::tagList()} or \code{shiny::renderUI()}. So is a preview.
 The page holds the video itself. One that a browser cannot play (\code{.mkv} and \code{.mov}), or that is
-over 50 MB, shows its contact sheet. Other formats of report get the printed summary.
+over 50 MB, shows its contact sheet. Word, PDF and Markdown get a still of its middle frame.
 }
 \section{In knitr}{
 
 \itemize{
 \item The chunk options \code{fig.cap}, \code{fig.alt}, \code{fig.align} and \code{out.width} apply. With several
 videos, each may be a vector. A caption is plain text.
+\item \code{print(v)} shows the video too, as in a loop. For its summary, use \code{writeLines(format(v))}.
 \item Without an \code{output}, a video goes under \code{fig.path}, so a chunk with \code{cache = TRUE} still has
 its file in a later session.
 \item Progress is not shown, and messages leave out this machine's folders.

@@ -2,7 +2,7 @@
 % Please edit documentation in R/tables.R
 \name{ltxchain_tables}
 \alias{ltxchain_tables}
-\title{Data frames of shots, keyframes and retakes}
+\title{Data frames of shots, the cast, keyframes and retakes}
 \description{
 \code{NA} or an empty cell leaves a value at its default. Times, pictures and sounds are as in
 \code{\link[=txt2vid]{txt2vid()}}, and those that are R's objects go in a list column, as in \code{I(list(plot))}.
@@ -11,15 +11,36 @@
 
 \itemize{
 \item \code{prompt}: what is seen and heard.
-\item \code{seconds} or \code{frames}: its length. The next shot's \code{start}, or its own \code{audio}, can set that
-instead.
-\item \code{join}: \code{"continue"} (the default) carries on from the shot before, and \code{"cut"} does not.
+\item \code{title}, \code{still} or \code{footage}: in place of a prompt, words, a picture or footage that is shown
+as it is.
+\item \code{seconds} or \code{frames}: its length. The next shot's \code{start}, or its own \code{audio} and the \code{pause}
+after that, can set it instead.
+\item \code{skip}: the time that is left out at the start of its take or its footage.
+\item \code{join}: \code{"continue"} (the default) carries on from the shot before. \code{"cut"} does not, and nor
+do \code{"dissolve"} and \code{"fade"}, which take the time \code{transition} (0.5 s by default).
+\item \code{continues}: the name or number of an earlier shot, whose scene goes on where it left off.
 \item \code{name}: a label for \verb{shots =}, files and messages. It never changes the picture.
-\item \code{seed}: which take of this shot. The default is its position, from 0. The argument \code{seed} is
-the whole film's, and changes every shot.
+\item \code{seed}: which take of this shot. The default is its position, from 0.
+\item \code{film_seed}: the seed of the whole film, which changes every shot. The argument \code{seed} takes its
+place. \code{\link[=pin_seeds]{pin_seeds()}} writes it, with each shot's \code{seed} and the \code{extent} of its take.
 \item \code{image} or \code{video}: the first frame, or footage to carry on from, after a cut.
 \item \code{audio}: the shot's own sound, which drives its picture.
-\item \code{negative_prompt}, \code{reference} and \code{reference_strength}: as in \code{\link[=txt2vid]{txt2vid()}}, for this shot.
+\item \code{sheet}: a ready picture of its cast, in place of the members' \code{images}.
+\item \code{speaker}: the member whose voice is heard, or \code{"none"}. The default is the first that has one.
+\item \code{negative_prompt}, \code{reference}, \code{reference_strength} and \code{window}: as in \code{\link[=txt2vid]{txt2vid()}}, for this
+shot.
+}
+}
+
+\section{The cast}{
+
+\itemize{
+\item \code{name}: one word. A prompt calls on the member with an \code{@} before it, as in \code{"@mara waves"}.
+\item \code{look}: the words that then take its place. The default is the name.
+\item \code{images}: up to 16 pictures of it, as a list in a list column, or as paths with \verb{;} between
+them. See \code{\link[=cast_sheet]{cast_sheet()}}.
+\item \code{voice}: a sound, with about 5 s of its speech.
+\item \code{lora}: \code{"FILE"} or \code{"FILE:STRENGTH"}, for the shots that name it.
 }
 }
 
@@ -38,16 +59,21 @@ the whole film's, and changes every shot.
 \itemize{
 \item \code{start} and \code{end}: the range to generate again, with both ends held.
 \item \code{seed} and \code{prompt}: for this range. The defaults are the film's and the shot's.
+\item \code{only}: \code{"sound"} or \code{"picture"}. The other stays as it is.
 \item \code{shot}: as for a keyframe.
 }
 }
 
 \section{From a spreadsheet}{
 
-A table from \code{\link[=read.csv]{read.csv()}} needs no cleaning. Capitals do not matter in headers or in \code{join}, and
-empty rows are passed over. Other columns, such as notes and row names, are ignored, and one
-message names them. A column that looks like a misspelling is an error, as is one that cannot
-differ between rows, such as \code{fps}.
+A table from \code{\link[=read.csv]{read.csv()}}, readr or readxl needs no cleaning. Capitals do not matter in headers
+or in \code{join}, and empty rows are passed over. Other columns, such as notes and row names, are
+ignored, and one message names them. A column that looks like a misspelling is an error, as is
+one that cannot differ between rows, such as \code{fps}.
+
+readr and spreadsheets take \code{0:02} for two minutes, and a script takes it for two seconds. So a
+column of their times that are all whole minutes is an error: read it as text, or write the times
+in full, as in \code{0:00:02}. readr also drops fractions of a second from a time, which text keeps.
 }
 
 \examples{

@@ -2,24 +2,31 @@
 % Please edit documentation in R/revising.R
 \name{pin_seeds}
 \alias{pin_seeds}
-\title{Keep each shot's take when shots move}
+\title{Keep each shot's take through an edit}
 \usage{
-pin_seeds(track, output = NULL, work = NULL)
+pin_seeds(track, output = NULL, work = NULL, ..., pipeline = NULL)
 }
 \arguments{
 \item{track}{The path of a script, which is rewritten, or a data frame of shots.}
 
-\item{output, work}{The film's file, or its work folder. With neither, the seeds are the shots'
-positions.}
+\item{output, work}{The film's file, or its work folder. With neither, the takes are those that
+the track now gives.}
+
+\item{...}{The settings of \code{\link[=render_track]{render_track()}} that decide the shots' lengths, as the film has them:
+\code{fps}, \code{audio} and \code{handles}.}
+
+\item{pipeline}{From \code{\link[=connect_pipeline]{connect_pipeline()}}, if the film's work is on a server that is not the one
+in use.}
 }
 \value{
-A data frame of shots comes back with its \code{seed} column filled in. For a script, a data
-frame of each \code{shot} and the \code{seed} that was written, invisibly.
+A data frame of shots comes back with the columns \code{seed} and \code{extent} filled in, and with
+the seed of the whole film as \code{film_seed}. So that table alone is the film, even one whose seed
+\code{\link[=txt2vid]{txt2vid()}} drew. For a script, a data frame of each \code{shot} and what was written, invisibly.
 }
 \description{
-A shot's seed is by default its position, so a shot that moves gets another take. This gives
-every shot that has no seed the one that it had in the last finished film. You can call it after
-the edit.
+A shot's seed is by default its position, and its take is as long as the shot. So a shot that is
+moved or trimmed is rendered again. This gives every shot the \code{seed} and the \code{extent} that it had
+in the last finished film. You can call it after the edit.
 }
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

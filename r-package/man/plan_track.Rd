@@ -10,6 +10,7 @@ plan_track(
   output = NULL,
   work = NULL,
   draft = FALSE,
+  upscale = 1,
   shots = NULL,
   prompt = NULL,
   seconds = NULL,
@@ -24,8 +25,15 @@ plan_track(
   video = NULL,
   reference = NULL,
   reference_strength = NULL,
+  cast = NULL,
+  style = NULL,
   keyframes = NULL,
   retakes = NULL,
+  handles = NULL,
+  fade_in = NULL,
+  fade_out = NULL,
+  subtitles = NULL,
+  font = NULL,
   window = NULL,
   overlap = NULL,
   stages = NULL,
@@ -33,18 +41,24 @@ plan_track(
   steps = NULL,
   guidance = NULL,
   negative_prompt = NULL,
+  identity_guidance = NULL,
   scales = NULL,
   pipeline = NULL,
   model = NULL,
   text_encoder = NULL,
   upsampler = NULL,
   video_vae = NULL,
+  diffusion_vae = NULL,
   audio_vae = NULL,
   text_projection = NULL,
   lora = NULL,
   distilled_lora = NULL,
   ic_lora = NULL,
+  sheet_lora = NULL,
+  voice_lora = NULL,
+  detail_lora = NULL,
   recipe = NULL,
+  decoder = NULL,
   device = NULL,
   precision = NULL,
   text_precision = NULL,
@@ -67,6 +81,8 @@ plan_track(
 
 \item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
 
+\item{upscale}{2 doubles the finished film's width and height, and reuses all its work.}
+
 \item{shots}{Only these shots, by number or by name, as in \code{3:4} or \code{"chorus"}. The default is
 all.}
 
@@ -80,7 +96,7 @@ all.}
 
 \item{fps}{Such as \code{24} (the default), \code{29.97} or \code{"30000/1001"}.}
 
-\item{seed}{A whole number. The default is the track's own, or 0.}
+\item{seed}{A whole number. The default is the track's own, a table's \code{film_seed}, or 0.}
 
 \item{image}{A picture, for the first frame. The default is none.}
 
@@ -93,18 +109,35 @@ is none.}
 \item{sample_rate}{The samples a second of any sound that is given as numbers. The default is the
 frequency of a \code{ts}; a vector or a matrix needs it.}
 
-\item{video}{Footage to carry on from, as a path or an earlier result. The default is none.}
+\item{video}{Footage to carry on from. The default is none.}
 
-\item{reference}{A depth, pose or edge video that drives the picture, through \code{ic_lora}. The
+\item{reference}{Footage of depth, pose or edges that drives the picture, through \code{ic_lora}. The
 default is none.}
 
 \item{reference_strength}{How closely that is followed: above 0, and at most 1 (the default).}
+
+\item{cast}{A data frame of the people, places and things that prompts name with an \code{@}: see
+\link{ltxchain_tables}. The default is none.}
+
+\item{style}{Words that end every prompt. The default is none.}
 
 \item{keyframes}{A data frame of pictures to pass through: see \link{ltxchain_tables}. The default is
 none.}
 
 \item{retakes}{A data frame of ranges to generate again: see \link{ltxchain_tables}. The default is
 none.}
+
+\item{handles}{For a data frame of shots, the time that is generated beyond each cut, so that the
+cut can move later at no cost. The default is 0.}
+
+\item{fade_in}{The time in which the film rises from black and silence. The default is none.}
+
+\item{fade_out}{The time in which it sinks to them. The default is none.}
+
+\item{subtitles}{An LRC, SRT or VTT file, which becomes a track of the output. The default is
+none.}
+
+\item{font}{A font's file, for the titles among the shots. The default is DejaVu Sans.}
 
 \item{window}{The frames that are generated together in one chunk, 8k+1. The default is 121.}
 
@@ -122,12 +155,16 @@ default is the recipe's.}
 
 \item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
 
+\item{identity_guidance}{How closely speech follows the \code{voice} of a member of the cast. 0 saves
+a pass. The default is the recipe's.}
+
 \item{scales}{Guided sampling's other scales, as a named list or vector of \code{audio_guidance},
 \code{stg}, \code{audio_stg}, \code{modality}, \code{audio_modality}, \code{rescale}, \code{audio_rescale} and \code{stg_blocks}.
 The defaults are the recipe's.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
-the model that those describe is loaded, and stays loaded until a call names another.}
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}} or \code{\link[=connect_pipeline]{connect_pipeline()}}, in place of \code{model} and the
+options after it. By default, the model that those describe is loaded, and stays loaded until
+a call names another.}
 
 \item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
 file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
@@ -139,6 +176,9 @@ and needs no GPU or download.}
 
 \item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
 it is looked for near that file.}
+
+\item{diffusion_vae}{The video codec's file that has the diffusion decoder. The default is
+LTX-2.5's.}
 
 \item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
 
@@ -153,8 +193,18 @@ default is the published one.}
 \item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
 The default is none.}
 
-\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
-name.}
+\item{sheet_lora}{The LoRA for shots that have pictures of their cast, given as for \code{lora}. The
+default is the published one.}
+
+\item{voice_lora}{Likewise for shots that have a voice. The default is the published one.}
+
+\item{detail_lora}{Likewise for the detailed recipe. The default is the published one.}
+
+\item{recipe}{\code{"distilled"}, \code{"guided"} for a dev checkpoint, or \code{"detailed"} for LTX-2.5. The
+default follows the model's name. A render may give it beside a \code{pipeline}.}
+
+\item{decoder}{\code{"conv"}, or LTX-2.5's slower \code{"diffusion"}. The default is \code{"conv"} if the model
+has it. A render may give it beside a \code{pipeline}.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
@@ -197,6 +247,10 @@ pictures go in a list column.
 
 A \strong{sound} is the path of a file, an earlier result, or samples from -1 to 1: a numeric vector,
 a matrix with a column for each channel, or a \link{ts} whose frequency is its sample rate.
+
+\strong{Footage} is the path of a file, an earlier result, a magick animation, or an array of height x
+width x frames, or of height x width x channels x frames as \code{\link[=read_frames]{read_frames()}} gives it. The frames
+of an animation or an array are the film's, one for one.
 }
 
 \examples{

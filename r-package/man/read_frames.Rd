@@ -26,7 +26,8 @@ video that ltxchain wrote, and \code{read_audio()} that of any sound file.}
 \code{read_frames()} gives an array of height x width x 3 x frames, from 0 to 1, and
 \code{as.raster()} a raster. \code{read_audio()} gives a \link{ts} of samples from -1 to 1, with the columns
 \code{left} and \code{right}. Its times are seconds, so its \code{\link[=frequency]{frequency()}} is the sample rate.
-\code{\link[=txt2vid]{txt2vid()}} takes a raster or one frame as \code{image}, and the \code{ts} as \code{audio}.
+\code{\link[=txt2vid]{txt2vid()}} takes a raster or one frame as \code{image}, frames as \code{reference}, and the \code{ts} as
+\code{audio}.
 }
 \description{
 Read a video's frames and sound

@@ -13,14 +13,15 @@ write_track(track, script, ...)
 \item{script}{The path of the file. \code{write_track()} replaces one that exists, without its
 comments, and copies beside it any pictures and sounds that were given as R's objects.}
 
-\item{track}{The path of a TOML or JSON script, a data frame of shots (see \link{ltxchain_tables}), or
-a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
+\item{track}{The path of a TOML, JSON or CSV script, a data frame of shots (see
+\link{ltxchain_tables}), or a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
 
-\item{...}{The settings of \code{\link[=render_track]{render_track()}}, from \code{size} to \code{scales}, in place of the track's.}
+\item{...}{The settings of \code{\link[=render_track]{render_track()}}, from \code{size} to \code{scales}, in place of the track's.
+A script can also hold \code{model} and its LoRAs.}
 }
 \value{
-\code{read_track()} gives a list for \code{\link[=render_track]{render_track()}}, in which \code{shots}, \code{keyframes} and
-\code{retakes} are data frames. Every shot has its seed, so it keeps its take if you move its row.
+\code{read_track()} gives a list for \code{\link[=render_track]{render_track()}}, in which \code{shots}, \code{cast}, \code{keyframes}
+and \code{retakes} are data frames. Every shot has its seed, so it keeps its take if its row moves.
 \code{write_track()} gives the script's path, invisibly.
 }
 \description{

@@ -2,7 +2,7 @@
 % Please edit documentation in R/revising.R
 \name{render_takes}
 \alias{render_takes}
-\title{Try other takes of a shot}
+\title{Try other takes of shots}
 \usage{
 render_takes(
   track,
@@ -13,23 +13,24 @@ render_takes(
   work = NULL,
   draft = FALSE,
   tags = NULL,
+  format = "mp4",
   progress = TRUE,
   wait = TRUE,
   pipeline = NULL
 )
 }
 \arguments{
-\item{track}{The path of a TOML or JSON script, a data frame of shots (see \link{ltxchain_tables}), or
-a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
+\item{track}{The path of a TOML, JSON or CSV script, a data frame of shots (see
+\link{ltxchain_tables}), or a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
 
 \item{output}{A folder for the takes and their sheet. Asking again gives new takes.}
 
-\item{shot}{The shot, by its name or its number from 1.}
+\item{shot}{Shots by their names or their numbers from 1, as in \code{c(2, 5:7)}, or \code{"all"}.}
 
 \item{...}{The settings and model options of \code{\link[=render_track]{render_track()}}, such as \code{size}, \code{seed} and
 \code{model}, as the film has them.}
 
-\item{n}{How many.}
+\item{n}{How many of each shot.}
 
 \item{work}{The film's work folder. By default, the takes have one of their own, in \code{output}.}
 
@@ -39,22 +40,26 @@ a list with \code{shots} and any of the settings from \code{size} to \code{scale
 file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
 it nowhere.}
 
+\item{format}{\code{"mp4"}, \code{"mov"}, \code{"webm"}, \code{"gif"} or \code{"mkv"}.}
+
 \item{progress}{\code{TRUE} shows notices and progress bars, and \code{FALSE} does not. A function is
 called as \code{progress(label, done, total)}, where a total of 0 marks a notice. If it has an
 argument \code{detail}, that says where in the film.}
 
 \item{wait}{\code{FALSE} gives an \link{ltxchain_job} at once, and renders in the background.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
-the model that those describe is loaded, and stays loaded until a call names another.}
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}} or \code{\link[=connect_pipeline]{connect_pipeline()}}, in place of \code{model} and the
+options after it. By default, the model that those describe is loaded, and stays loaded until
+a call names another.}
 }
 \value{
-An \link{ltxchain_videos}, named by the shot's seeds, with the path of the sheet as its
-attribute \code{sheet}. Or an \link{ltxchain_job}, if \code{wait} is \code{FALSE}.
+An \link{ltxchain_videos}, named by the shots' seeds. Its attribute \code{sheets} has the paths of
+the sheets, named by the shots' numbers, and \code{sheet} the first of them. Or an \link{ltxchain_job},
+if \code{wait} is \code{FALSE}.
 }
 \description{
-Renders one shot with seeds that the film has not used, and a sheet that compares them. Give the
-shot the \code{seed} of the best. With the film's \code{work} folder, that then costs none of its chunks.
+Renders shots with seeds that the film has not used, and a sheet that compares each one's. Give a
+shot the \code{seed} of its best. With the film's \code{work} folder, that then costs none of its chunks.
 }
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

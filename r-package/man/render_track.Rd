@@ -14,8 +14,15 @@ render_track(
   audio = NULL,
   mix = NULL,
   sample_rate = NULL,
+  cast = NULL,
+  style = NULL,
   keyframes = NULL,
   retakes = NULL,
+  handles = NULL,
+  fade_in = NULL,
+  fade_out = NULL,
+  subtitles = NULL,
+  font = NULL,
   window = NULL,
   overlap = NULL,
   stages = NULL,
@@ -23,10 +30,12 @@ render_track(
   steps = NULL,
   guidance = NULL,
   negative_prompt = NULL,
+  identity_guidance = NULL,
   scales = NULL,
   keep_work = TRUE,
   work = NULL,
   draft = FALSE,
+  upscale = 1,
   shots = NULL,
   preview = NULL,
   on_preview = NULL,
@@ -40,12 +49,17 @@ render_track(
   text_encoder = NULL,
   upsampler = NULL,
   video_vae = NULL,
+  diffusion_vae = NULL,
   audio_vae = NULL,
   text_projection = NULL,
   lora = NULL,
   distilled_lora = NULL,
   ic_lora = NULL,
+  sheet_lora = NULL,
+  voice_lora = NULL,
+  detail_lora = NULL,
   recipe = NULL,
+  decoder = NULL,
   device = NULL,
   precision = NULL,
   text_precision = NULL,
@@ -58,11 +72,12 @@ render_track(
 )
 }
 \arguments{
-\item{track}{The path of a TOML or JSON script, a data frame of shots (see \link{ltxchain_tables}), or
-a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
+\item{track}{The path of a TOML, JSON or CSV script, a data frame of shots (see
+\link{ltxchain_tables}), or a list with \code{shots} and any of the settings from \code{size} to \code{scales}.}
 
 \item{output}{An \code{.mp4}, \code{.mov} (ProRes), \code{.webm}, \code{.gif} or lossless \code{.mkv} file. By default, a
-new \code{.mp4} in \code{\link[=tempdir]{tempdir()}}, or under \code{fig.path} in a knitted report.}
+new \code{.mp4} in \code{\link[=tempdir]{tempdir()}}. In a knitted report it is under \code{fig.path}, and in a worker of
+future or targets it is in \code{tools::R_user_dir("ltxchain", "cache")}, until you delete it.}
 
 \item{...}{Must be empty, so that the other arguments are given by their full names.}
 
@@ -70,7 +85,7 @@ new \code{.mp4} in \code{\link[=tempdir]{tempdir()}}, or under \code{fig.path} i
 
 \item{fps}{Such as \code{24} (the default), \code{29.97} or \code{"30000/1001"}.}
 
-\item{seed}{A whole number. The default is the track's own, or 0.}
+\item{seed}{A whole number. The default is the track's own, a table's \code{film_seed}, or 0.}
 
 \item{audio}{A sound. It drives the picture, is the soundtrack, and sets the default length. By
 default, the model makes the sound.}
@@ -81,11 +96,28 @@ is none.}
 \item{sample_rate}{The samples a second of any sound that is given as numbers. The default is the
 frequency of a \code{ts}; a vector or a matrix needs it.}
 
+\item{cast}{A data frame of the people, places and things that prompts name with an \code{@}: see
+\link{ltxchain_tables}. The default is none.}
+
+\item{style}{Words that end every prompt. The default is none.}
+
 \item{keyframes}{A data frame of pictures to pass through: see \link{ltxchain_tables}. The default is
 none.}
 
 \item{retakes}{A data frame of ranges to generate again: see \link{ltxchain_tables}. The default is
 none.}
+
+\item{handles}{For a data frame of shots, the time that is generated beyond each cut, so that the
+cut can move later at no cost. The default is 0.}
+
+\item{fade_in}{The time in which the film rises from black and silence. The default is none.}
+
+\item{fade_out}{The time in which it sinks to them. The default is none.}
+
+\item{subtitles}{An LRC, SRT or VTT file, which becomes a track of the output. The default is
+none.}
+
+\item{font}{A font's file, for the titles among the shots. The default is DejaVu Sans.}
 
 \item{window}{The frames that are generated together in one chunk, 8k+1. The default is 121.}
 
@@ -103,6 +135,9 @@ default is the recipe's.}
 
 \item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
 
+\item{identity_guidance}{How closely speech follows the \code{voice} of a member of the cast. 0 saves
+a pass. The default is the recipe's.}
+
 \item{scales}{Guided sampling's other scales, as a named list or vector of \code{audio_guidance},
 \code{stg}, \code{audio_stg}, \code{modality}, \code{audio_modality}, \code{rescale}, \code{audio_rescale} and \code{stg_blocks}.
 The defaults are the recipe's.}
@@ -113,6 +148,8 @@ The defaults are the recipe's.}
 is kept. The default is \code{output} with \code{.work} added.}
 
 \item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
+
+\item{upscale}{2 doubles the finished film's width and height, and reuses all its work.}
 
 \item{shots}{Only these shots, by number or by name, as in \code{3:4} or \code{"chorus"}. The default is
 all.}
@@ -138,8 +175,9 @@ argument \code{detail}, that says where in the film.}
 
 \item{wait}{\code{FALSE} gives an \link{ltxchain_job} at once, and renders in the background.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
-the model that those describe is loaded, and stays loaded until a call names another.}
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}} or \code{\link[=connect_pipeline]{connect_pipeline()}}, in place of \code{model} and the
+options after it. By default, the model that those describe is loaded, and stays loaded until
+a call names another.}
 
 \item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
 file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
@@ -151,6 +189,9 @@ and needs no GPU or download.}
 
 \item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
 it is looked for near that file.}
+
+\item{diffusion_vae}{The video codec's file that has the diffusion decoder. The default is
+LTX-2.5's.}
 
 \item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
 
@@ -165,8 +206,18 @@ default is the published one.}
 \item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
 The default is none.}
 
-\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
-name.}
+\item{sheet_lora}{The LoRA for shots that have pictures of their cast, given as for \code{lora}. The
+default is the published one.}
+
+\item{voice_lora}{Likewise for shots that have a voice. The default is the published one.}
+
+\item{detail_lora}{Likewise for the detailed recipe. The default is the published one.}
+
+\item{recipe}{\code{"distilled"}, \code{"guided"} for a dev checkpoint, or \code{"detailed"} for LTX-2.5. The
+default follows the model's name. A render may give it beside a \code{pipeline}.}
+
+\item{decoder}{\code{"conv"}, or LTX-2.5's slower \code{"diffusion"}. The default is \code{"conv"} if the model
+has it. A render may give it beside a \code{pipeline}.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
@@ -206,6 +257,10 @@ pictures go in a list column.
 
 A \strong{sound} is the path of a file, an earlier result, or samples from -1 to 1: a numeric vector,
 a matrix with a column for each channel, or a \link{ts} whose frequency is its sample rate.
+
+\strong{Footage} is the path of a file, an earlier result, a magick animation, or an array of height x
+width x frames, or of height x width x channels x frames as \code{\link[=read_frames]{read_frames()}} gives it. The frames
+of an animation or an array are the film's, one for one.
 }
 
 \examples{

@@ -20,8 +20,15 @@ render_tracks(
   video = NULL,
   reference = NULL,
   reference_strength = NULL,
+  cast = NULL,
+  style = NULL,
   keyframes = NULL,
   retakes = NULL,
+  handles = NULL,
+  fade_in = NULL,
+  fade_out = NULL,
+  subtitles = NULL,
+  font = NULL,
   window = NULL,
   overlap = NULL,
   stages = NULL,
@@ -29,10 +36,12 @@ render_tracks(
   steps = NULL,
   guidance = NULL,
   negative_prompt = NULL,
+  identity_guidance = NULL,
   scales = NULL,
   keep_work = TRUE,
   work = NULL,
   draft = FALSE,
+  upscale = 1,
   tags = NULL,
   progress = TRUE,
   wait = TRUE,
@@ -41,12 +50,17 @@ render_tracks(
   text_encoder = NULL,
   upsampler = NULL,
   video_vae = NULL,
+  diffusion_vae = NULL,
   audio_vae = NULL,
   text_projection = NULL,
   lora = NULL,
   distilled_lora = NULL,
   ic_lora = NULL,
+  sheet_lora = NULL,
+  voice_lora = NULL,
+  detail_lora = NULL,
   recipe = NULL,
+  decoder = NULL,
   device = NULL,
   precision = NULL,
   text_precision = NULL,
@@ -62,9 +76,9 @@ render_tracks(
 \item{tracks}{A data frame with a row for each video, the paths of scripts, or a list of tracks
 as \code{\link[=render_track]{render_track()}} takes them.}
 
-\item{outputs}{A folder, or a file for each. In a folder, files are named by their number and
-their prompt or script. By default, new files in \code{\link[=tempdir]{tempdir()}}, or under \code{fig.path} in a knitted
-report.}
+\item{outputs}{A folder, or a file for each. In a folder, a file is named by its prompt or script
+and by a digest of all that decides it. So another sweep there replaces no other video, and
+only new rows are rendered. The default is as for \code{output} in \code{\link[=txt2vid]{txt2vid()}}.}
 
 \item{...}{Must be empty, so that the other arguments are given by their full names.}
 
@@ -89,18 +103,35 @@ is none.}
 \item{sample_rate}{The samples a second of any sound that is given as numbers. The default is the
 frequency of a \code{ts}; a vector or a matrix needs it.}
 
-\item{video}{Footage to carry on from, as a path or an earlier result. The default is none.}
+\item{video}{Footage to carry on from. The default is none.}
 
-\item{reference}{A depth, pose or edge video that drives the picture, through \code{ic_lora}. The
+\item{reference}{Footage of depth, pose or edges that drives the picture, through \code{ic_lora}. The
 default is none.}
 
 \item{reference_strength}{How closely that is followed: above 0, and at most 1 (the default).}
+
+\item{cast}{A data frame of the people, places and things that prompts name with an \code{@}: see
+\link{ltxchain_tables}. The default is none.}
+
+\item{style}{Words that end every prompt. The default is none.}
 
 \item{keyframes}{A data frame of pictures to pass through: see \link{ltxchain_tables}. The default is
 none.}
 
 \item{retakes}{A data frame of ranges to generate again: see \link{ltxchain_tables}. The default is
 none.}
+
+\item{handles}{For a data frame of shots, the time that is generated beyond each cut, so that the
+cut can move later at no cost. The default is 0.}
+
+\item{fade_in}{The time in which the film rises from black and silence. The default is none.}
+
+\item{fade_out}{The time in which it sinks to them. The default is none.}
+
+\item{subtitles}{An LRC, SRT or VTT file, which becomes a track of the output. The default is
+none.}
+
+\item{font}{A font's file, for the titles among the shots. The default is DejaVu Sans.}
 
 \item{window}{The frames that are generated together in one chunk, 8k+1. The default is 121.}
 
@@ -118,6 +149,9 @@ default is the recipe's.}
 
 \item{negative_prompt}{What guided sampling steers away from. The default is the recipe's.}
 
+\item{identity_guidance}{How closely speech follows the \code{voice} of a member of the cast. 0 saves
+a pass. The default is the recipe's.}
+
 \item{scales}{Guided sampling's other scales, as a named list or vector of \code{audio_guidance},
 \code{stg}, \code{audio_stg}, \code{modality}, \code{audio_modality}, \code{rescale}, \code{audio_rescale} and \code{stg_blocks}.
 The defaults are the recipe's.}
@@ -129,6 +163,8 @@ is kept. The default is \code{output} with \code{.work} added.}
 
 \item{draft}{\code{TRUE} stops after the first stage, at half size. The full render reuses all of it.}
 
+\item{upscale}{2 doubles the finished film's width and height, and reuses all its work.}
+
 \item{tags}{Where \code{\link[=video_info]{video_info()}} finds the script. By default it stays on this machine, and the
 file holds only an identifier. \code{TRUE} puts it into the file, prompts and all, and \code{FALSE} keeps
 it nowhere.}
@@ -139,8 +175,9 @@ argument \code{detail}, that says where in the film.}
 
 \item{wait}{\code{FALSE} gives an \link{ltxchain_job} at once, and renders in the background.}
 
-\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}}, in place of \code{model} and the options after it. By default,
-the model that those describe is loaded, and stays loaded until a call names another.}
+\item{pipeline}{From \code{\link[=load_pipeline]{load_pipeline()}} or \code{\link[=connect_pipeline]{connect_pipeline()}}, in place of \code{model} and the
+options after it. By default, the model that those describe is loaded, and stays loaded until
+a call names another.}
 
 \item{model}{\code{"ltx-2.3"} (the default), \code{"ltx-2.5"}, either with \code{"-dev"}, \code{"demo"}, a checkpoint
 file or a hub repo. The demo is a miniature that draws a coloured ball on a plain background,
@@ -152,6 +189,9 @@ and needs no GPU or download.}
 
 \item{video_vae}{The video codec's file, for a \code{model} that is a transformer alone. By default,
 it is looked for near that file.}
+
+\item{diffusion_vae}{The video codec's file that has the diffusion decoder. The default is
+LTX-2.5's.}
 
 \item{audio_vae}{Likewise for the sound's codec, with the vocoder. By default, it is looked for.}
 
@@ -166,8 +206,18 @@ default is the published one.}
 \item{ic_lora}{The IC-LoRA through which a \code{reference} drives the picture, given as for \code{lora}.
 The default is none.}
 
-\item{recipe}{\code{"distilled"}, or \code{"guided"} for a dev checkpoint. The default follows the model's
-name.}
+\item{sheet_lora}{The LoRA for shots that have pictures of their cast, given as for \code{lora}. The
+default is the published one.}
+
+\item{voice_lora}{Likewise for shots that have a voice. The default is the published one.}
+
+\item{detail_lora}{Likewise for the detailed recipe. The default is the published one.}
+
+\item{recipe}{\code{"distilled"}, \code{"guided"} for a dev checkpoint, or \code{"detailed"} for LTX-2.5. The
+default follows the model's name. A render may give it beside a \code{pipeline}.}
+
+\item{decoder}{\code{"conv"}, or LTX-2.5's slower \code{"diffusion"}. The default is \code{"conv"} if the model
+has it. A render may give it beside a \code{pipeline}.}
 
 \item{device}{Such as \code{"cuda:1"} or \code{"cpu"}. The default is the GPU.}
 
@@ -197,10 +247,15 @@ Renders a data frame with a row for each video, or several tracks. All are check
 rendered, and one that fails later does not stop the rest.
 }
 \details{
-The data frame's columns are arguments of \code{\link[=txt2vid]{txt2vid()}}: \code{prompt}, any from \code{seconds} to
-\code{negative_prompt}, \code{output}, and the model's options, such as \code{lora}. A row gives the video that
-\code{txt2vid()} gives with those arguments. Arguments beside it fill in what a row leaves out. Beside
-scripts and lists, they take the place of each track's own.
+The data frame's columns are arguments of \code{\link[=txt2vid]{txt2vid()}}: \code{prompt}, any that holds one value,
+\code{output}, and the model's options, such as \code{lora}. A row gives the video that \code{txt2vid()} gives
+with those arguments and its seed. Arguments beside it fill in what a row leaves out. Beside
+scripts and lists, they take the place of each track's own. Any other column is carried along to
+the results, and one message names those.
+
+A row that would give the same video as an earlier one, as in \code{data.frame(prompt, rep = 1:3)},
+gets another seed, unless it has its own. That follows from the argument \code{seed}, or else from R's
+generator, so \code{\link[=set.seed]{set.seed()}} applies.
 }
 \section{Times, pictures and sounds}{
 
@@ -213,6 +268,10 @@ pictures go in a list column.
 
 A \strong{sound} is the path of a file, an earlier result, or samples from -1 to 1: a numeric vector,
 a matrix with a column for each channel, or a \link{ts} whose frequency is its sample rate.
+
+\strong{Footage} is the path of a file, an earlier result, a magick animation, or an array of height x
+width x frames, or of height x width x channels x frames as \code{\link[=read_frames]{read_frames()}} gives it. The frames
+of an animation or an array are the film's, one for one.
 }
 
 \examples{

@@ -10,7 +10,11 @@ storyboard(
   lyrics = NULL,
   prompt = NULL,
   fps = NULL,
-  cuts = "auto"
+  cuts = "auto",
+  bpm = NULL,
+  first_bar = NULL,
+  bars = NULL,
+  lyrics_offset = NULL
 )
 }
 \arguments{
@@ -26,14 +30,24 @@ prompt. The default is none.}
 \item{fps}{The film's frame rate. The default is 24.}
 
 \item{cuts}{\code{"beats"} for music, \code{"pauses"} for speech, or \code{"auto"} to tell which by listening.}
+
+\item{bpm}{The song's tempo, if you know it. By default, it is found.}
+
+\item{first_bar}{The time of the song's first bar line. By default, it is found.}
+
+\item{bars}{How many bars each shot lasts. The default follows the song's sections, and wastes
+few chunks.}
+
+\item{lyrics_offset}{The time in the lyrics at which the sound starts, such as \code{"1:00:00"}. The
+default is 0.}
 }
 \value{
 The script's path.
 }
 \description{
 Writes a commented script whose cuts follow a song's beats, a speaker's pauses or the lyrics.
-Edit its prompts, in the file or through \code{\link[=read_track]{read_track()}}, and render it. Finding beats needs
-\code{install_ltxchain(source, extras = "storyboard")}.
+Edit its prompts, in the file or through \code{\link[=read_track]{read_track()}}, and render it. Music whose tempo varies
+needs \code{install_ltxchain(source, extras = "storyboard")}.
 }
 \examples{
 \dontshow{if (has_ltxchain()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

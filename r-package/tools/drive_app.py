@@ -3,8 +3,8 @@
     LTXCHAIN_PYTHON=.venv/bin/python python r-package/tools/drive_app.py FOLDER
 
 It needs the R package installed with shiny, and `chromium` and `chromedriver` on the PATH. Screenshots go to FOLDER.
-It fails unless the page answers within 0.5 s during a render, a preview plays before the film ends, and a cancelled
-render's chunks are reused.
+It fails unless the page answers within 0.5 s during a render, a preview plays before the film ends, a cancelled
+render's chunks are reused, and no edit, reload or mistake loses anything.
 """
 
 import base64
@@ -16,6 +16,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -34,13 +35,14 @@ _FLAGS = [
     "--disable-sync",
     "--window-size=1000,1250",
 ]
-# Changes a shot's length, and gives the seconds until R has sent back the film's new length. It is the last shot,
-# since R may see the edit together with a click on Render, and the first ones must be the same in both renders.
+# Gives the seconds until R has answered a click on a button of the last shot, by drawing the rows again.
 _ROUND_TRIP = """
-const [seconds, done] = arguments, start = performance.now();
-$("#length").one("shiny:value", () => done((performance.now() - start) / 1000));
-$("#seconds6").val(seconds).trigger("change");
+const [name, done] = arguments, start = performance.now();
+$("#shots").one("shiny:value", () => setTimeout(() => done((performance.now() - start) / 1000)));
+$(`#shots tr:last [name=${name}]`).click();
 """
+_TYPE = "$(arguments[0]).val(arguments[1]).trigger('input')"
+_SEEDS = "return $('#shots [name=seed]').map((_, field) => field.value).get().join(' ')"
 # Gives how far the first video under a selector has played, once it has begun.
 _PLAY = """
 const [selector, done] = arguments, video = document.querySelector(selector + " video");
@@ -72,6 +74,12 @@ class Browser:
     def click(self, selector: str) -> None:
         (element,) = self.send("/element", {"using": "css selector", "value": selector}).values()
         self.send(f"/element/{element}/click", {})
+
+    def double_click(self, selector: str) -> None:
+        element = self.send("/element", {"using": "css selector", "value": selector})
+        press = [{"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]
+        steps = [{"type": "pointerMove", "origin": element, "x": 0, "y": 0}, *press, {"type": "pause", "duration": 200}]
+        self.send("/actions", {"actions": [{"type": "pointer", "id": "mouse", "actions": [*steps, *press]}]})
 
     def text(self, selector: str) -> str:
         return str(self.run("return $(arguments[0]).text().trim()", selector))
@@ -119,15 +127,40 @@ def browsing() -> Iterator[Browser]:
             browser.send("", method="DELETE")
 
 
+def edit(browser: Browser) -> None:
+    """From three shots to four. Each step waits for the seeds that it must leave."""
+
+    def leaves(seeds: str) -> None:
+        wait_for(lambda: browser.run(_SEEDS) == seeds, 60)
+
+    leaves("1 2 3")
+    for row, button, seeds in (1, "Insert", "1 4 2 3"), (4, "Up", "1 4 3 2"), (2, "Insert", "1 4 5 3 2"):
+        browser.click(f"#shots tr:nth-child({row}) [name={button}]")
+        leaves(seeds)
+    browser.double_click("#shots tr:nth-child(2) [name=Remove]")
+    time.sleep(1)
+    leaves("1 5 3 2")
+    browser.send("/refresh", {})
+    leaves("1 5 3 2")
+
+
+def loses_nothing(browser: Browser) -> bool:
+    """To a mistake, a shot with no length, or a reload, once there is a film."""
+    for seconds, words in ("soon", "must be a time"), ("", "Give every shot"):
+        browser.run(_TYPE, "#shots tr:first [name=seconds]", seconds)
+        browser.click("#render")
+        wait_for(lambda words=words: words in browser.text("#status"))  # type: ignore[misc]
+    browser.send("/refresh", {})
+    wait_for(lambda: browser.count("#film video") and browser.count("#save[href*=download]"))
+    return "not yet" in browser.text("#heading")
+
+
 def drive(browser: Browser, folder: Path) -> dict[str, Any]:
-    wait_for(lambda: browser.text("#length") == "3 shots, 12 s")
-    for _ in range(3):
-        browser.click("#add")
-    wait_for(lambda: browser.text("#length") == "6 shots, 24 s")
+    edit(browser)
     answers: list[float] = []
 
     def edit_and_edit_back() -> None:
-        answers.extend(browser.run(_ROUND_TRIP, seconds, waits=True) for seconds in (5, 4))
+        answers.extend(browser.run(_ROUND_TRIP, name, waits=True) for name in ("Insert", "Remove"))
 
     def has_preview() -> bool:
         edit_and_edit_back()
@@ -139,18 +172,21 @@ def drive(browser: Browser, folder: Path) -> dict[str, Any]:
     status_then = browser.text("#status")
     has_film_then = browser.count("#film video") > 0
     browser.click("#cancel")
-    wait_for(lambda: browser.text("#status").startswith(("Cancelled", "Done")))
+    wait_for(lambda: browser.text("#status").startswith(("The render was cancelled", "Kept")))
     status_after_cancel = browser.text("#status")
     previews_at_cancel = browser.count("#previews video")
     browser.photograph(folder / "cancelled.png")
 
     browser.click("#render")
-    wait_for(lambda: browser.count("#previews video") >= 3 and browser.count("#status progress"))
+    wait_for(lambda: browser.count("#status progress"))
+    browser.click("#render")  # It takes the place of the one under way.
+    browser.send("/refresh", {})
+    wait_for(lambda: browser.count("#previews video") >= 2 and browser.count("#status progress"))
     browser.photograph(folder / "rendering.png")
 
     def is_done() -> bool:
         edit_and_edit_back()
-        return browser.text("#status").startswith("Done")
+        return browser.text("#status").startswith("Kept")
 
     wait_for(is_done)
     wait_for(lambda: browser.count("#film video"))
@@ -168,6 +204,7 @@ def drive(browser: Browser, folder: Path) -> dict[str, Any]:
         "chunks_kept": kept,
         "chunks": chunks,
         "film_played": film_played > 0,
+        "film_outlasts_mistakes": loses_nothing(browser),
         "load": os.getloadavg()[0],
     }
 
@@ -175,6 +212,7 @@ def drive(browser: Browser, folder: Path) -> dict[str, Any]:
 def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
+    os.environ["R_USER_DATA_DIR"] = tempfile.mkdtemp(dir=folder)  # where the app keeps its film
     app = 'system.file("examples", "shots", package = "ltxchain")'
     with serving(lambda port: ["Rscript", "-e", f"shiny::runApp({app}, {port})"]) as port, browsing() as browser:
         browser.send("/url", {"url": f"http://127.0.0.1:{port}"})
@@ -183,9 +221,10 @@ def main() -> None:
     passed = (
         found["slowest_answer_seconds"] <= _MOST_SECONDS
         and found["preview_played_before_the_film"]
-        and found["status_after_cancel"].startswith("Cancelled")
+        and found["status_after_cancel"].startswith("The render was cancelled")
         and found["chunks_kept"] >= found["previews_at_cancel"] > 0
         and found["film_played"]
+        and found["film_outlasts_mistakes"]
     )
     sys.exit(not passed)
 

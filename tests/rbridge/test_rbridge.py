@@ -14,7 +14,7 @@ import ltxchain
 from ltxchain import InputError
 from ltxchain.base.remedies import Command, Install, Message, Setting
 from ltxchain.options import Options
-from ltxchain.rbridge.wording import in_r, vector
+from ltxchain.rcalls.wording import in_r, vector
 
 
 @contextmanager
@@ -58,18 +58,19 @@ except KeyboardInterrupt:
 
 def test_a_call_goes_on_while_r_reads_nothing_and_another_is_stopped(tmp_path):
     code = (
-        "channel.wait_for_call()\nfor _ in range(5000): channel.stop_if_asked(); channel.record('notice', 'a\\tline')"
+        "channel.wait_for_call()\nfor _ in range(5000): channel.stop_if_asked(); channel.record({'text': 'a\\nline'})"
     )
     with worker(tmp_path, code) as process:
         process.stdin.write(b"stop 2\ncall 1\n")
         assert process.wait(60) == 0
-    assert (tmp_path / "1.events").read_text() == "notice\ta line\n" * 5000
+    assert (tmp_path / "1.events").read_text() == '{"text":"a\\nline"}\n' * 5000
 
 
 @pytest.mark.parametrize(
     ("remedy", "in_the_shell", "for_r"),
     [
         (Setting("model", "demo"), "`--model demo`", '`model = "demo"`'),
+        (Command("serve"), "`ltxchain serve`", "`ltxchain serve`"),
         (Setting("ic_lora"), "--ic-lora", "`ic_lora`"),
         (Setting("pin", False), "--no-pin", "`pin = FALSE`"),
         (Setting("size", "64x32", True), '--size 64x32 (in a script, size = "64x32")', '`size = "64x32"`'),
@@ -90,7 +91,8 @@ def test_an_error_carries_its_remedy_as_data_between_processes(remedy, in_the_sh
 def test_no_message_names_a_flag_in_words_alone():
     """R would show it as it stands."""
     package = Path(ltxchain.__file__).parent
-    shells_own = {"cli", "demo", "remedies.py", "tags.py", "text.py"}  # The last two write comments into scripts.
+    # A server and the studio are started in a shell. The last two write comments into scripts.
+    shells_own = {"cli", "client", "server", "studio", "demo", "remedies.py", "tags.py", "text.py"}
     flag = re.compile(rf"--(no-)?({'|'.join(Options.names()).replace('_', '-')})\b|`ltxchain ")
     found = []
     for path in (path for path in package.rglob("*.py") if shells_own.isdisjoint(path.relative_to(package).parts)):

@@ -250,15 +250,6 @@ def test_a_mistake_has_the_message_and_place_of_a_local_call(server, script, old
     assert error["place"] == (local.value.place and local.value.place._asdict())
 
 
-def test_a_table_is_read_by_the_rules_of_a_csv_script(server):
-    columns = [{"name": "Prompt", "cells": [RED, " ", BLUE]}, {"name": "my notes", "cells": ["a", "b", None]}]
-    table = server.post("/v1/tables", {"kind": "shot", "columns": columns})
-    assert (table["rows"], table["numbers"]) == ([{"prompt": RED}, {"prompt": BLUE}], [1, 3])
-    assert table["notices"] == ["Ignored a column of the shots: `my notes`."]
-    slip = {"kind": "shot", "columns": [{"name": "secnds", "cells": [1]}]}
-    assert server.refused("/v1/tables", slip)["suggestion"] == "seconds"
-
-
 def test_a_cast_goes_up_by_hash_and_its_sheet_is_the_local_one(server, demo, tmp_path):
     portrait = media_files.write_image(tmp_path / "ball.png", media_files.quadrants())
     track = {

@@ -95,7 +95,7 @@ async def events(
 @router.get("/jobs/{id}/log")
 async def log(id: str, service: TheService, after: After = 0, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> Answer:
     """The same events as a list. If there are none yet, it waits for up to `wait` seconds."""
-    job, news = await _news(service, id, after, wait)
+    job, news = await news_of(service, id, after, wait)
     return Answer({"events": news, "status": job.status})
 
 
@@ -113,7 +113,7 @@ async def cancel_and_forget(service: Service, id: str) -> None:
 async def _stream(service: Service, id: str, after: int) -> AsyncIterator[str]:
     with suppress(Refusal):  # The job has been deleted.
         while not service.is_stopping:
-            job, news = await _news(service, id, after, _KEEP_ALIVE_SECONDS)
+            job, news = await news_of(service, id, after, _KEEP_ALIVE_SECONDS)
             texts = (f"id: {event['id']}\nevent: {event['event']}\ndata: {json.dumps(event)}\n\n" for event in news)
             yield "".join(texts) or ": waiting\n\n"
             if job.status not in UNFINISHED:
@@ -121,7 +121,7 @@ async def _stream(service: Service, id: str, after: int) -> AsyncIterator[str]:
             after = news[-1]["id"] if news else after
 
 
-async def _news(service: Service, id: str, after: int, seconds: float) -> tuple[Job, list[Data]]:
+async def news_of(service: Service, id: str, after: int, seconds: float) -> tuple[Job, list[Data]]:
     """The job and its later events, as soon as there are any. A job that has ended comes with its last one."""
     queue = service.queue
     deadline = time.monotonic() + seconds

@@ -8,13 +8,12 @@ from fastapi import APIRouter, Response
 
 from ltxchain.base.errors import InputError
 from ltxchain.pipeline.recorded import record_to_pin, recorded_film
-from ltxchain.script.sheets import Column, Frame, read_sheet
 from ltxchain.script.text_editing import with_shot_keys
 from ltxchain.script.writing import script_text
 from ltxchain.server.answers import Answer
 from ltxchain.server.routes.files import giving
 from ltxchain.server.service import TheService
-from ltxchain.server.shapes import CastSheetOf, DataFrame, Film
+from ltxchain.server.shapes import CastSheetOf, Film
 from ltxchain.server.tasks import DrawCastSheet, Price
 from ltxchain.track.pinning import pins_for
 
@@ -46,16 +45,6 @@ def check(film: Film, service: TheService) -> Answer:
             "warnings": reader.warnings,
         }
     )
-
-
-@router.post("/tables")
-def read_table(frame: DataFrame) -> Answer:
-    """A data frame as a script's rows, by the rules of a CSV script. `numbers` are their places in it, from 1."""
-    columns = [Column(column.name, column.cells, column.problem) for column in frame.columns]
-    notices: list[str] = []
-    count = len(columns[0].cells) if columns else 0
-    sheet = read_sheet(Frame(columns, count), frame.kind, frame.argument, notices.append, frame.others)
-    return Answer({"rows": sheet.rows, "numbers": sheet.numbers, "headers": sheet.headers, "notices": notices})
 
 
 @router.post("/plan")

@@ -1,8 +1,32 @@
 red <- "a red ball on a black background"
 blue <- "a blue ball on a white background"
 
+on_server <- Sys.getenv("LTXCHAIN_TEST_ROUTE") == "server"
+tests_python <- if (has_ltxchain()) find_python()
+token <- "a-token-for-tests"
+
 skip_without_python <- function() {
-  testthat::skip_if_not(has_ltxchain(), "the Python half is not installed")
+  testthat::skip_if(is.null(tests_python), "the Python half is not installed")
+}
+
+# The demo model, on a free port of this machine.
+start_server <- function(root = tempfile("server-")) {
+  log <- tempfile()
+  flags <- c("--model", "demo", "--device", "cpu", "--port", "0", "--root", root)
+  process <- processx::process$new(
+    tests_python, c("-m", "ltxchain", "serve", flags),
+    stdout = log, stderr = "2>&1", env = python_variables(LTXCHAIN_TOKEN = token)
+  )
+  address <- function() unlist(regmatches(said <- readLines(log), gregexpr("http://\\S+", said)))
+  wait_until(function() length(suppressWarnings(address())) || !process$is_alive())
+  if (!length(address())) stop(paste(readLines(log), collapse = "\n"))
+  list(process = process, url = address()[1], root = root)
+}
+
+stop_server <- function(server) {
+  server$process$interrupt()
+  server$process$wait(30000)
+  server$process$kill()
 }
 
 # One pipeline for all tests, since a worker takes seconds to start.
@@ -50,7 +74,7 @@ expect_input_error <- function(code, argument, regexp = NULL) {
 
 python <- function(code, ...) {
   variables <- python_variables(TMPDIR = tempdir())
-  processx::run(find_python(), c("-c", code, ...), env = variables)$stdout
+  processx::run(tests_python, c("-c", code, ...), env = variables)$stdout
 }
 
 # Height x width x 3, with no symmetry that could hide a transposition.
@@ -107,7 +131,7 @@ two_shots <- data.frame(prompt = c(red, blue), frames = 9, join = c(NA, "cut"))
 
 # A worker that has started, and has loaded nothing.
 ready_worker <- function() {
-  ask("close")
+  ask("close", server = NULL)
   current_worker()
 }
 

@@ -70,3 +70,18 @@ test_that("progress takes a function, whose error stops the render", {
   expect_error(clip(frames = 8001, progress = function(...) stop("enough")), "enough")
   expect_identical(clip()$frames, 9L)
 })
+
+test_that("equal pipelines hash equally, before and after use, so targets renders nothing again", {
+  pipe <- demo()
+  clip()
+  other <- withr::with_dir(tempdir(), load_pipeline("demo", device = "cpu"))
+  expect_identical(serialize(other, NULL), serialize(pipe, NULL))
+  expect_identical(serialize(unserialize(serialize(pipe, NULL)), NULL), serialize(pipe, NULL))
+  expect_false(identical(serialize(load_pipeline("demo"), NULL), serialize(pipe, NULL)))
+})
+
+test_that("R expands ~ itself, since Python's may be another folder", {
+  sent <- plain_arguments(list(cast = data.frame(images = "~/a.png; ~/b.png"), prompt = "~/c"))
+  expect_identical(sent$paths$images, path.expand(c("~/a.png", "~/b.png")))
+  expect_identical(sent$data$list[[2]], "~/c")
+})

@@ -1,5 +1,5 @@
 # A film of many short shots, which takes far longer than these tests wait.
-long_film <- data.frame(prompt = red, frames = rep(9, 400), join = "cut")
+long_film <- data.frame(prompt = red, frames = rep(9, 100), join = "cut")
 
 test_that("a job leaves R free, gives previews, and keeps its chunks when cancelled", {
   earlier <- clip()
@@ -16,9 +16,11 @@ test_that("a job leaves R free, gives previews, and keeps its chunks when cancel
   expect_output(print(job), "running: .*%")
   expect_identical(dim(read_frames(job$previews()$path[1], 1)), c(32L, 32L, 3L, 1L))
   expect_identical(job$status(), "running")
-  withr::with_envvar(c(HF_TOKEN = "another"), {
-    expect_error(clip(wait = FALSE), "in the background", class = "ltxchain_worker_error")
-  })
+  if (!on_server) {
+    withr::with_envvar(c(HF_TOKEN = "another"), {
+      expect_error(clip(wait = FALSE), "in the background", class = "ltxchain_worker_error")
+    })
+  }
 
   job$cancel()
   expect_error(job$result(), "and seed = 1", class = "ltxchain_cancelled_error")
@@ -32,7 +34,9 @@ test_that("a job leaves R free, gives previews, and keeps its chunks when cancel
 test_that("a job finishes with nobody looking, and its mistakes are its result", {
   wrong <- clip(frames = -1, wait = FALSE)
   job <- clip(wait = FALSE)
-  expect_true(wait_until(function() file.exists(job$output)))
+  expect_true(wait_until(function() {
+    if (on_server) job$status() == "done" else file.exists(job$output)
+  }))
   expect_identical(wrong$status(), "failed")
   expect_input_error(wrong$result(), "frames")
   expect_null(conditionCall(expect_error(wrong$result())))

@@ -13,8 +13,7 @@ test_that("a ggplot is drawn at the video's size, on white", {
   expect_identical(colours[cbind(c(1, 32), c(1, 48))], c("#ffffffff", "#ff0000ff"))
   expect_identical(pixels(image = plot, size = "96x64"), pixels(image = drawn, size = "96x64"))
 
-  by_model <- with_media(list(image = plot), demo())$image$bytes
-  expect_identical(dim(as.raster(magick::image_read(by_model))), c(128L, 128L))
+  expect_identical(dim(as.raster(sent_picture(plot, model = "demo"))), c(128L, 128L))
   broken <- ggplot2::ggplot(data.frame(a = 1), ggplot2::aes(a, no_such)) + ggplot2::geom_point()
   expect_input_error(clip(keyframes = list(at = 0.1, image = broken)), "keyframes", "no_such")
 })
@@ -44,4 +43,19 @@ test_that("a vector, a matrix and a ts are sounds, and read_audio() gives them b
   expect_identical(read_frames(mixed), pixels(frames = 12))
   shots <- data.frame(prompt = red, audio = I(list(left)))
   expect_identical(plan_track(shots, sample_rate = 22050, pipeline = demo())$frames, 24L)
+})
+
+test_that("an array and a magick animation are footage, frame for frame", {
+  skip_if_not_installed("magick")
+  frames <- pixels()
+  shown <- function(footage, ...) pixels(data.frame(footage = I(list(footage))), ...)
+  expect_identical(max(abs(shown(frames, fps = 29.97) - frames)), 0)
+  animation <- do.call(c, lapply(1:9, function(n) magick::image_read(as.raster(frames[, , , n]))))
+  expect_identical(max(abs(shown(animation) - frames)), 0)
+  expect_identical(max(abs(shown(frames[, , 1, ])[, , 3, ] - frames[, , 1, ])), 0)
+  for (reference in list(frames, animation)) {
+    expect_error(clip(reference = reference), "`ic_lora`", class = "ltxchain_input_error")
+  }
+  expect_input_error(clip(reference = frames[, , 1, 1]), "reference", "height x width x frames")
+  expect_input_error(clip(seconds = array(0, c(512, 512, 3))), "seconds", "786,432 elements")
 })

@@ -20,13 +20,11 @@ test_that("a report takes knitr's options, names no folder, and survives in its 
     "```{r ball, cache = TRUE, fig.cap = c('A <i>', 'B'), out.width = '40%', fig.align = 'right'}",
     "make <- function() txt2vid(red, frames = 9, size = '64x64', pipeline = pipe)",
     "(v <- make())", "make()", "```",
-    "```{r}", "print(v)", "as.data.frame(v)$path", "dim(read_frames(v))", "v", "```"
+    "```{r, message = FALSE}", "for (n in 1:2) { cat('turn', n, fill = TRUE); print(v) }",
+    "writeLines(format(v))", "as.data.frame(v)$path", "dim(read_frames(v))", "v", "```"
   ))
-  knit <- function(format) {
-    readLines(rmarkdown::render(page, format, envir = list2env(list(pipe = pipe, red = red),
-      parent = asNamespace("ltxchain")
-    ), quiet = TRUE))
-  }
+  chunks <- function() list2env(list(pipe = pipe, red = red), parent = asNamespace("ltxchain"))
+  knit <- function(format) readLines(rmarkdown::render(page, format, envir = chunks(), quiet = TRUE))
   format <- rmarkdown::html_document(theme = NULL, highlight = NULL, mathjax = NULL)
   without_data <- function(html) gsub("base64,[^\"]{200}\\K[^\"]*", "", html, perl = TRUE)
   html <- without_data(knit(format))
@@ -39,5 +37,7 @@ test_that("a report takes knitr's options, names no folder, and survives in its 
   expect_length(grep(paste0(basename(folder), "|Denoising|new chunk"), html), 0)
   expect_identical(without_data(knit(format)), html)
   expect_identical(file.mtime(videos), made)
-  expect_match(knit("md_document"), "9 frames in 1 chunk", all = FALSE)
+  expect_match(paste(html, collapse = " "), "turn 1.*<video .*turn 2.*<video .*9 frames in 1 chunk")
+  word <- rmarkdown::render(page, "word_document", envir = chunks(), quiet = TRUE)
+  expect_gte(length(grep("media/.*png$", utils::unzip(word, list = TRUE)$Name)), 3)
 })

@@ -22,11 +22,44 @@ test_that("a draft, its takes, the price of an edit and pinning share one work f
   expect_identical(pinned$seed, c(1L, NA, 0L))
   expect_identical(price(pinned)$shots[[1]]$new, c(0L, 0L))
 
-  takes <- film(render_takes, shots, file.path(folder, "takes"), shot = "two", n = 2)
-  expect_true(file.exists(attr(takes, "sheet")))
+  takes <- film(render_takes, shots, file.path(folder, "takes"), shot = "all", n = 1,
+                format = "mkv")
+  expect_identical(file.exists(attr(takes, "sheets")), c(TRUE, TRUE))
+  expect_identical(as.data.frame(takes)$shot, 1:2)
+  expect_match(as.data.frame(takes)$path, "takes/.*[.]mkv$")
   expect_differs(read_frames(takes[[1]]), read_frames(takes[[2]]))
   shots$seed <- c(NA, as.data.frame(takes)$shot_seed[2])
   expect_identical(price(shots)$shots[[1]]$new, c(0L, 0L))
+})
+
+test_that("a pinned table is the film whose seed txt2vid() drew, even after a trim and a CSV", {
+  work <- withr::local_tempdir()
+  shots <- data.frame(prompt = c(red, blue), frames = c(17, 9), join = "cut")
+  film <- clip(shots, output = NULL, seed = NULL, work = work)
+  pinned <- pin_seeds(shots, work = work)
+  expect_identical(pinned$film_seed, rep(film$seed, 2))
+  pinned$frames[1] <- 12
+  pinned <- utils::read.csv(text = capture.output(utils::write.csv(pinned[2:1, ], row.names = FALSE)))
+  plan <- plan_track(pinned, size = "64x64", work = work, pipeline = demo())
+  expect_identical(plan$shots[[1]]$new, c(0L, 0L))
+  again <- clip(pinned, output = NULL, seed = NULL, work = work)
+  expect_identical(c(again$seed, sum(!again$chunks$reused)), c(film$seed, 0L))
+  takes <- render(render_takes, pinned, tempfile(), shot = 1, n = 1, size = "64x64", work = work)
+  expect_identical(takes[[1]]$seed, film$seed)
+  pinned$film_seed[1] <- 1
+  expect_input_error(clip(pinned), "prompt", "`film_seed` is the whole film's")
+})
+
+test_that("clips replace only their own earlier files", {
+  folder <- withr::local_tempdir()
+  output <- mkv()
+  film <- function(shots) render(render_track, shots, output, size = "64x64", clips = folder)
+  film(two_shots)
+  film(two_shots[1, ])
+  expect_length(clips <- list.files(folder, "mkv$", full.names = TRUE), 1)
+  writeLines("mine", clips)
+  expect_input_error(film(two_shots[1, ]), "clips", "changed")
+  expect_identical(readLines(clips), "mine")
 })
 
 test_that("a chunk that is rendered only to be carried on from has no measures", {
@@ -57,7 +90,9 @@ test_that("a storyboard is read, edited, written and pinned", {
   skip_without_python()
   withr::local_dir(withr::local_tempdir())
   writeLines(c("[00:00.00]first words", "[00:04.00]last words"), "song.lrc")
-  script <- storyboard(write_tone(8), lyrics = "song.lrc", fps = 25)
+  script <- storyboard(write_tone(8, "song.au"), lyrics = "song.lrc", fps = 25)
+  expect_match(readLines(script), '^audio = "song.au"', all = FALSE)
+  expect_input_error(storyboard("song.au", "other.toml", bpm = 5), "bpm")
   track <- read_track(script)
   expect_match(track$shots$prompt[2], "last words")
   track$shots$prompt <- c(red, blue)
@@ -65,15 +100,13 @@ test_that("a storyboard is read, edited, written and pinned", {
   expect_identical(read_track("edited.json")$shots$prompt, c(red, blue))
   expect_identical(plan_track("edited.json", pipeline = demo())$frames, 200L)
   expect_input_error(storyboard(), "output", "never overwritten")
-  expect_identical(pin_seeds(write_script()), data.frame(shot = 1L, seed = 0L))
+  script <- write_script("# A remark.")
+  expect_identical(pin_seeds(script), data.frame(shot = 1L, seed = 0L, extent = "0+9+0"))
+  expect_match(paste(readLines(script), collapse = " "), "extent = .*# A remark|# A remark.*extent")
+  expect_identical(nrow(pin_seeds(script)), 0L)
 })
 
-test_that("guidance and references reach the model", {
-  guided <- function(...) {
-    pixels(model = "demo", device = "cpu", recipe = "guided", stages = 1, steps = 2, ...)
-  }
-  plain <- guided(scales = c(stg = 0, audio_stg = 0))
-  expect_differs(guided(scales = list(stg = 1, stg_blocks = 1:2)), plain)
-  expect_differs(guided(scales = c(stg = 0, audio_stg = 0), negative_prompt = blue), plain)
-  expect_error(clip(reference = clip()), "`ic_lora`", class = "ltxchain_input_error")
+test_that("a render's own recipe and decoder reach the model", {
+  expect_input_error(clip(recipe = "detailed"), "recipe", "LTX-2.5")
+  expect_error(plan_track(decoder = "diffusion", pipeline = demo()), "diffusion")
 })

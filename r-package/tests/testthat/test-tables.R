@@ -8,9 +8,10 @@ test_that("a table as a spreadsheet saves it gives the clean one's film, with on
   ))
   saved <- utils::read.csv(file)
   saved$Due <- Sys.Date()
+  saved$File <- "no such folder/notes.txt"
   notices <- capture_messages(v <- clip(saved))
   expect_length(notices, 1)
-  expect_match(notices, "`X`, `Notes`, `Status`, `Due`")
+  expect_match(notices, "`X`, `Notes`, `Status`, `Due`, `File`")
   expect_identical(read_frames(v), expected)
   expect_identical(v$shots$prompt, c(red, blue))
   expect_identical(v$shots$end, c(9L, 18L))
@@ -29,37 +30,62 @@ test_that("a seed column is the shots' seeds, and then no other is drawn", {
   expect_differs(read_frames(v, 10:18), plain[, , , 10:18])
 })
 
-test_that("a grid gives a video for each row, and its results are a data frame", {
-  grid <- expand.grid(prompt = c(red, blue), seed = 1:2)[-2, ]
-  grid$group <- c("a", "b", "c")
-  folder <- file.path(withr::local_tempdir(), "sweep/")
-  expect_message(
-    results <- render(render_tracks, grid, folder, frames = 9, size = "64x64"), "`group`"
-  )
-  table <- as.data.frame(results)
-  expect_identical(table$prompt, as.character(grid$prompt))
-  expect_identical(table[c("seed", "group")], data.frame(seed = grid$seed, group = grid$group))
-  expect_identical(table$seconds, rep(9 / 24, 3))
-  expect_identical(basename(table$path[3]), "003-a-blue-ball-on-a-white-background.mp4")
-  alone <- clip(blue, seed = 2, output = NULL)
-  expect_identical(read_frames(results[[3]]), read_frames(alone))
-  expect_identical(as.data.frame(c(results[1:2], alone))$seed, c(1L, 2L, 2L))
-  expect_identical(as.data.frame(alone)$path, alone$path)
-  expect_identical(dim(as.data.frame(results[0])), c(0L, 14L))
-  expect_output(print(results), "<ltxchain videos> 3 in .*003-a-blue")
-  expect_output(print(results), "black background\\s.* white backgr[.]{3}")
-  expect_input_error(txt2vid(results[1], "b.mp4"), "prompt", "video = v")
+test_that("times from readr and readxl are seconds, or an error where they may be minutes", {
+  skip_if_not_installed("readr")
+  frames <- function(shots) plan_track(shots, pipeline = demo())$shots[[1]]$end
+  read <- function(times, ...) {
+    readr::read_csv(I(c("Prompt,Seconds", paste0("a,", times))), show_col_types = FALSE, ...)
+  }
+  expect_input_error(frames(read(c("0:02", "0:03"))), "track", "0:02 would last 2 min.*as text")
+  expect_identical(frames(read("0:02", col_types = readr::cols(.default = "c"))), 48L)
+  expect_identical(frames(read(c("0:00:02", "0:01:00"))), c(48L, 1488L))
+
+  for (day in c("1899-12-31", "1904-01-01")) {
+    cells <- function(seconds) data.frame(prompt = red, seconds = as.POSIXct(day, "UTC") + seconds)
+    expect_identical(frames(cells(2.5)), 60L)
+    expect_input_error(frames(cells(120)), "track", "hours and minutes")
+  }
 })
 
-test_that("a grid can vary the model's options, and name its files", {
-  skip_without_python()
-  grid <- data.frame(prompt = red, precision = c("int8", "fp32"), output = c(mkv(), mkv()))
-  sweep <- function(grid) {
-    render_tracks(grid, frames = 9, size = "64x64", model = "demo", progress = FALSE)
-  }
-  expect_input_error(sweep(cbind(grid, lora = c(NA, "no such"))), "lora")
-  expect_false(file.exists(grid$output[1]))
-  results <- ignoring_health(sweep(grid))
-  expect_identical(vapply(results, `[[`, "", "precision"), grid$precision)
-  expect_identical(as.data.frame(results)$path, grid$output)
+test_that("the cast is a data frame, whose pictures may be R's", {
+  cast <- data.frame(
+    Name = c("ball", "room"), look = c("a red ball", "a black background"),
+    images = I(list(list(matrix("red", 8, 8), write_ppm(picture())), NULL))
+  )
+  shots <- data.frame(prompt = "@ball on @room", frames = 9)
+  planned <- plan_track(shots, cast = cast, style = "grainy", pipeline = demo())$shots[[1]]
+  expect_identical(planned$cast[[1]], cast$Name)
+  expect_match(planned$prompt, "a red ball on a black background.*grainy")
+  expect_identical(pixels(shots, cast = cast[1:2]), pixels())
+
+  file <- tempfile(fileext = ".png")
+  sheet <- cast_sheet(shots, 1, file, cast = cast, pipeline = demo())
+  expect_true("#FF0000" %in% sheet)
+  expect_identical(as.raster(png::readPNG(file)), sheet)
+
+  own <- cbind(shots, sheet = file)
+  expect_input_error(cast_sheet(own, 1, file, pipeline = demo()), "file", "would be lost")
+
+  folder <- withr::local_tempdir()
+  again <- read_track(write_track(shots, file.path(folder, "film.toml"), cast = cast))
+  expect_identical(again$cast$look, cast$look)
+  expect_length(list.files(folder, "^picture-"), 1)
+  expect_identical(cast_sheet(again, 1, pipeline = demo()), sheet)
+
+  cast$Name[2] <- "two words"
+  error <- expect_error(clip(shots, cast = cast), class = "ltxchain_input_error")
+  expect_identical(unclass(error)[c("argument", "row", "column")], list(
+    argument = "cast", row = 2L, column = "Name"
+  ))
+})
+
+test_that("titles and fades are columns and arguments, and upscale doubles the size", {
+  shots <- data.frame(
+    title = c("Act one", NA), prompt = c(NA, red), frames = 9, join = c(NA, "fade"),
+    transition = c(NA, 0.125)
+  )
+  v <- clip(shots, fade_out = 0.25, upscale = 2)
+  expect_identical(v$shots$prompt, c("Act one", red))
+  expect_identical(c(v$frames, v$width), c(18L, 128L))
+  expect_lt(mean(read_frames(v, 18)), mean(read_frames(v, 12)))
 })

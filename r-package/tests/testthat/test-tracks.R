@@ -43,15 +43,17 @@ test_that("all tracks are checked before any is rendered", {
   expect_input_error(render(render_tracks, scripts[twice], outputs[twice]), "outputs", "different")
 })
 
-test_that("a track that fails leaves its error in its place", {
-  skip_without_python()
-  overflowing <- stats::setNames(1e38, write_lora())
-  expect_warning(
-    videos <- render_tracks(write_script(), model = "demo", lora = overflowing, progress = FALSE),
-    "Track 1 failed: .*non-finite",
-    class = "ltxchain_warning"
+test_that("plans are data frames that bind, and match the render", {
+  shots <- data.frame(prompt = c(red, blue), frames = c(9, 8))
+  plans <- rbind(
+    plan_track(shots, size = "64x64", pipeline = demo()),
+    plan_track(write_script(), pipeline = demo()),
+    plan_track(seconds = 10, model = "demo")
   )
-  expect_s3_class(videos[[1]], "ltxchain_error")
-  table <- as.data.frame(videos)
-  expect_identical(table[c("prompt", "health")], data.frame(prompt = red, health = "failed"))
+  expect_output(print(plans[3, ]), "240 frames \\(10 s\\) at 128x128.*3 new.*It fits")
+  expect_output(print(plans[1, c("fits", "frames")]), "fits frames")
+  expect_identical(plans$frames, c(17L, 9L, 240L))
+  expect_identical(plans$fits, rep(TRUE, 3))
+  expect_identical(is.na(plans$problem), plans$fits)
+  expect_identical(plans$chunks[[1]], clip(shots)$chunks[c("start", "end", "shot", "retake")])
 })

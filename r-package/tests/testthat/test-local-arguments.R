@@ -3,23 +3,25 @@ in_python <- local({
   function(name) {
     skip_without_python()
     found <<- found %||% strsplit(strsplit(python("
-import ast, inspect, pathlib, ltxchain
-from ltxchain.options import Options
+import inspect, ltxchain
+from ltxchain.options import OPTIONS
+from ltxchain.pipeline.methods import BasePipeline
 from ltxchain.script.schema import ONE_SHOT, TABLES
-for function in ltxchain.txt2vid, ltxchain.load, ltxchain.plan, ltxchain.storyboard:
+methods = BasePipeline.render, BasePipeline.render_all, BasePipeline.takes
+for function in ltxchain.txt2vid, ltxchain.load, ltxchain.plan, ltxchain.storyboard, *methods:
     print(function.__name__, *inspect.signature(function).parameters)
-# Read and not imported, to spare the time that torch takes.
-source = (pathlib.Path(ltxchain.__file__).parent / 'pipeline/pipeline.py').read_text()
-for node in ast.walk(ast.parse(source)):
-    if isinstance(node, ast.FunctionDef) and node.name in ('render', 'render_all', 'takes'):
-        print(node.name, *(a.arg for a in node.args.args[1:] + node.args.kwonlyargs))
+keys = [key for table in TABLES.values() for key in table.values()]
+for kind in {key.file for key in keys} - {None}:
+    print(f'file:{kind}', *(key.name for key in keys if key.file == kind))
+for kind in {option.kind for option in OPTIONS.values()}:
+    print(f'option:{kind}', *(name for name in OPTIONS if OPTIONS[name].kind == kind))
 for table, keys in TABLES.items():
     print(table, *keys)
-defaults = {name: key.default for name, key in ONE_SHOT.items()} | vars(Options())
+defaults = {name: key.default for name, key in ONE_SHOT.items()} | {n: o.default for n, o in OPTIONS.items()}
 shown = lambda x: str(x).upper() if x is True else x if isinstance(x, str) else f'{float(x):g}'
 print('defaults', *(f'{k}={shown(x)}' for k, x in defaults.items() if x not in (None, ())))
 "), "\n")[[1]], " ")
-    setdiff(Find(function(words) words[1] == name, found)[-1], "unknown")
+    setdiff(Find(function(words) words[1] == name, found)[-1], c("self", "unknown"))
   }
 })
 
@@ -34,18 +36,30 @@ help_entries <- function(page) {
 
 test_that("the arguments are Python's", {
   own <- function(f) setdiff(names(formals(f)), c("...", "pipeline", "wait", "sample_rate"))
-  expect_setequal(own(txt2vid), in_python("txt2vid"))
+  of_shots <- c("handles", "font") # R's txt2vid() and plan_track() take a data frame too.
+  expect_setequal(own(txt2vid), c(in_python("txt2vid"), of_shots))
   expect_setequal(own(load_pipeline), in_python("load"))
-  expect_setequal(own(plan_track), in_python("plan"))
+  expect_setequal(own(plan_track), c(in_python("plan"), of_shots))
   expect_setequal(own(storyboard), in_python("storyboard"))
   expect_setequal(own(render_takes), in_python("takes"))
   expect_setequal(own(render_track), c(
-    in_python("render"), in_python("track"), in_python("load"), "keyframes", "retakes", "scales"
+    in_python("render"), in_python("track"), in_python("load"),
+    "cast", "keyframes", "retakes", "scales"
   ))
   expect_setequal(own(render_tracks), c(
-    in_python("render_all"), "outputs",
+    in_python("render_all"), "outputs", of_shots,
     setdiff(in_python("plan"), c("track", "output", "prompt", "shots"))
   ))
+})
+
+test_that("R knows every key that names a file", {
+  of_kinds <- function(...) unlist(lapply(c(...), in_python))
+  expect_setequal(picture_keys, of_kinds("file:image"))
+  expect_setequal(sound_keys, of_kinds("file:sound", "file:voice"))
+  expect_setequal(footage_keys, of_kinds("file:footage"))
+  expect_setequal(lora_keys, of_kinds("file:lora", "option:lora", "option:loras"))
+  expect_setequal(weight_keys, of_kinds("option:model", "option:part"))
+  expect_identical(setdiff(of_kinds("file:font", "file:subtitles"), input_keys), character())
 })
 
 test_that("the help gives each default, and it is Python's", {
@@ -60,7 +74,7 @@ test_that("the help gives each default, and it is Python's", {
 
 test_that("the help names every column and scale", {
   page <- unlist(tools::Rd_db("ltxchain")[["ltxchain_tables.Rd"]])
-  columns <- c(in_python("shot"), in_python("keyframe"), in_python("retake"))
+  columns <- c(in_python("shot"), in_python("cast"), in_python("keyframe"), in_python("retake"))
   expect_identical(setdiff(columns, page), character())
   for (scale in in_python("scales")) expect_match(help_entries("txt2vid")[["scales"]], scale)
 })

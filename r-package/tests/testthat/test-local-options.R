@@ -50,21 +50,6 @@ test_that("the other options reach the loader", {
   expect_input_error(load_pipeline("demo", compile = "yes"), "compile", "yes")
 })
 
-test_that("plans are data frames that bind, and match the render", {
-  shots <- data.frame(prompt = c(red, blue), frames = c(9, 8))
-  plans <- rbind(
-    plan_track(shots, size = "64x64", pipeline = demo()),
-    plan_track(write_script(), pipeline = demo()),
-    plan_track(seconds = 10, model = "demo", ram = "1MiB")
-  )
-  expect_output(print(plans[3, ]), "240 frames \\(10 s\\) at 128x128.*3 new.*It does not fit")
-  expect_output(print(plans[1, c("fits", "frames")]), "fits frames")
-  expect_identical(plans$frames, c(17L, 9L, 240L))
-  expect_identical(plans$fits, c(TRUE, TRUE, FALSE))
-  expect_identical(is.na(plans$problem), plans$fits)
-  expect_identical(plans$chunks[[1]], clip(shots)$chunks[c("start", "end", "shot", "retake")])
-})
-
 test_that("doctor() is a data frame of checks", {
   skip_without_python()
   checks <- doctor("cpu", progress = FALSE)
@@ -76,4 +61,40 @@ test_that("doctor() is a data frame of checks", {
   part <- capture.output(print(checks[checks$name %in% c("ram", "fp32_error"), c("name", "value")]))
   expect_length(part, 3)
   expect_no_match(part, "e[+-]")
+})
+
+test_that("a plan for a smaller machine says that the film does not fit", {
+  skip_without_python()
+  plan <- plan_track(seconds = 10, model = "demo", ram = "1MiB")
+  expect_output(print(plan), "It does not fit")
+  expect_false(plan$fits || is.na(plan$problem))
+})
+
+test_that("a script chooses its model, unless an argument does", {
+  skip_without_python()
+  script <- write_track(two_shots, tempfile(fileext = ".toml"), model = "demo", size = "64x64")
+  expect_identical(ignoring_health(render_track(script, shots = 1, progress = FALSE))$frames, 9L)
+  expect_input_error(plan_track(script, model = "no such"), "model")
+})
+
+test_that("a grid can vary the model's options, and name its files", {
+  skip_without_python()
+  grid <- data.frame(prompt = red, precision = c("int8", "fp32"), output = c(mkv(), mkv()))
+  sweep <- function(grid) {
+    render_tracks(grid, frames = 9, size = "64x64", model = "demo", progress = FALSE)
+  }
+  expect_input_error(sweep(cbind(grid, lora = c(NA, "no such"))), "lora")
+  expect_false(file.exists(grid$output[1]))
+  results <- ignoring_health(sweep(grid))
+  expect_identical(vapply(results, `[[`, "", "precision"), grid$precision)
+  expect_identical(as.data.frame(results)$path, grid$output)
+})
+
+test_that("guidance reaches the model", {
+  guided <- function(...) {
+    pixels(model = "demo", device = "cpu", recipe = "guided", stages = 1, steps = 2, ...)
+  }
+  plain <- guided(scales = c(stg = 0, audio_stg = 0))
+  expect_differs(guided(scales = list(stg = 1, stg_blocks = 1:2)), plain)
+  expect_differs(guided(scales = c(stg = 0, audio_stg = 0), negative_prompt = blue), plain)
 })

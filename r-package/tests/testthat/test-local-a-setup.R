@@ -7,7 +7,7 @@ expect_setup_error <- function(regexp) {
 test_that("without Python, the error says how to get it", {
   withr::local_envvar(LTXCHAIN_PYTHON = NA, R_USER_DATA_DIR = withr::local_tempdir())
   expect_false(has_ltxchain())
-  expect_setup_error("not installed. Run install_ltxchain")
+  expect_setup_error("not installed. Run install_ltxchain.*connect_pipeline")
   withr::local_envvar(LTXCHAIN_PYTHON = "/no/such/python")
   expect_setup_error("/no/such/python, which is not a program")
 })
@@ -81,9 +81,10 @@ test_that("an install that fails leaves the earlier one in place", {
   install <- function(...) {
     install_ltxchain("file:///no/such/ltxchain-0.1.0-py3-none-any.whl", find_python(), ...)
   }
-  expect_message(
-    expect_output(expect_error(install(), "pip failed", class = "ltxchain_setup_error")),
-    "Found Python 3[.][0-9.]+ at "
+  said <- capture_messages(
+    expect_output(expect_error(install(), "pip failed", class = "ltxchain_setup_error"))
   )
+  expect_match(said, "Found Python 3[.][0-9.]+ at ", all = FALSE)
+  expect_identical(grepl("only the miniature.*connect_pipeline", said[1]), !has_nvidia_driver())
   expect_true(file.exists(file.path(earlier, "METADATA")))
 })

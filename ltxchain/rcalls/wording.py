@@ -10,12 +10,12 @@ from ltxchain.base.quoting import printable, quote
 from ltxchain.base.remedies import Command, Install, Message, Phrase, Remedy, Setting, for_tables
 
 _MOST_SHOWN = 6  # elements of a vector
-_FUNCTIONS = {"doctor": "doctor", "plan": "plan_track"}
-_OWN_PICTURE = re.compile(r"'[^'\n]*/ltxchain-worker-[^'\n]*\.png'")  # a file that the worker made of an R object
+_FUNCTIONS = {"doctor": "doctor", "plan": "plan_track", "pin": "pin_seeds", "studio": "open_studio"}
+_OWN_FILE = re.compile(r"'[^'\n]*[/\\](picture|sound|animation)-[0-9a-f]{32}\.\w+'")  # that R made of an object
 
 
 def in_r(message: str) -> str:
-    return printable(_OWN_PICTURE.sub("the picture", Message(message).spelt(_spelling)))
+    return printable(_OWN_FILE.sub(r"the \1", Message(message).spelt(_spelling)))
 
 
 def _spelling(part: Remedy | Phrase) -> str:
@@ -29,7 +29,7 @@ def _spelling(part: Remedy | Phrase) -> str:
         case Command("pin", work=str(work)):
             return f"`pin_seeds(track, work = {quote_text(work)})`"
         case Command(name):
-            return f"`{_FUNCTIONS[name]}()`"
+            return f"`{_FUNCTIONS[name]}()`" if name in _FUNCTIONS else str(part)
         case Install(extra, index):
             argument = f"extras = {quote_text(extra)}" if extra else f"torch_index = {quote_text(str(index))}"
             return f"`install_ltxchain(source, {argument})`"

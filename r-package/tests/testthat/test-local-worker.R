@@ -47,22 +47,23 @@ test_that("a closed or forgotten pipeline holds no model, and a copy is no owner
   load_pipeline("demo") # That this is let go is shown below, where the worker ends.
 })
 
-test_that("a pipeline that is sent to a future loads itself there", {
+test_that("a pipeline that is sent to a future loads itself there, and its video outlasts it", {
   skip_if_not_installed("future")
   pipe <- demo()
   earlier <- future::plan(future::multisession, workers = I(1))
   withr::defer(future::plan(earlier))
-  output <- mkv()
   prompt <- red
   there <- future::value(future::future({
     v <- suppressWarnings(
-      txt2vid(prompt, output, frames = 9, size = "64x64", seed = 1, pipeline = pipe)
+      txt2vid(prompt, frames = 9, size = "64x64", seed = 1, pipeline = pipe)
     )
     stop_worker()
-    list(video = v, process = Sys.getpid())
+    list(video = v, process = Sys.getpid(), folder = tempdir())
   }, conditions = "error"))
   expect_false(there$process == Sys.getpid())
-  expect_identical(read_frames(there$video), pixels())
+  future::plan(future::sequential)
+  expect_false(startsWith(there$video$path, there$folder))
+  expect_identical(read_frames(there$video), pixels(output = NULL))
 })
 
 test_that("closing the last pipeline ends the worker", {
@@ -124,7 +125,7 @@ test_that("no worker outlives R, even when R is killed", {
   skip_on_os("windows")
   note <- tempfile()
   r <- start_r(bquote({
-    asNamespace("ltxchain")$ask("close")
+    asNamespace("ltxchain")$ask("close", server = NULL)
     worker <- asNamespace("ltxchain")$current_worker()
     cat(worker$process$get_pid(), file = .(note))
     Sys.sleep(600)
