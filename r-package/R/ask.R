@@ -83,7 +83,7 @@ settle <- function(call, reply) {
     reply$value <- reply$value$videos[[1]]
     if (inherits(reply$value, "error")) reply$error <- reply$value
   }
-  failure <- tryCatch(for (file in reply[["writes"]]) write_reply_file(call, file), error = identity)
+  failure <- tryCatch(lapply(reply[["writes"]], write_reply_file, call = call), error = identity)
   if (inherits(failure, "error")) reply$error <- failure
   call$reply <- reply
 }
@@ -94,7 +94,7 @@ write_reply_file <- function(call, file) {
     write_track = "script", pin_seeds = "track", storyboard = "output", "file"
   )
   named <- call$paths[[argument]]
-  is_object <- grepl("^(picture|sound|animation)-[0-9a-f]{32}[.](png|wav|avi)$", basename(file$path))
+  is_object <- grepl("^[a-z]+-[0-9a-f]{32}[.](png|wav|avi)$", basename(file$path))
   if (!file$path %in% named && !(is_object && dirname(file$path) %in% dirname(c(named, "")))) {
     not_understood(call$server, paste("it has a file for", quoted(file$path)))
   }

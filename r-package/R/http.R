@@ -10,7 +10,7 @@ named_server <- function() {
 # From a URL, or from HOST[:PORT].
 server_address <- function(given) {
   if (is_string(given) && grepl("[@?#]", given)) { # Any may be a secret, so none is shown.
-    abort("input", "url must be an address alone; put the token in LTXCHAIN_TOKEN", argument = "url")
+    abort("input", "url must be an address alone; a token goes in LTXCHAIN_TOKEN", argument = "url")
   }
   form <- "^(https?://)?([[:alnum:]._-]+|\\[[[:xdigit:]:.]+\\])(:[0-9]{1,5})?(/[[:graph:]]*)?$"
   parts <- if (is_string(given)) regmatches(trimws(given), regexec(form, trimws(given)))[[1]]
@@ -40,7 +40,7 @@ token_for <- function(server) {
     if (file.access(file, 4) == 0) token <- trimws(c(readLines(file, 1, warn = FALSE), "")[1])
   }
   if (grepl("[^!-~]", token, perl = TRUE, useBytes = TRUE)) {
-    abort(c("token", "server"), "LTXCHAIN_TOKEN must be one word of ASCII. Copy the server's again.")
+    abort(c("token", "server"), "LTXCHAIN_TOKEN must be one word of ASCII. Copy it again.")
   }
   token
 }

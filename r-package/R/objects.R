@@ -10,6 +10,10 @@ as_file <- function(x, key, film, call) {
     if (key != "connector_embeds") refuse("cannot be embeddings; give those as connector_embeds")
     return(object_file("embeds", ".safetensors", x$bytes))
   }
+  media_file(x, key, film, call)
+}
+
+media_file <- function(x, key, film, call) {
   is_image <- inherits(x, c("ggplot", "magick-image")) || (is.atomic(x) && length(dim(x)) > 1)
   if (key %in% picture_keys && is_image) {
     object_file("picture", ".png", picture_png(x, film$size, call))

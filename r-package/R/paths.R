@@ -8,22 +8,29 @@ as_paths <- function(x, key, call) {
   if (!names_files_here(key, call$argument)) {
     return(x)
   }
-  vapply(as_native(as_utf8(x)), USE.NAMES = FALSE, FUN.VALUE = "", function(text) {
-    if (is.na(text) || grepl("^\\s*$|^[A-Za-z][[:alnum:]+.:-]+://", text, useBytes = TRUE)) {
-      return(text)
-    }
-    names <- if (key == "images") strsplit(text, "\\s*;\\s*", useBytes = TRUE)[[1]] else text
-    paths <- whole_path(names[nzchar(names)])
-    files <- if (key %in% lora_keys) without_strength(paths) else paths
-    # A LoRA may be on the hub, and a server keeps its work folders under bare names.
-    is_name <- key %in% lora_keys && !file.exists(files) ||
-      key == "work" && grepl("^[^/\\\\~]+$", text, useBytes = TRUE) && !endsWith(text, ".work")
-    if (is_name) {
-      return(path.expand(text))
-    }
-    call$paths[[key]] <- c(call$paths[[key]], files)
-    paste(paths, collapse = ";")
-  })
+  vapply(as_native(as_utf8(x)), as_path, "", key, call, USE.NAMES = FALSE)
+}
+
+as_path <- function(text, key, call) {
+  if (is.na(text) || grepl("^\\s*$|^[A-Za-z][[:alnum:]+.:-]+://", text, useBytes = TRUE)) {
+    return(text)
+  }
+  if (is_bare_name(text, key)) {
+    return(path.expand(text))
+  }
+  names <- if (key == "images") strsplit(text, "\\s*;\\s*", useBytes = TRUE)[[1]] else text
+  paths <- whole_path(names[nzchar(names)])
+  files <- if (key %in% lora_keys) without_strength(paths) else paths
+  call$paths[[key]] <- c(call$paths[[key]], files)
+  paste(paths, collapse = ";")
+}
+
+# A LoRA may be on the hub, and a server keeps its work folders under bare names.
+is_bare_name <- function(text, key) {
+  if (key %in% lora_keys) {
+    return(!file.exists(without_strength(text)))
+  }
+  key == "work" && grepl("^[^/\\\\~]+$", text, useBytes = TRUE) && !endsWith(text, ".work")
 }
 
 # A table may have a column of notes that is called `file` or `script`.
@@ -87,7 +94,9 @@ check_destination <- function(path, argument) {
   } else if (file.access(dirname(path), 2) != 0) {
     "is in a folder that cannot be written to; name another"
   }
-  if (!is.null(problem)) abort("input", argument, " ", quoted(path), " ", problem, argument = argument)
+  if (!is.null(problem)) {
+    abort("input", argument, " ", quoted(path), " ", problem, argument = argument)
+  }
 }
 
 make_folder <- function(path, argument) {

@@ -34,7 +34,8 @@ read_audio <- function(video) {
   seconds <- if (inherits(video, "ltxchain_video")) video$frames / video$fps
   sound <- ask("read_audio", list(video = video, seconds = seconds))
   samples <- readBin(sound$floats, double(), length(sound$floats) / 4, size = 4, endian = "little")
-  stats::ts(matrix(samples, ncol = 2), start = 0, frequency = sound$rate, names = c("left", "right"))
+  channels <- matrix(samples, ncol = 2, dimnames = list(NULL, c("left", "right")))
+  stats::ts(channels, start = 0, frequency = sound$rate)
 }
 
 #' @rdname read_frames

@@ -13,8 +13,8 @@
 #' @param ... The options of [load_pipeline()], such as `model`. `close()` ignores it.
 #' @param work The film's work folder. The default is the studio's own choice.
 #' @param pipeline From [connect_pipeline()], to render on that server, or from [load_pipeline()],
-#'   for its options. By default, the server is `options(ltxchain.server)` or `LTXCHAIN_SERVER`. With
-#'   none, the studio loads a model of its own, so free R's first with [stop_worker()].
+#'   for its options. By default, the server is `options(ltxchain.server)` or `LTXCHAIN_SERVER`.
+#'   With none, the studio loads a model of its own, so free R's first with [stop_worker()].
 #' @param browser As for [utils::browseURL()]. The address holds a secret, so it goes only there.
 #' @param con A studio.
 #' @return An `ltxchain_studio`, invisibly, which `close()` ends.

@@ -15,8 +15,8 @@
 #' * `continues`: the name or number of an earlier shot, whose scene goes on where it left off.
 #' * `name`: a label for `shots =`, files and messages. It never changes the picture.
 #' * `seed`: which take of this shot. The default is its position, from 0.
-#' * `film_seed`: the seed of the whole film, which changes every shot. The argument `seed` takes its
-#'   place. [pin_seeds()] writes it, with each shot's `seed` and the `extent` of its take.
+#' * `film_seed`: the seed of the whole film, which changes every shot. The argument `seed` takes
+#'   its place. [pin_seeds()] writes it, with each shot's `seed` and the `extent` of its take.
 #' * `image` or `video`: the first frame, or footage to carry on from, after a cut.
 #' * `audio`: the shot's own sound, which drives its picture.
 #' * `sheet`: a ready picture of its cast, in place of the members' `images`.

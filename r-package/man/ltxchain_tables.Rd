@@ -21,8 +21,8 @@ do \code{"dissolve"} and \code{"fade"}, which take the time \code{transition} (0
 \item \code{continues}: the name or number of an earlier shot, whose scene goes on where it left off.
 \item \code{name}: a label for \verb{shots =}, files and messages. It never changes the picture.
 \item \code{seed}: which take of this shot. The default is its position, from 0.
-\item \code{film_seed}: the seed of the whole film, which changes every shot. The argument \code{seed} takes its
-place. \code{\link[=pin_seeds]{pin_seeds()}} writes it, with each shot's \code{seed} and the \code{extent} of its take.
+\item \code{film_seed}: the seed of the whole film, which changes every shot. The argument \code{seed} takes
+its place. \code{\link[=pin_seeds]{pin_seeds()}} writes it, with each shot's \code{seed} and the \code{extent} of its take.
 \item \code{image} or \code{video}: the first frame, or footage to carry on from, after a cut.
 \item \code{audio}: the shot's own sound, which drives its picture.
 \item \code{sheet}: a ready picture of its cast, in place of the members' \code{images}.

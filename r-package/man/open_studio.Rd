@@ -24,8 +24,8 @@ its page is opened again.}
 \item{work}{The film's work folder. The default is the studio's own choice.}
 
 \item{pipeline}{From \code{\link[=connect_pipeline]{connect_pipeline()}}, to render on that server, or from \code{\link[=load_pipeline]{load_pipeline()}},
-for its options. By default, the server is \code{options(ltxchain.server)} or \code{LTXCHAIN_SERVER}. With
-none, the studio loads a model of its own, so free R's first with \code{\link[=stop_worker]{stop_worker()}}.}
+for its options. By default, the server is \code{options(ltxchain.server)} or \code{LTXCHAIN_SERVER}.
+With none, the studio loads a model of its own, so free R's first with \code{\link[=stop_worker]{stop_worker()}}.}
 
 \item{browser}{As for \code{\link[utils:browseURL]{utils::browseURL()}}. The address holds a secret, so it goes only there.}
 

@@ -17,7 +17,7 @@ for kind in {option.kind for option in OPTIONS.values()}:
     print(f'option:{kind}', *(name for name in OPTIONS if OPTIONS[name].kind == kind))
 for table, keys in TABLES.items():
     print(table, *keys)
-defaults = {name: key.default for name, key in ONE_SHOT.items()} | {n: o.default for n, o in OPTIONS.items()}
+defaults = {name: declared.default for name, declared in (ONE_SHOT | OPTIONS).items()}
 shown = lambda x: str(x).upper() if x is True else x if isinstance(x, str) else f'{float(x):g}'
 print('defaults', *(f'{k}={shown(x)}' for k, x in defaults.items() if x not in (None, ())))
 "), "\n")[[1]], " ")

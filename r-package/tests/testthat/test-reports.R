@@ -24,7 +24,7 @@ test_that("a report takes knitr's options, names no folder, and survives in its 
     "writeLines(format(v))", "as.data.frame(v)$path", "dim(read_frames(v))", "v", "```"
   ))
   chunks <- function() list2env(list(pipe = pipe, red = red), parent = asNamespace("ltxchain"))
-  knit <- function(format) readLines(rmarkdown::render(page, format, envir = chunks(), quiet = TRUE))
+  knit <- function(to) readLines(rmarkdown::render(page, to, envir = chunks(), quiet = TRUE))
   format <- rmarkdown::html_document(theme = NULL, highlight = NULL, mathjax = NULL)
   without_data <- function(html) gsub("base64,[^\"]{200}\\K[^\"]*", "", html, perl = TRUE)
   html <- without_data(knit(format))

@@ -39,7 +39,8 @@ test_that("a pinned table is the film whose seed txt2vid() drew, even after a tr
   pinned <- pin_seeds(shots, work = work)
   expect_identical(pinned$film_seed, rep(film$seed, 2))
   pinned$frames[1] <- 12
-  pinned <- utils::read.csv(text = capture.output(utils::write.csv(pinned[2:1, ], row.names = FALSE)))
+  saved <- capture.output(utils::write.csv(pinned[2:1, ], row.names = FALSE))
+  pinned <- utils::read.csv(text = saved)
   plan <- plan_track(pinned, size = "64x64", work = work, pipeline = demo())
   expect_identical(plan$shots[[1]]$new, c(0L, 0L))
   again <- clip(pinned, output = NULL, seed = NULL, work = work)

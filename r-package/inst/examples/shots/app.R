@@ -33,11 +33,12 @@ edited <- function(shots, change) {
     return(shots)
   }
   id <- max(shots$id) + 1
+  copy <- replace(shots[row, ], c("id", "seed"), list(id, paste(id)))
   switch(change$name,
     Up = shots[order(replace(rows, row, row - 1.5)), ],
     Down = shots[order(replace(rows, row, row + 1.5)), ],
     Remove = shots[-row, ],
-    Insert = rbind(shots, replace(shots[row, ], c("id", "seed"), list(id, paste(id))))[order(c(rows, row)), ]
+    Insert = rbind(shots, copy)[order(c(rows, row)), ]
   )
 }
 
@@ -149,7 +150,7 @@ server <- function(input, output, session) {
   output$heading <- renderText({
     if (identical(film$made_from, film$shots)) "Film" else "Film (not yet of this table)"
   })
-  output$film <- renderUI(if (!is.null(film$video)) div(film$video, p(downloadLink("save", "Save"))))
+  output$film <- renderUI(div(req(film$video), p(downloadLink("save", "Save"))))
   output$save <- downloadHandler("film.mp4", function(file) file.copy(output_file, file))
 }
 
