@@ -4,9 +4,9 @@ Each option is declared once, in `Options`. Its flag, its help, its checks and i
 that. `LoadArguments` only tells a type checker what may be given for it.
 """
 
-import math
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
@@ -224,7 +224,7 @@ def _loras(value: object, usual_strength: float = 1.0) -> tuple[tuple[str, float
         if isinstance(entry, str) and (match := _WITH_STRENGTH.fullmatch(entry)):
             entry = match[1], float(match[2])
         file, strength = entry if isinstance(entry, list | tuple) and len(entry) == 2 else (entry, usual_strength)
-        if not isinstance(strength, int | float) or not math.isfinite(strength):
+        if not isinstance(strength, int | float) or not abs(strength) <= sys.float_info.max:
             raise InputError(f"{quote(file)} needs a number as its strength, not {quote(strength)}")
         loras.append((_text(file), float(strength)))
     return tuple(loras)

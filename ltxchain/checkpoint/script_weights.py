@@ -8,16 +8,15 @@ from ltxchain.base.errors import InputError, Place
 from ltxchain.base.quoting import quote
 from ltxchain.checkpoint import locations
 from ltxchain.checkpoint.formats.tensor_file import TensorFile
-from ltxchain.options import FIXED_AT_LOAD, OPTIONS, Options
-
-_Files = list[tuple[str, float]]  # each with its strength
+from ltxchain.checkpoint.named_weights import Weights, weights_named
+from ltxchain.options import FIXED_AT_LOAD, Options
 
 
 def refuse_other_weights(loaded: Options, script_options: Mapping[str, Any]) -> None:
     for name in FIXED_AT_LOAD:
         if name not in script_options or name in loaded.overriding:
             continue
-        wanted, held = _files(name, script_options[name]), _files(name, getattr(loaded, name))
+        wanted, held = weights_named(name, script_options[name]), weights_named(name, getattr(loaded, name))
         if [strength for _, strength in wanted] != [strength for _, strength in held] or not all(
             _are_same(one, other, name) for (one, _), (other, _) in zip(wanted, held, strict=True)
         ):
@@ -27,15 +26,6 @@ def refuse_other_weights(loaded: Options, script_options: Mapping[str, Any]) -> 
                 name,
                 place=Place(None, None, name),
             )
-
-
-def _files(name: str, value: Any) -> _Files:
-    match OPTIONS[name].kind:
-        case "model":
-            return [(value, 1.0)]
-        case "lora":
-            return [value] if value else []
-    return list(value)
 
 
 def _are_same(one: str, other: str, argument: str) -> bool:
@@ -58,6 +48,6 @@ def _is_copy(one: TensorFile, other: TensorFile) -> bool:
     return one.fingerprint == other.fingerprint and one.digest.value() == other.digest.value()
 
 
-def _listed(files: _Files) -> str:
+def _listed(files: Weights) -> str:
     named = (quote(file) if strength == 1 else f"{quote(file)} at {strength:g}" for file, strength in files)
     return " with ".join(named) or "none"

@@ -41,5 +41,6 @@ for command in (
     serving.serve,
     serving.jobs,
     serving.cancel,
+    serving.work,
 ):
     app.command()(command)

@@ -34,7 +34,8 @@ SERVING = {
     "host": _text("ADDRESS", "Where to listen. 0.0.0.0 lets other machines in.  [default: 127.0.0.1]"),
     "port": Annotated[int | None, Option(metavar="N", help="0 takes any free one.  [default: 8760]")],
     "idle": Annotated[float | None, Option(metavar="MINUTES", help="Give the card back after so long with no job.")],
-    "keep": _text("SIZE", "The disk that uploads and finished jobs may keep, such as 20GiB."),
+    "keep": _text("SIZE", "The disk that uploads and finished jobs may keep.  [default: 20GiB]"),
+    "keep_work": _text("SIZE", "The size of its work folders at which it refuses new jobs.  [default: 100GiB]"),
     "allow_host": Annotated[
         list[str] | None, Option(metavar="NAME", help="A further name by which it is reached. May be repeated.")
     ],

@@ -1,5 +1,6 @@
-"""The commands that run a server, and that look after its jobs."""
+"""The commands that run a server, and that look after its jobs and work folders."""
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -32,13 +33,17 @@ def serve(**flags: Any) -> None:
 def jobs(
     server: TheServer = None,
     every: Annotated[bool, Option("--all", help=f"List all that have ended, not the last {_ENDED_SHOWN}.")] = False,
+    delete: Annotated[
+        list[str] | None, Option(metavar="JOB", help="Forget this one and its results. May be repeated.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """List a server's jobs, oldest first."""
     with ltxchain.connect(server or None) as pipeline:
+        _for_each(delete or [], pipeline.delete_job)
         rows = pipeline.jobs()
-    ended = [row["id"] for row in rows if row["status"] not in ("queued", "running")]
-    left_out = set() if every else set(ended[_ENDED_SHOWN:])
+    over = [row["id"] for row in rows if row["collected"] or row["status"] in ("failed", "cancelled")]
+    left_out = set() if every else set(over[_ENDED_SHOWN:])
     shown = [row for row in reversed(rows) if row["id"] not in left_out]
     if json:
         terminal.print_json(shown)
@@ -51,18 +56,31 @@ def cancel(
     server: TheServer = None,
 ) -> None:
     """Stop jobs on a server. Their finished chunks are kept."""
-    mistakes = []
+    outcomes = {"running": "will stop at its next step", "cancelled": "is cancelled"}
     with ltxchain.connect(server or None) as pipeline:
-        for job in ids:
-            try:
-                status = pipeline.cancel(job)["status"]
-            except InputError as error:
-                mistakes.append(str(error))
-                continue
-            outcomes = {"running": "will stop at its next step", "cancelled": "is cancelled"}
+
+        def stop(job: str) -> None:
+            status = pipeline.cancel(job)["status"]
             terminal.say(f"{job} {outcomes.get(status, f'had already {status}')}.")
-    if mistakes:
-        raise InputError("\n".join(mistakes))
+
+        _for_each(ids, stop)
+
+
+def work(
+    server: TheServer = None,
+    delete: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Remove this one, with all its takes. May be repeated.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List a server's work folders, oldest first."""
+    with ltxchain.connect(server or None) as pipeline:
+        _for_each(delete or [], pipeline.delete_work)
+        rows = sorted(pipeline.work_folders(), key=lambda row: row["modified_at"])
+    if json:
+        terminal.print_json(rows)
+    else:
+        terminal.say(tables.work_table(rows))
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":
@@ -72,3 +90,15 @@ def settings_from(flags: dict[str, Any]) -> "Settings":
     given = {name: flags.pop(name) for name in SERVING}
     given["allowed_hosts"] = tuple(given.pop("allow_host") or ())
     return Settings(Options.parse(**flags), **{name: value for name, value in given.items() if value is not None})
+
+
+def _for_each(names: Iterable[str], act: Callable[[str], None]) -> None:
+    """A name that is wrong does not keep the others from being done."""
+    mistakes = []
+    for name in names:
+        try:
+            act(name)
+        except InputError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        raise InputError("\n".join(mistakes))

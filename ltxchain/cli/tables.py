@@ -50,13 +50,27 @@ def jobs_table(jobs: Sequence[Mapping[str, Any]]) -> str:
             return "next" if job["place"] == 1 else f"number {job['place']}"
         if job["status"] == "running" and (step := job["progress"]):
             return f"{step['label']} {step['detail']}".strip() + f": {step['done'] / (step['total'] or 1):.0%}"
+        if job["status"] == "completed" and not job["collected"]:
+            return "not collected"
         return job["error"]["message"] if job["status"] == "failed" else ""
 
     def row(job: Mapping[str, Any]) -> list[str]:
-        sent = time.strftime("%b %d %H:%M", time.localtime(job["created_at"]))
+        sent = _date(job["created_at"])
         return [one_line(text) for text in (job["id"], sent, job["label"][-40:], job["status"], detail(job))]
 
     return table([("Job", "Sent", "Of", "Status", ""), *map(row, jobs)]) if jobs else "There are no jobs."
+
+
+def work_table(folders: Sequence[Mapping[str, Any]]) -> str:
+    if not folders:
+        return "There are no work folders."
+    rows = [(one_line(row["name"]), format_bytes(row["bytes"]), _date(row["modified_at"])) for row in folders]
+    total = "In all", format_bytes(sum(row["bytes"] for row in folders)), ""
+    return table([("Work folder", "Size", "Last used"), *rows, total])
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%b %d %H:%M", time.localtime(seconds))
 
 
 def batch_summary(scripts: Sequence[str], plans: "Sequence[Plan]") -> str:

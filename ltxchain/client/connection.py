@@ -123,12 +123,19 @@ class Connection:
                     raise self._refusal(answer)
                 yield answer
         except httpx.RequestError as error:
+            if doubt := _certificate_error(error):
+                raise LtxchainError(
+                    f"The certificate of {self.url} is not trusted ({doubt.verify_message.rstrip('.')}). Set "
+                    "SSL_CERT_FILE to a copy of it, and reach the server by a name that the certificate holds."
+                ) from error
             raise self._unreachable(one_line(str(error)) or type(error).__name__) from error
 
     def _unreachable(self, cause: str) -> UnreachableError:
         serve = Message(Command("serve"))
         return UnreachableError(
-            f"{self.url} cannot be reached ({cause}). Check the address, and that " + serve + " runs."
+            f"{self.url} cannot be reached ({cause}). Check the address, with its http or https, and that "
+            + serve
+            + " runs."
         )
 
     def _refusal(self, answer: httpx.Response) -> LtxchainError:
@@ -144,3 +151,10 @@ class Connection:
         except (ValueError, LookupError, TypeError, RecursionError):  # Something before the server has answered.
             return self._unreachable(status) if answer.is_server_error else self.not_understood(status)
         return error
+
+
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """Among the error's causes."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error

@@ -9,9 +9,10 @@ from typing import Any
 from ltxchain.base.errors import InputError, warn
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Command, Message, setting
+from ltxchain.checkpoint.named_weights import WEIGHT_OPTIONS, digest_of, is_file_here, weights_named
 from ltxchain.client.transfer import hash_of
 from ltxchain.media.files import explaining_failure
-from ltxchain.options import IN_SCRIPTS, OPTIONS, Options
+from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, OPTIONS, Options
 from ltxchain.output import private_scripts
 from ltxchain.output.tags import base_name
 from ltxchain.request import JOB_OPTIONS, Request
@@ -27,8 +28,13 @@ def film_body(request: Request, flags: Options) -> dict[str, Any]:
     body = replace(request, **chosen).to_dict()
     overridden = flags.given & set(IN_SCRIPTS)
     track = {key: value for key, value in body["track"].items() if key not in overridden}
+    flagged = {name: getattr(flags, name) for name in WEIGHT_OPTIONS if name in flags.given}
+    scripted = {name: value for name, value in request.track.options.items() if name in FIXED_AT_LOAD}
+    weights = ((name, file) for name, value in (scripted | flagged).items() for file in _files_here(name, value))
     return body | {
         "track": track,
+        "options": flagged,
+        "digests": {file: digest_of(file, name) for name, file in weights},
         "files": {str(path): hash_of(path) for path in sorted(media_of(request.track) | lora_files_of(request.track))},
         "script": _known_as(request.track.script),
         "output": None if request.temporary else _known_as(request.output),
@@ -48,10 +54,11 @@ def key_of(path: Path) -> str:
 
 
 def refuse_other_model(flags: Options, served: Mapping[str, object], url: str) -> None:
-    """`served` has the server's options, with base names for its files."""
+    """`served` has the server's options, with base names for its files. A file that is here is left for the server
+    to compare, by its content."""
     for name in (name for name in OPTIONS if name in flags.given and name not in JOB_OPTIONS):
         ours, theirs = _as_served(name, getattr(flags, name)), served.get(name)
-        if ours == theirs:
+        if ours == theirs or (name in WEIGHT_OPTIONS and _files_here(name, getattr(flags, name))):
             continue
         if name in _PLACEMENT:
             warn(setting(name) + f" plays no part, since {url} keeps to its own.")
@@ -61,6 +68,10 @@ def refuse_other_model(flags: Options, served: Mapping[str, object], url: str) -
         raise InputError(
             setting(name) + f" is {quote(ours)}, and {url} has {has}. Leave it out, or give it to " + serve + ".", name
         )
+
+
+def _files_here(name: str, value: object) -> list[str]:
+    return [file for file, _ in weights_named(name, value) if is_file_here(file)]
 
 
 def _as_served(name: str, value: Any) -> object:

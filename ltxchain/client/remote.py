@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import urllib.parse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,7 +88,8 @@ class RemotePipeline(BasePipeline):
         refuse_clashes([request], [("output", path)])
         film = film_body(request, self._flags)
         shots = [index + 1 for index in select_shots(request.track, shot, "shot")]
-        body = {key: film[key] for key in ("track", "files", "script")} | {"shot": ",".join(map(str, shots))}
+        body = {key: film[key] for key in ("track", "files", "options", "digests", "script")}
+        body["shot"] = ",".join(map(str, shots))
         picture = ask_with_files(self._connection, "/cast-sheets", body, files_of(film), SILENT, _as_picture)
         return save_sheet(picture, path)
 
@@ -108,6 +110,22 @@ class RemotePipeline(BasePipeline):
         answer = self._connection.ask("POST", f"{job_route(job)}/cancel")
         with self._connection.understanding():
             return dict(answer)
+
+    def delete_job(self, job: str) -> None:
+        """Cancel it if it has not ended, and have the server forget it and its results. Its work folder stays."""
+        self._connection.ask("DELETE", job_route(job))
+
+    def work_folders(self) -> list[dict[str, Any]]:
+        """The server's, as rows with `name`, `bytes` and `modified_at`."""
+        answer = self._connection.ask("GET", "/work")
+        with self._connection.understanding():
+            return list(map(dict, answer["data"]))
+
+    def delete_work(self, name: str) -> None:
+        """Remove a work folder from the server. Its films would have to be rendered again."""
+        if name not in [row["name"] for row in self.work_folders()]:  # Any other, such as "..", might change the route.
+            raise InputError(f"There is no work folder {quote(name)} on {self._connection.url}.", "name")
+        self._connection.ask("DELETE", "/work/" + urllib.parse.quote(name, safe="", errors="replace"))
 
     def run(
         self,

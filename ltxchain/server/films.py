@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from ltxchain.base.errors import InputError, LtxchainError, Place, collect_warnings
+from ltxchain.base.errors import InputError, LtxchainError, collect_warnings
 from ltxchain.base.quoting import quote
+from ltxchain.checkpoint.named_weights import WEIGHT_OPTIONS
 from ltxchain.destinations import located
-from ltxchain.options import FIXED_AT_LOAD, OPTIONS, Options, parse_option
+from ltxchain.options import FIXED_AT_LOAD, Options
 from ltxchain.request import Request, as_track, without_none
 from ltxchain.script.fields import Fields, spelling, with_paths
 from ltxchain.script.reading import MOST_BYTES, parse_script
-from ltxchain.server.answers import Data, Refusal
+from ltxchain.server.answers import Refusal
 from ltxchain.server.file_store import FileStore
 from ltxchain.server.mask import Mask
-from ltxchain.server.root import Root, last_part, plain_name
+from ltxchain.server.root import Root, plain_name
 from ltxchain.server.shapes import Film, Named, Source
+from ltxchain.server.weights import refuse_other
 from ltxchain.track.track import Track, as_given, with_located_files
 from ltxchain.work.films import digest
 
@@ -78,8 +79,7 @@ class Reader:
             label=quote(script) if script else None,
             flat=source.one_shot is not None,
         )
-        for name, value in self._fixed_at_load(source).items():
-            self._refuse_other(name, value)
+        self._refuse_other_weights(source)
         return as_track(track, **dict(source.overrides or {}))
 
     def as_sent(self, track: Track, source: Source) -> Fields:
@@ -135,16 +135,12 @@ class Reader:
         fields = without_none(self._fields(source))
         return {spelling(key): value for key, value in fields.items() if spelling(key) in FIXED_AT_LOAD}
 
-    def _refuse_other(self, name: str, value: object) -> None:
-        """By base names alone, so that no request can have a file looked for."""
-        named, loaded = (_shown(name, each) for each in (parse_option(name, value), getattr(self._options, name)))
-        if named != loaded:
-            raise InputError(
-                f"the script's {name} is {_in_words(named)}, and the server's is {_in_words(loaded)}; "
-                f"take {name} out of the script, or start a server with that one",
-                name,
-                place=Place(None, None, name),
-            )
+    def _refuse_other_weights(self, source: Source) -> None:
+        given = without_none(source.options or {})
+        for name in sorted(given.keys() - WEIGHT_OPTIONS):
+            raise InputError(f"options cannot hold {quote(name)}; give only {', '.join(WEIGHT_OPTIONS)}", "options")
+        for name, value in (self._fixed_at_load(source) | given).items():
+            refuse_other(self._options, name, value, source.digests or {}, is_in_script=name not in given)
 
 
 def with_output(film: Film) -> Film:
@@ -153,28 +149,3 @@ def with_output(film: Film) -> Film:
         return film
     output = Named(name="video.mp4", key=digest(film.model_dump(warnings=False)))
     return film.model_copy(update={"output": output, "temporary": True, "keep_work": False})
-
-
-def shown_options(options: Options) -> Data:
-    return {name: _shown(name, getattr(options, name)) for name in OPTIONS}
-
-
-def _shown(name: str, value: Any) -> Any:
-    """An option's value, with each file under its base name."""
-    match OPTIONS[name].kind:
-        case "model" | "part" if value:
-            return last_part(value)
-        case "lora" if value:
-            return [last_part(value[0]), value[1]]
-        case "loras":
-            return [[last_part(file), strength] for file, strength in value]
-    return value
-
-
-def _in_words(shown: Any) -> str:
-    if not shown:
-        return "none"
-    if isinstance(shown, str):
-        return quote(shown)
-    loras = [shown] if isinstance(shown[0], str) else shown
-    return " with ".join(f"{quote(file)} at {strength:g}" for file, strength in loras[:10])

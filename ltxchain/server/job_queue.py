@@ -56,13 +56,14 @@ CREATE TABLE IF NOT EXISTS holds (
 CREATE INDEX IF NOT EXISTS holds_by_job ON holds (job);
 PRAGMA user_version = {_FORMAT};
 """
-_COLUMNS = "number, id, kind, status, place, is_cancelled, is_collected, created_at, started_at, ended_at"
+_COLUMNS = "number, id, kind, fingerprint, status, place, is_cancelled, is_collected, created_at, started_at, ended_at"
 
 
 class Job(NamedTuple):
     number: int
     id: str
     kind: Kind
+    fingerprint: str | None
     status: Status
     place: int | None  # in the queue, from 1
     is_cancelled: bool
@@ -111,6 +112,10 @@ class JobQueue:
         """One that its client may still be waiting for."""
         is_awaited = "status != 'failed' AND NOT is_cancelled AND NOT is_collected"
         return next(iter(self._jobs(f"fingerprint = ? AND {is_awaited}", fingerprint)), None)
+
+    def set_fingerprint(self, id: str, fingerprint: str | None) -> None:
+        with self._changing() as database:
+            database.execute("UPDATE jobs SET fingerprint = ? WHERE id = ?", (fingerprint, id))
 
     def get(self, id: str) -> Job:
         for job in self._jobs("id = ?", id):

@@ -3,8 +3,10 @@
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -17,6 +19,12 @@ _MOST_NAME_BYTES = 160
 _MOST_WORK_NAME_BYTES = 200  # enough for the name of an output's own work folder
 
 
+class WorkFolder(NamedTuple):
+    name: str
+    bytes: int
+    modified_at: float
+
+
 @dataclass(frozen=True)
 class Root:
     folder: Path
@@ -25,6 +33,11 @@ class Root:
     @property
     def database(self) -> Path:
         return self.folder / "queue.sqlite"
+
+    @property
+    def worker_lock(self) -> Path:
+        """A killed server's worker takes a while to end, and until then it holds the card and its work folder."""
+        return self.folder / "worker.lock"
 
     @property
     def files(self) -> Path:
@@ -80,6 +93,13 @@ class Root:
             )
         return self.lent_work.get(name, self.work / name)
 
+    def work_folders(self) -> list[WorkFolder]:
+        found = []
+        for folder in sorted(self.work.iterdir()):
+            with suppress(FileNotFoundError, NotADirectoryError):  # a film being written, or a folder being removed
+                found.append(WorkFolder(folder.name, _bytes_in(folder), folder.stat().st_mtime))
+        return found
+
     def output(self, key: str, name: str) -> Path:
         return self.work / f"{digest(key)}-{plain_name(name)}"
 
@@ -100,3 +120,11 @@ def plain_name(path: str) -> str:
 
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _bytes_in(folder: Path) -> int:
+    size = 0
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            size += path.stat().st_size
+    return size

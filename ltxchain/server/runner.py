@@ -16,6 +16,7 @@ from ltxchain.server.workers import Worker
 _MOST_DEATHS = 2  # of the worker, in one job
 _LOOK_SECONDS = 1  # between looks at whether the workers have been idle for long enough
 _RETRY_SECONDS = 10
+_SIGNAL_SECONDS = 1  # for the server to act on a signal that has ended its worker too
 
 
 class Runner:
@@ -108,7 +109,8 @@ class Runner:
         try:
             return self._renderer.do(task, run.hear, lambda: self._queue.get(job.id).is_cancelled)
         except WorkerDiedError as death:
-            if self.is_stopping:
+            # A service manager or a closed terminal signals every process at once, and the worker ends first.
+            if self._stopping.wait(_SIGNAL_SECONDS):
                 return None
             log.warning("The worker died (%s) during %s.", death, job.id)
             if self._queue.count_death(job.id) < _MOST_DEATHS:

@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -25,6 +26,7 @@ from ltxchain.server.runner import Runner
 from ltxchain.server.runs import RUNS, Run
 from ltxchain.server.settings import Settings
 from ltxchain.server.tasks import Load, Task, WorkerDiedError
+from ltxchain.server.weights import stamps_of
 from ltxchain.server.workers import Worker
 
 _UPLOAD_GRACE_SECONDS = 600  # for a file to be named by the job that it was sent for
@@ -37,9 +39,10 @@ class Service:
         self._lock = self.root.claim()
         self.queue = JobQueue(self.root.database)
         self.files = FileStore(self.root.files, self.queue.holds)
-        self.renderer = Worker(lambda: Load(settings.options, planning=False))
+        stamps = partial(stamps_of, settings.options)
+        self.renderer = Worker(lambda: Load(settings.options, planning=False, lock=self.root.worker_lock), stamps)
         # What is free during a render says nothing of what the next one will have.
-        self.pricer = Worker(lambda: Load(replace(settings.options, **self.renderer.budgets), planning=True))
+        self.pricer = Worker(lambda: Load(replace(settings.options, **self.renderer.budgets), planning=True), stamps)
         self._private = [*private_folders(self.root.folder, settings.options), *settings.lent_work.values()]
         self._intake = threading.RLock()  # so that no job is added while the work folder that it needs is removed
         self._runner = Runner(self.queue, self.renderer, self.pricer, self._run_of, self.mask(), settings.idle)
@@ -47,7 +50,9 @@ class Service:
     def start(self) -> None:
         """Open the model, which raises if that cannot be, and go on with the queue."""
         self.renderer.start()
-        unfinished = {job.id for job in self.queue.unfinished()}
+        unfinished = {job.id: job for job in self.queue.unfinished()}
+        for job in unfinished.values():
+            self._renew_fingerprint(job)
         for folder in self.root.scratch.iterdir():
             if folder.name not in unfinished:
                 remove(folder)
@@ -73,12 +78,13 @@ class Service:
         return Reader(self.root, self.files, self.settings.options, self.mask())
 
     def submit(self, kind: Kind, asked: BaseModel, about: Data | None = None) -> tuple[Job, bool]:
-        """Gives the job, and whether it was there already. OpenAI's clients expect a new one each time."""
+        """Gives the job, and whether it was there already."""
         body = asked.model_dump(exclude_defaults=True, warnings=False)
-        fingerprint = None if kind == "video" else _fingerprint(kind, body, self.settings.options)
+        fingerprint = _fingerprint(kind, body, self.settings.options)
         if same := self.queue.with_fingerprint(fingerprint):
             return same, True
         self.make_room(0)
+        self._refuse_if_work_is_full()
         reader = self.reader()
         run = RUNS[kind]("unqueued", body, reader, self.root, self.files, self.queue)
         about = {
@@ -143,19 +149,39 @@ class Service:
             if is_full():
                 problem = (
                     f"The server keeps at most {format_bytes(most)} of files, and holds "
-                    f"{format_bytes(self.files.total_bytes)} that are new or have not been collected. Collect or "
-                    "delete finished jobs, or start it with a larger --keep."
+                    f"{format_bytes(self.files.total_bytes)} that are new or have not been collected. Collect "
+                    "finished jobs, delete them with `ltxchain jobs --delete`, or start it with a larger --keep."
                 )
                 raise Refusal(429, problem, "disk_full")
 
+    def _refuse_if_work_is_full(self) -> None:
+        """Work is hours of the card's time, so only its owner removes any."""
+        size = sum(folder.bytes for folder in self.root.work_folders())
+        if size > (most := self.settings.work_bytes):
+            problem = (
+                f"The server's work folders hold {format_bytes(size)}, over their limit of {format_bytes(most)}. "
+                "Delete some with `ltxchain work --delete`, or start it with a larger --keep-work."
+            )
+            raise Refusal(429, problem, "work_full")
+
+    def _renew_fingerprint(self, job: Job) -> None:
+        """The model may have changed since the job was sent. One that has films of the old one's is found no more."""
+        now = _fingerprint(job.kind, self.queue.body(job.id), self.settings.options)
+        if job.fingerprint != now:
+            self.queue.set_fingerprint(job.id, None if self.queue.outcomes(job.id) else now)
+
     def _run_of(self, job: Job) -> Run:
+        self._renew_fingerprint(job)
         return RUNS[job.kind](job.id, self.queue.body(job.id), self.reader(), self.root, self.files, self.queue)
 
 
-def _fingerprint(kind: Kind, body: Data, options: Options) -> str:
-    """A result that was made before a restart with another model is not this request's."""
+def _fingerprint(kind: Kind, body: Data, options: Options) -> str | None:
+    """What the same request finds its job by. A result that was made with another model is not this request's."""
+    if kind == "video":  # OpenAI's clients expect a new one each time.
+        return None
     shaping = ["model", "lora", "precision", *(name for name, option in OPTIONS.items() if option.is_tagged)]
-    return hashlib.sha256(json.dumps([kind, body, [getattr(options, name) for name in shaping]]).encode()).hexdigest()
+    model = [getattr(options, name) for name in shaping], stamps_of(options)
+    return hashlib.sha256(json.dumps([kind, body, model]).encode()).hexdigest()
 
 
 async def _the_service(request: Request) -> Service:

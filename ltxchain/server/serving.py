@@ -120,7 +120,9 @@ def _check_certificate(certificate: str, key: str | None) -> None:
 
 
 def _url(settings: Settings, address: str, port: int) -> str:
-    host = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else settings.host
+    host = settings.host
+    if ipaddress.ip_address(address).is_unspecified:  # A certificate is likelier to hold the name that was given.
+        host = next(iter(settings.allowed_hosts), socket.gethostname())
     return f"{'https' if settings.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 

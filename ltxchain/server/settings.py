@@ -18,6 +18,7 @@ class Limits:
     video_body_bytes: int = 64 * MIB  # of POST /v1/videos, which may hold a picture
     upload_bytes: int = 4 * GIB
     kept_bytes: int = 20 * GIB  # of uploads and results together
+    work_bytes: int = 100 * GIB  # of all work folders, past which no job is taken
     queued_jobs: int = 500
     films_in_job: int = 1000
     remembered_jobs: int = 1000  # that have ended, and whose files nobody is waiting for
@@ -32,6 +33,7 @@ class Settings:
     port: int = 8760  # 0 is any free one
     idle: float | None = None  # minutes without work, after which the model is unloaded
     keep: int | str | None = None  # in place of `Limits.kept_bytes`
+    keep_work: int | str | None = None  # in place of `Limits.work_bytes`
     allowed_hosts: Sequence[str] = ()  # names by which it is reached, beside the usual ones
     certificate: Path | str | None = None
     key: Path | str | None = None
@@ -49,6 +51,8 @@ class Settings:
             raise InputError("key is given without its certificate; give both", "key")
         if self.keep is not None:
             parse_bytes(self.keep, "keep")
+        if self.keep_work is not None:
+            parse_bytes(self.keep_work, "keep_work")
 
     @property
     def folder(self) -> Path:
@@ -58,3 +62,7 @@ class Settings:
     @property
     def kept_bytes(self) -> int:
         return self.limits.kept_bytes if self.keep is None else parse_bytes(self.keep, "keep")
+
+    @property
+    def work_bytes(self) -> int:
+        return self.limits.work_bytes if self.keep_work is None else parse_bytes(self.keep_work, "keep_work")

@@ -45,6 +45,12 @@ class Source(Body):
     files: dict[str, Sha256 | None] | None = Field(
         None, description="The hash of each file that the track names, or null if the client has no such file."
     )
+    options: dict[str, Any] | None = Field(
+        None, description="Options of `load` that name weights. They win over the track's, and must be the server's."
+    )
+    digests: dict[str, Sha256] | None = Field(
+        None, description="Of each such file that the client has: the SHA-256 of the SHA-256s of its 1 MiB blocks."
+    )
     script: Named | None = None
     output: Named | None = None
     work: str | None = Field(None, description="A work folder on the server. By default, the output's own.")

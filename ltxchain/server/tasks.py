@@ -16,6 +16,7 @@ class Load:
 
     options: Options
     planning: bool
+    lock: Path | None = None  # to wait for, and to hold until the process ends
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ Task = Load | Render | RenderTakes | Encode | Price | DrawCastSheet
 @dataclass(frozen=True)
 class Cancel:
     """Stop the task that is under way, at its next step."""
+
+
+@dataclass(frozen=True)
+class Begun:
+    """The worker has taken the task. A death before this is not the task's doing."""
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock, Timeout
+
 from ltxchain.base.errors import LtxchainError, LtxchainWarning
 from ltxchain.base.events import Event, Listener, Step
 from ltxchain.base.json_forms import error_to_dict, event_to_dict, message_to_parts
-from ltxchain.server.tasks import Cancel, Done, DrawCastSheet, Encode, Load, Price, Render, RenderTakes, Task
+from ltxchain.server.tasks import Begun, Cancel, Done, DrawCastSheet, Encode, Load, Price, Render, RenderTakes, Task
 
 if TYPE_CHECKING:
     from ltxchain.pipeline.pipeline import Pipeline
+
+_LOCK_SECONDS = 120
 
 
 class _Cancelled(BaseException):
@@ -39,7 +43,9 @@ class _Worker(Listener):
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
-            self._send(self._attempt(self._tasks.get()))
+            task = self._tasks.get()
+            self._send(Begun())
+            self._send(self._attempt(task))
 
     def hear(self, event: Event) -> None:
         self._send(event_to_dict(event))
@@ -78,7 +84,9 @@ class _Worker(Listener):
         from ltxchain.pipeline.pipeline import Pipeline
 
         match task:
-            case Load(options, planning):
+            case Load(options, planning, lock):
+                if lock:
+                    self._lock = _acquired(lock)
                 self._pipeline = Pipeline(options, planning)
                 return self._pipeline.budgets()
             case Render(requests, embeds):
@@ -106,6 +114,18 @@ class _Worker(Listener):
                 self._to_server.flush()
             except BrokenPipeError:
                 os._exit(0)
+
+
+def _acquired(path: Path) -> FileLock:
+    lock = FileLock(path, timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise LtxchainError(
+            f"An earlier server's worker has not ended in {_LOCK_SECONDS} s. Kill its process, which runs "
+            "ltxchain.server.worker, and try again."
+        ) from None
+    return lock
 
 
 def main() -> None:

@@ -12,18 +12,24 @@ from typing import Any
 
 from ltxchain.base.json_forms import error_from_dict
 from ltxchain.server.answers import Data
-from ltxchain.server.tasks import Cancel, Done, Load, Task, WorkerDiedError
+from ltxchain.server.tasks import Begun, Cancel, Done, Load, Task, WorkerDiedError
 
 _LOOK_SECONDS = 0.1  # between looks at whether a task is still wanted
 _STOP_SECONDS = 120  # for a cancelled task to reach its next step, before its process is killed
+_MOST_STARTS = 3  # of a process for one task
 
 
 class Worker:
-    """Its process starts when it is first needed, and again after it has ended. Threads take turns."""
+    """Its process starts when it is first needed, and again after it has ended. Threads take turns.
 
-    def __init__(self, load: Callable[[], Load]) -> None:
+    `stamps` gives those of the weights' files. When they have changed, a new process opens the new files.
+    """
+
+    def __init__(self, load: Callable[[], Load], stamps: Callable[[], object]) -> None:
         self.budgets: dict[str, Any] = {}  # as its process last found them
         self._load = load
+        self._stamps = stamps
+        self._loaded_stamps: object = None
         self._turn = threading.RLock()
         self._process: _Process | None = None
         self._last_used = time.monotonic()
@@ -37,10 +43,11 @@ class Worker:
     def start(self) -> None:
         """Waits until the model is open, and raises if it cannot be."""
         with self._turn:
-            if self.is_running:
+            stamps = self._stamps()
+            if self.is_running and stamps == self._loaded_stamps:
                 return
             self.stop()
-            self._process = _Process()
+            self._process, self._loaded_stamps = _Process(), stamps
             if self._is_closed:
                 self.stop()
             loaded = self._process.do(self._load(), _log_warning, lambda: False)
@@ -56,17 +63,27 @@ class Worker:
             self.start()
 
     def do(self, task: Task, hear: Callable[[Data], None], is_cancelled: Callable[[], bool] = lambda: False) -> Done:
-        """Raises `WorkerDiedError` if the process ends first."""
+        """Raises `WorkerDiedError` if the process dies in the task. One that dies before it begins is replaced."""
         with self._turn:
+            for _ in range(_MOST_STARTS - 1):
+                try:
+                    return self._try(task, hear, is_cancelled)
+                except WorkerDiedError:
+                    assert self._process is not None
+                    if self._is_closed or self._process.begun is task:
+                        raise
+            return self._try(task, hear, is_cancelled)
+
+    def _try(self, task: Task, hear: Callable[[Data], None], is_cancelled: Callable[[], bool]) -> Done:
+        try:
             self.start()
             assert self._process is not None
-            try:
-                return Done(was_cancelled=True) if is_cancelled() else self._process.do(task, hear, is_cancelled)
-            except BaseException:
-                self.stop()  # or the next task would hear the rest of this one
-                raise
-            finally:
-                self._last_used = time.monotonic()
+            return Done(was_cancelled=True) if is_cancelled() else self._process.do(task, hear, is_cancelled)
+        except BaseException:
+            self.stop()  # or the next task would hear the rest of this one
+            raise
+        finally:
+            self._last_used = time.monotonic()
 
     def stop_if_idle(self, seconds: float) -> None:
         if self._turn.acquire(blocking=False):
@@ -89,7 +106,8 @@ class _Process:
     def __init__(self) -> None:
         command = [sys.executable, "-P", "-m", "ltxchain.server.worker"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._messages = queue.SimpleQueue[Data | Done | None]()  # None is the last.
+        self.begun: Task | None = None  # the task that it is known to be at
+        self._messages = queue.SimpleQueue[Data | Begun | Done | None]()  # None is the last.
         threading.Thread(target=self._listen, daemon=True).start()
 
     @property
@@ -112,8 +130,12 @@ class _Process:
                 status = self._process.returncode
                 raise WorkerDiedError(f"signal {-status}" if status < 0 else f"exit status {status}")
             if isinstance(message, Done):
+                self.begun = None
                 return message
-            hear(message)
+            if isinstance(message, Begun):
+                self.begun = task
+            else:
+                hear(message)
         self.kill()
         return Done(was_cancelled=True)
 

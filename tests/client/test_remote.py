@@ -11,10 +11,11 @@ import pytest
 
 import ltxchain
 from ltxchain import InputError, Track
+from ltxchain.base.files import sha256_of
 from tests.support.casts import write_lora, write_portrait
 from tests.support.media_files import tone, write_image, write_sound
 from tests.support.outputs import BLUE, RED, SMALL
-from tests.support.servers import TOKEN, Server, until
+from tests.support.servers import TOKEN, Server, until, write_certificate
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("two_steps")]
 
@@ -150,6 +151,17 @@ def test_a_job_outlives_its_client_and_can_be_listed_and_cancelled(remote, run, 
     status, _, err = run("render", "film.json", "-o", "film.mp4", "--server", server.url)
     assert status == 0 and f"Attached to job {short}" in err and Path("film.mp4").exists()
     assert [(job["id"], job["status"]) for job in remote.jobs()[:2]] == [(short, "completed"), (long, "cancelled")]
+    status, out, _ = run("jobs", "--delete", short, "--server", server.url)
+    assert status == 0 and long in out and short not in out
+
+
+def test_work_folders_are_listed_and_deleted(remote, run, server):
+    name = "my work #1 é%2F"
+    remote.render(script(ONE), "film.mp4", work=name, progress=False)
+    assert name in run("work", "--server", server.url)[1]
+    status, _, err = run("work", "--delete", "..", "--delete", name, "--server", server.url)
+    assert status == 2 and "no work folder '..'" in err
+    assert name not in [row["name"] for row in json.loads(run("work", "--json", "--server", server.url)[1])]
 
 
 def test_embeddings_and_a_batch(remote, demo):
@@ -197,6 +209,36 @@ def test_flags_must_agree_with_the_server(run, server, monkeypatch):
     monkeypatch.setenv("LTXCHAIN_TOKEN", "another")
     status, _, err = run(*plan)
     assert status == 2 and "refused the token" in err
+
+
+def test_over_tls_a_lora_is_known_by_its_content_and_is_loaded_again_when_it_is_replaced(run, tmp_path, monkeypatch):
+    for folder, scale in ("run1", 1), ("run2", 2):
+        Path(folder).mkdir()
+        write_lora(Path(folder, "lora.safetensors"), scale)
+    own, other, copy = tmp_path / "run1/lora.safetensors", "run2/lora.safetensors", "copy.safetensors"
+    shutil.copy(own, copy)
+    tls = write_certificate(tmp_path)
+    with Server(tmp_path / "root", options={"lora": own}, **tls) as server:
+        monkeypatch.setenv("LTXCHAIN_SERVER", server.url)
+        status, _, err = run("jobs")
+        assert status == 1 and "SSL_CERT_FILE" in err
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls["certificate"]))
+
+        status, _, err = run("plan", script(ONE, lora=other))
+        assert status == 2 and "the script's lora" in err and "another of that name" in err
+        assert run("plan", "film.json", "--lora", copy)[0] == 0
+        status, _, err = run("plan", script(ONE), "--lora", other)
+        assert status == 2 and "--lora is" in err and "another of that name" in err
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        with ltxchain.connect() as remote:
+            with pytest.raises(KeyboardInterrupt):
+                remote.render("film.json", "film.mkv", progress=interrupt)
+            (old,) = server.ended(remote.jobs()[0])["results"][0]["files"]
+            shutil.copy(other, own)
+            assert sha256_of(remote.render("film.json", "film.mkv", progress=False).path) != old["sha256"]
 
 
 def test_the_shell_imports_no_torch(server):

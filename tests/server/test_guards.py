@@ -22,7 +22,7 @@ from ltxchain.server.settings import Limits
 from ltxchain.server.shapes import Film
 from tests.support import media_files
 from tests.support.outputs import BLUE, GREEN, RED
-from tests.support.servers import TOKEN, Server, film, sha256
+from tests.support.servers import LONG, TOKEN, Server, film, sha256
 
 pytestmark = pytest.mark.slow
 
@@ -127,7 +127,7 @@ def test_a_mask_hides_the_servers_folders_and_keeps_the_clients_names(tmp_path):
 
 def test_past_each_limit_comes_a_refusal_and_only_collected_results_make_room(tmp_path):
     limits = Limits(body_bytes=2000, upload_bytes=300_000, queued_jobs=1, films_in_job=1, remembered_jobs=2)
-    with Server(tmp_path, limits=limits, keep=400_000) as server:
+    with Server(tmp_path, limits=limits, keep=400_000, keep_work=10**7) as server:
         server.refused("/v1/check", {"text": "#" * 2000}, 413)
         server.refused("/v1/jobs", {"films": [film(), film()]}, 413)
         large = bytes(300_001)
@@ -135,7 +135,7 @@ def test_past_each_limit_comes_a_refusal_and_only_collected_results_make_room(tm
             assert server.http.put(f"/v1/files/{sha256(large)}", content=content).status_code == 413
         assert not any((tmp_path / "files").iterdir())
 
-        running = server.submit(film(frames=50_000))
+        running = server.submit(film(frames=LONG))
         server.wait_for(running, "running")
         waiting = server.submit(film(GREEN))
         assert server.refused("/v1/jobs", {"films": [film(BLUE)]}, 429)["code"] == "queue_full"
@@ -148,6 +148,12 @@ def test_past_each_limit_comes_a_refusal_and_only_collected_results_make_room(tm
         server.post(f"/v1/jobs/{waiting['id']}/collected")
         server.upload(rest)
         assert server.http.get(file["url"]).status_code == 404 and server.get("/v1/jobs")["data"] == []
+
+        (tmp_path / "work/large").mkdir()
+        (tmp_path / "work/large/chunk").write_bytes(bytes(10**7))
+        assert server.refused("/v1/jobs", {"films": [film()]}, 429)["code"] == "work_full"
+        server.http.delete("/v1/work/large")
+        server.submit(film())
 
 
 def test_no_odd_value_at_any_key_gets_a_5xx(server):
@@ -163,6 +169,7 @@ def test_no_odd_value_at_any_key_gets_a_5xx(server):
         bodies = [film() | {key: value} for key in Film.model_fields]
         bodies += [film() | {key: {"name": value, "key": value}} for key in ("script", "output")]
         bodies += [{"track": {"shots": [shot], key: value}} for key in IN_SCRIPTS]
+        bodies += [film(options={key: value}) for key in ("model", "lora", "device")]
         bodies += [{"track": place(dict.fromkeys(TABLES[table], value))} for table, place in places.items()]
         for body in bodies:
             answer = server.http.post(

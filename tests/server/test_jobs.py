@@ -15,7 +15,7 @@ from ltxchain.request import Request
 from ltxchain.server.shapes import Film
 from tests.support import media_files
 from tests.support.outputs import BLUE, GREEN, RED, SMALL
-from tests.support.servers import film, sha256
+from tests.support.servers import LONG, film, sha256
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("two_steps")]
 
@@ -139,7 +139,7 @@ def test_events_go_on_from_the_last_one_seen_and_the_log_has_the_same(server):
 
 
 def test_jobs_wait_in_order_are_found_again_and_can_be_cancelled(server):
-    long = film(frames=50_000, output="long.mp4", work="long")
+    long = film(frames=LONG, output="long.mp4", work="long")
     first, second, third = map(server.submit, (long, film(output="second.mp4"), film(output="third.mp4")))
     server.wait_for(first, "started")
     assert [job["place"] for job in server.get("/v1/jobs", limit=3)["data"]] == [2, 1, None]

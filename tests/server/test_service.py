@@ -1,13 +1,15 @@
 """Jobs outlive workers and servers."""
 
 import random
+import threading
 import time
+from itertools import islice
 
 import pytest
 
 import ltxchain
 from tests.support.outputs import BLUE, GREEN, RED
-from tests.support.servers import Server, film, sha256, until
+from tests.support.servers import LONG, Server, film, sha256, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("two_steps")]
 
@@ -17,13 +19,14 @@ def stored(server):
     return {path: path.stat().st_mtime_ns for path in server.root.glob("work/*/*.safetensors")}
 
 
-def test_twenty_kills_lose_no_job_and_no_finished_chunk(demo, tmp_path):
+def test_ten_kills_lose_no_job_and_no_finished_chunk(demo, tmp_path):
+    """The benchmark `serve` makes twenty, of processes that are started as a user's are."""
     chance = random.Random(0)
     seen = {}
     jobs = []
     with Server(tmp_path / "root") as server:
-        for seed in range(10):
-            asked = film(RED, GREEN, frames=25, output=f"{seed}.mkv", overrides={"seed": seed % 2})
+        for number in range(5):
+            asked = film(RED, GREEN, frames=25, output=f"{number}.mkv", overrides={"seed": 3})
             jobs.append(server.submit(asked))
             for victim in chance.sample(["worker", "server"], 2):
                 count = len(stored(server)) + chance.randrange(4)
@@ -36,28 +39,55 @@ def test_twenty_kills_lose_no_job_and_no_finished_chunk(demo, tmp_path):
                     server.stop(kill=True)
                     server.start()
             jobs[-1] = server.ended(jobs[-1])
+            assert jobs[-1]["error"] is None
         attempts = sum(event["event"] == "running" for job in jobs for event in server.events(job))
-        assert attempts > 15  # A kill may come just after its job has ended.
+        assert attempts > 7  # A kill may come just after its job has ended.
         assert seen.items() <= stored(server).items()
-    for seed in range(2):
-        local = demo.render(ltxchain.Track(**asked["track"], seed=seed), tmp_path / f"{seed}.mkv", progress=False)
-        assert {job["results"][0]["files"][0]["sha256"] for job in jobs[seed::2]} == {sha256(local.path.read_bytes())}
+    local = demo.render(ltxchain.Track(**asked["track"], seed=3), tmp_path / "local.mkv", progress=False)
+    assert {job["results"][0]["files"][0]["sha256"] for job in jobs} == {sha256(local.path.read_bytes())}
 
 
-def test_a_job_that_kills_the_worker_twice_fails_and_the_next_runs(tmp_path):
+def test_a_job_fails_at_the_second_death_that_may_be_its_doing_and_the_next_runs(tmp_path):
+    def kill_at_start(number):
+        starts = (event for event in server.events(doomed) if event["event"] == "started")
+        assert len(list(islice(starts, number))) == number
+        server.kill_workers()
+
     with Server(tmp_path) as server:
-        doomed, next_one = server.submit(film(frames=50_000)), server.submit(film(BLUE, output="next.mp4"))
-        for event in server.events(doomed):
-            if event["event"] == "started":
-                server.kill_workers()
-        assert event["job"]["status"] == "failed" and "died twice" in event["job"]["error"]["message"]
+        for worker in server.workers():
+            worker.suspend()
+        doomed, next_one = server.submit(film(frames=LONG)), server.submit(film(BLUE, output="next.mp4"))
+        server.wait_for(doomed, "running")
+        server.kill_workers()  # before it could begin
+        kill_at_start(1)
+        kill_at_start(2)
+        server.stop()  # along with its workers, as by a service manager
+        server.start()
+        kill_at_start(3)
+        assert "died twice" in server.ended(doomed)["error"]["message"]
         assert server.ended(next_one)["status"] == "completed"
         assert server.post("/v1/plan", film())["frames"] == 9
 
 
+def test_a_new_server_waits_for_a_killed_ones_worker_to_let_go_of_the_work_folder(tmp_path):
+    with Server(tmp_path) as server:
+        job = server.submit(film(frames=LONG))
+        server.wait_for(job, "started")
+        lingering = server.workers()
+        for worker in lingering:
+            worker.suspend()
+        server.process.kill()
+        server.process.join()
+        threading.Timer(4, lambda: [worker.kill() for worker in lingering]).start()
+        server.http.close()
+        server.start()
+        names = (event["event"] for event in server.events(job) if event["event"] in ("started", "failed", "ended"))
+        assert list(islice(names, 2)) == ["started", "started"]
+
+
 def test_a_batch_goes_on_from_its_last_finished_film_after_a_stop(tmp_path):
     with Server(tmp_path) as server:
-        films = film(output="a.mp4", keep_work=False), film(frames=50_000, output="b.mp4")
+        films = film(output="a.mp4", keep_work=False), film(frames=LONG, output="b.mp4")
         job = server.submit(*films)
         server.wait_for(job, "started", film=1)
         server.stop()
@@ -69,11 +99,14 @@ def test_a_batch_goes_on_from_its_last_finished_film_after_a_stop(tmp_path):
         assert [result["video"]["path"] for result in server.ended(job)["results"]] == ["a.mp4"]
 
 
-def test_a_film_from_before_a_restart_with_other_options_is_not_attached_to(tmp_path):
+def test_a_job_is_attached_to_only_under_the_options_that_it_is_rendered_with(tmp_path):
     with Server(tmp_path) as server:
-        earlier = server.ended(server.submit(film()))
+        finished = server.ended(server.submit(film()))
+        long = film(frames=LONG, output="long.mp4")
+        waiting = server.submit(long)
         server.restart_with(text_precision="int8")
-        assert server.submit(film())["id"] != earlier["id"]
+        assert server.submit(film())["id"] != finished["id"]
+        assert server.submit(long)["id"] == waiting["id"]
 
 
 def test_an_idle_server_gives_the_card_back_and_takes_it_again(tmp_path):

@@ -18,7 +18,7 @@ from ltxchain.server.root import Root
 from ltxchain.server.serving import serve
 from ltxchain.server.settings import Settings
 from ltxchain.server.tokens import kept_token
-from tests.support.servers import PATIENCE, Server
+from tests.support.servers import PATIENCE, Server, write_certificate
 
 DEMO = Options.parse(model="demo", device="cpu")
 
@@ -75,6 +75,7 @@ def test_mistakes_are_refused_before_a_worker_starts(tmp_path):
             {"port": -1},
             {"idle": 0},
             {"keep": "5"},
+            {"keep_work": "5"},
             {"certificate": __file__},
         ):
             with pytest.raises(InputError) as refusal:
@@ -84,16 +85,13 @@ def test_mistakes_are_refused_before_a_worker_starts(tmp_path):
 
 @pytest.mark.slow
 def test_tls_another_name_and_another_packages_routes_and_pages(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    making = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *names]
-    subprocess.run(making, check=True, capture_output=True)
+    tls = write_certificate(tmp_path)
     (tmp_path / "pages").mkdir()
     (tmp_path / "pages/index.html").write_text("<h1>Hello</h1>")
     extensions = {"routers": _Routers(), "pages": tmp_path / "pages"}
-    with Server(tmp_path / "root", extensions, certificate=certificate, key=key, allowed_hosts=["Card"]) as server:
+    with Server(tmp_path / "root", extensions, allowed_hosts=["Card"], **tls) as server:
         with httpx.Client(
-            base_url=server.url, verify=ssl.create_default_context(cafile=certificate), trust_env=False
+            base_url=server.url, verify=ssl.create_default_context(cafile=tls["certificate"]), trust_env=False
         ) as anyone:
             page = anyone.get("/", headers={"Host": "card:8760"})
             assert page.text == "<h1>Hello</h1>" and "default-src 'self'" in page.headers["content-security-policy"]

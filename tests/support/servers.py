@@ -4,6 +4,7 @@ import hashlib
 import json
 import multiprocessing
 import os
+import subprocess
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ltxchain.server.settings import Settings
 from tests.support.outputs import RED, SMALL
 
 TOKEN = "a-token-for-tests"
+LONG = 5000  # frames, which no test lets finish
 PATIENCE = 240  # seconds, after which a test has surely hung
 
 
@@ -37,12 +39,21 @@ def until(condition):
     return found
 
 
+def write_certificate(folder):
+    """As the manual makes one, for 127.0.0.1. Gives a server's settings."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    making = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *names]
+    subprocess.run(making, check=True, capture_output=True)
+    return {"certificate": certificate, "key": key}
+
+
 class Server:
     """The demo model, with one step in each stage."""
 
-    def __init__(self, root, extensions=None, **settings):
+    def __init__(self, root, extensions=None, options=None, **settings):
         self.root = root
-        self._settings = Settings(Options.parse(model="demo", device="cpu"), root, port=0, **settings)
+        self._settings = Settings(Options.parse(model="demo", device="cpu", **options or {}), root, port=0, **settings)
         self._extensions = extensions or {}
         self.start()
 

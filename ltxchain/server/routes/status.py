@@ -1,16 +1,14 @@
 """The server itself: whether it is up, what it has loaded, and its work folders."""
 
-from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
 from fastapi import APIRouter, Request
 
 import ltxchain
-from ltxchain.server.answers import Answer, Data
-from ltxchain.server.films import shown_options
+from ltxchain.server.answers import Answer
 from ltxchain.server.guards import session_cookie
 from ltxchain.server.service import TheService
+from ltxchain.server.weights import shown_options
 
 router = APIRouter(tags=["server"])
 
@@ -31,7 +29,7 @@ async def describe(service: TheService) -> Answer:
             "version": ltxchain.__version__,
             "model": options["model"],
             "options": options,
-            "limits": asdict(settings.limits) | {"kept_bytes": settings.kept_bytes},
+            "limits": asdict(settings.limits) | {"kept_bytes": settings.kept_bytes, "work_bytes": settings.work_bytes},
             "loaded": service.renderer.is_running,
             "queued": service.queue.waiting(),
             "file_bytes": service.files.total_bytes,
@@ -51,22 +49,10 @@ async def open_session(request: Request) -> Answer:
 @router.get("/v1/work")
 def list_work(service: TheService) -> Answer:
     """Work folders stay until they are deleted."""
-    rows = []
-    for folder in sorted(service.root.work.iterdir()):
-        with suppress(FileNotFoundError, NotADirectoryError):  # a film being written, or a folder being removed
-            rows.append(_work_row(folder))
-    return Answer({"data": rows})
+    return Answer({"data": [folder._asdict() for folder in service.root.work_folders()]})
 
 
 @router.delete("/v1/work/{name}")
 def delete_work(name: str, service: TheService) -> Answer:
     service.remove_work(name)
     return Answer({"name": name, "deleted": True})
-
-
-def _work_row(folder: Path) -> Data:
-    size = 0
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):
-            size += path.stat().st_size
-    return {"name": folder.name, "bytes": size, "modified_at": folder.stat().st_mtime}
