@@ -12,14 +12,11 @@ from ltxchain.base.remedies import Command, Message, setting
 from ltxchain.checkpoint.named_weights import WEIGHT_OPTIONS, digest_of, is_file_here, weights_named
 from ltxchain.client.transfer import hash_of
 from ltxchain.media.files import explaining_failure
-from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, OPTIONS, Options
+from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, OPTIONS, PLACEMENT, Options
 from ltxchain.output import private_scripts
 from ltxchain.output.tags import base_name
 from ltxchain.request import JOB_OPTIONS, Request
 from ltxchain.track.track import lora_files_of, media_of
-
-# These decide where the weights lie and how fast they run, which is the server's affair.
-_PLACEMENT = "device", "vram", "ram", "residency", "pin", "compile"
 
 
 def film_body(request: Request, flags: Options) -> dict[str, Any]:
@@ -60,7 +57,7 @@ def refuse_other_model(flags: Options, served: Mapping[str, object], url: str) -
         ours, theirs = _as_served(name, getattr(flags, name)), served.get(name)
         if ours == theirs or (name in WEIGHT_OPTIONS and _files_here(name, getattr(flags, name))):
             continue
-        if name in _PLACEMENT:
+        if name in PLACEMENT:
             warn(setting(name) + f" plays no part, since {url} keeps to its own.")
             continue
         has = "none" if theirs in (None, []) else quote(theirs)

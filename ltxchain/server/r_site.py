@@ -22,11 +22,11 @@ from ltxchain.rcalls.site import Order, Site
 from ltxchain.request import JOB_OPTIONS, Request
 from ltxchain.script.fields import Fields, spelling, with_paths
 from ltxchain.server.answers import Data
-from ltxchain.server.films import shown_options
 from ltxchain.server.job_queue import Job
 from ltxchain.server.service import Service
 from ltxchain.server.shapes import Film, Films, Named, Prompt, TakesOf
 from ltxchain.server.tasks import DrawCastSheet, Price
+from ltxchain.server.weights import shown_options
 from ltxchain.track.track import Track, as_given, with_located_files
 
 _MOST_ANSWER_BYTES = 256 * MIB
