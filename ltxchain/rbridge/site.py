@@ -108,7 +108,7 @@ class OwnMachine(Site, Listener):
         for name in order.options if self._handle else ():
             raise InputError(f"{name} cannot be given beside pipeline for takes; give it to load_pipeline()", name)
         request = order.request
-        asked = {"work": request.work, "draft": request.draft, "tags": request.tags} | arguments
+        asked: Fields = {"work": request.work, "draft": request.draft, "tags": request.tags} | arguments
         takes = self._chosen(order).takes(request.track, folder, progress=self, **asked)
         return rendered((_record(video, shot_seed=seed) for seed, video in takes.videos.items()), takes.sheets)
 

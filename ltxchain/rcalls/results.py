@@ -60,7 +60,7 @@ def encoded(file: Path) -> Fields:
 def notes_of_embeds(file: Path) -> Fields:
     """Their `prompt` and `model`, from the header alone."""
     try:
-        with safe_open(file, "np") as opened:  # type: ignore[no-untyped-call]
+        with safe_open(file, "np") as opened:
             notes = opened.metadata() or {}
         return {name: notes[name] for name in ("prompt", "model")}
     except (SafetensorError, OSError, KeyError):

@@ -65,7 +65,7 @@ class OnServer(Site):
         path = None if script is None else self.reader.script(self._named(script))
         model = {key: value for key, value in fields.items() if spelling(key) in FIXED_AT_LOAD}
         rest = {key: value for key, value in fields.items() if key not in model}
-        track = with_located_files(rest, locate, script=path, label=path and quote(path), flat=flat)
+        track = with_located_files(rest, locate, script=path, label=quote(path) if path else None, flat=flat)
         self._models[id(track)] = track, {spelling(key): value for key, value in model.items() if value is not None}
         if path and script:
             self._scripts[path] = script
@@ -127,7 +127,7 @@ class OnServer(Site):
         served, chosen = self._service.settings.options, self.options(order.options)
         for name in (name for name in JOB_OPTIONS if getattr(served, name) != getattr(chosen, name)):
             raise InputError(f"{name} cannot be chosen for takes on a server, which uses its own; leave it out", name)
-        asked = {"output": self._named(folder), "draft": order.request.draft, "tags": order.request.tags}
+        asked: Data = {"output": self._named(folder), "draft": order.request.draft, "tags": order.request.tags}
         return self._submit("takes", TakesOf(**self._source(order) | asked | arguments))
 
     def encode(self, prompt: str) -> Fields:

@@ -1,5 +1,6 @@
 # Calls to a server. It answers at once, and for a render gives a job to follow.
 
+look_seconds <- 0.25
 patience_seconds <- 120 # for a server that is being restarted, or a network that has dropped
 
 submit_to_server <- function(call, request, is_temporary) {
@@ -101,7 +102,11 @@ follow_job <- function(call, wait) {
     error$message <- paste(error$message, "The server keeps its work for the same call.")
     call$reply <- list(error = error)
   }
-  tryCatch(take_news(call, wait), ltxchain_error = give_up)
+  # A page that watches a job looks far more often than a network should be asked.
+  if (wait || !isTRUE(Sys.time() < call$asked_at + look_seconds)) {
+    tryCatch(take_news(call, wait), ltxchain_error = give_up)
+    call$asked_at <- Sys.time()
+  }
 }
 
 take_news <- function(call, wait) {

@@ -86,7 +86,7 @@ shot_row <- function(shot) {
     `data-id` = shot$id,
     field(tags$input, "prompt", value = shot$prompt),
     field(tags$input, "seconds", value = shot$seconds),
-    field(tags$select, "join", lapply(c("cut", "continue", "dissolve", "fade"), option)),
+    field(tags$select, "join", lapply(c("cut", "continue", "fade"), option)),
     field(tags$input, "seed", value = shot$seed),
     tags$td(lapply(c("Up", "Down", "Insert", "Remove"), button), style = "white-space: nowrap;")
   )
