@@ -155,6 +155,6 @@ class Connection:
 
 def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
     """Among the error's causes."""
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error
+    if error is None or isinstance(error, ssl.SSLCertVerificationError):
+        return error
+    return _certificate_error(error.__cause__ or error.__context__)
