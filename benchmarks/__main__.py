@@ -34,6 +34,7 @@ BENCHMARKS = {
     "launch": "two processes against one",
     "r_call": "what a call from R adds to the same call in Python",
     "serve": "a warm edit against a cold one, and the server under polling, 200 jobs and kills",
+    "studio": "opening a board of 300 shots, and how soon the page answers and prices an edit during a render",
 }
 
 

@@ -24,7 +24,7 @@ def script_view(script: ScriptFile) -> Data:
         "problem": script.problem,
         "undo": past[-1].label if len(past) > 1 else None,
         "redo": future[0].label if future else None,
-        "overwritten": lost and {"labels": lost.labels, "can_merge": lost.both is not None},
+        "overwritten": lost and {"labels": lost.labels, "can_merge": script.with_both() is not None},
     }
     if (reading := script.reading) is None:
         return about | {"track": {}, "shots": [], "cast": [], "media": {}, "mistakes": [], "warnings": []}

@@ -12,6 +12,7 @@ from ltxchain.studio.orders import film_request
 from ltxchain.studio.reading import Reading
 
 _RETRY_SECONDS = 2
+_QUIET_SECONDS = 0.5  # before the draft is priced too, which would hold up the price of the next edit
 
 
 def price_view(plan: Any, ids: list[str], pace: float | None) -> Data:
@@ -74,5 +75,5 @@ class Pricer:
             with self._link.connection.understanding():
                 price = price | {kind: price_view(plan, reading.ids, pace)}
             self._tell(price)
-            if self._news.is_set():
+            if kind == "final" and self._news.wait(_QUIET_SECONDS):
                 return

@@ -21,6 +21,7 @@ class Reading:
     """Nothing changes its outline: an edit makes another."""
 
     script: Path
+    model: str  # the mark of the one that renders it
     outline: Outline
     ids: list[str]
     track: Track | None  # None if there are mistakes
@@ -28,16 +29,16 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, script: Path, text: str, ids: list[str]) -> "Reading":
+    def of(cls, script: Path, model: str, text: str, ids: list[str]) -> "Reading":
         """Raises if the text is not TOML that the studio can edit."""
         fields = parse_script(text.removeprefix("\ufeff"), Path(script.name))
         outline = Outline(text)
         warnings: list[str] = []
         try:
             with collect_warnings(warnings):
-                return cls(script, outline, ids, from_script_fields(fields, script), (), warnings)
+                return cls(script, model, outline, ids, from_script_fields(fields, script), (), warnings)
         except InputError as error:
-            return cls(script, outline, ids, None, error.mistakes or (error,))
+            return cls(script, model, outline, ids, None, error.mistakes or (error,))
 
     @cached_property
     def media(self) -> dict[str, Path]:
@@ -66,7 +67,7 @@ class Reading:
         settings = {
             key: value for key, value in as_given(track).items() if key not in ("shots", "keyframes", "retakes")
         }
-        shared = digest([settings, [str(_stamp(path)) for path in sorted(media_of(track))]])
+        shared = digest([self.model, settings, [str(_stamp(path)) for path in sorted(media_of(track))]])
         ends = [shot.end for shot in track.shots]
         marks: list[list[object]] = [[] for _ in ends]
         for keyframe in track.keyframes:

@@ -16,7 +16,7 @@ from ltxchain.server.routes.status import open_session
 from ltxchain.studio import media
 from ltxchain.studio.edits import Edit
 from ltxchain.studio.merging import new_id
-from ltxchain.studio.orders import DeliveryOrder, Order
+from ltxchain.studio.orders import Order
 from ltxchain.studio.starting import Start
 from ltxchain.studio.studio import Studio
 
@@ -72,7 +72,7 @@ def cancel(id: str, studio: TheStudio, run: str = "", after: int = 0) -> Answer:
 
 
 @router.post("/prices")
-def price(order: DeliveryOrder, studio: TheStudio) -> Answer:
+def price(order: Order, studio: TheStudio) -> Answer:
     return Answer(studio.price(order))
 
 

@@ -26,12 +26,14 @@ class Overwritten:
     """A text editor has saved a copy that it read before the page's last changes."""
 
     labels: list[str]  # of those changes
-    both: str | None  # the text with them in it again, unless the two sides changed the same lines
+    before: str  # the text before them
+    after: str
 
 
 class ScriptFile:
-    def __init__(self, path: Path, history: History) -> None:
+    def __init__(self, path: Path, history: History, model: str) -> None:
         self.path = path
+        self._model = model
         self.history = history
         self.exists = False
         self.problem: str | None = None  # why the file cannot be read, or edited
@@ -71,10 +73,15 @@ class ScriptFile:
             self._write(rewritten(self.reading, edit, rendered))
         self._made.append(edit.id)
 
+    def with_both(self) -> str | None:
+        """The present text with what was overwritten in it again, unless the same lines have changed since."""
+        lost = self.overwritten
+        return merged(lost.before, lost.after, self._text) if lost and self._text else None
+
     def _travel(self, edit: edits.Travel) -> None:
-        overwritten, self.overwritten = self.overwritten, None
-        if edit.do == "keep_both" and overwritten and overwritten.both:
-            self._write(Version(overwritten.both, self._ids_in(overwritten.both), "keep both changes", edit.id))
+        both, self.overwritten = self.with_both(), None
+        if edit.do == "keep_both" and both:
+            self._write(Version(both, self._ids_in(both), "keep both changes", edit.id))
         elif edit.do in ("undo", "redo"):
             steps, versions = (-1, self.history.past[-2::-1]) if edit.do == "undo" else (1, self.history.future)
             if versions:
@@ -93,7 +100,7 @@ class ScriptFile:
         version = self.history.past[-1]
         self._text, self.exists = version.text, True
         try:
-            self.reading = Reading.of(self.path, version.text, version.ids)
+            self.reading = Reading.of(self.path, self._model, version.text, version.ids)
             self.problem = None
         except InputError as error:
             self.problem = str(error)
@@ -128,4 +135,4 @@ def _overwritten(past: list[Version], text: str) -> Overwritten | None:
     lost = candidates[: candidates.index(base)]
     if not lost:
         return None
-    return Overwritten([version.label for version in reversed(lost)], merged(base.text, lost[0].text, text))
+    return Overwritten([version.label for version in reversed(lost)], base.text, lost[0].text)

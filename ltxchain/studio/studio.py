@@ -42,7 +42,7 @@ class Studio:
         self.closing = threading.Event()
         self._link = link
         self._lock = threading.RLock()
-        self._script = ScriptFile(folder.script, History(folder.history))
+        self._script = ScriptFile(folder.script, History(folder.history), link.mark)
         self._revision = 0  # It grows with each change of the script, and a price says which it is for.
         self._last_right: Reading | None = None  # The player and the strip stay with it while there are mistakes.
         self._with_takes: set[str] = set()  # shots' ids
@@ -87,10 +87,11 @@ class Studio:
                 self._shelf.record = film_record(requests[0].track)
                 self._shelf.save()
 
-    def price(self, order: DeliveryOrder) -> Data:
+    def price(self, order: Order) -> Data:
+        """Of takes, it is that of one new take."""
         with self._lock:
             reading = self._present()
-            (request,) = requests_for(order, reading, self._shelf)
+            request = requests_for(order, reading, self._shelf)[-1]
         return price_view(self._link.plan(request), reading.ids, self._shelf.pace)
 
     def file(self, key: str) -> Path:

@@ -66,7 +66,7 @@ class Script:
         self.reopen()
 
     def reopen(self):
-        self.file = ScriptFile(self.path, History(self.path.with_name("history")))
+        self.file = ScriptFile(self.path, History(self.path.with_name("history")), "a model")
         self.file.refresh()
 
     def as_if_rendered(self):
@@ -251,8 +251,9 @@ def test_a_save_from_an_older_copy_is_noticed_and_both_are_kept(script):
     script.set(2, "prompt", "Puffins")
     script.save(stale.replace("The keeper", "The cook"))
     assert script.file.overwritten.labels == ["change the prompt of shot 3"]
+    script.do("set", table="track", key="handles", value="0.6")
     script.do("keep_both")
-    assert script.text == stale.replace("The keeper", "The cook").replace("Terns", "Puffins")
+    assert script.text == stale.replace("keeper", "cook").replace("Terns", "Puffins").replace("0.5   #", "0.6   #")
 
 
 def test_a_change_that_is_sent_twice_is_made_once_even_after_a_restart(script):

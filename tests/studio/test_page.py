@@ -33,7 +33,7 @@ ENDLESS = (
 def browser():
     if not (CHROMIUM.exists() and AXE.exists()) and not os.environ.get("LTXCHAIN_REQUIRE_BROWSER"):
         pytest.skip(f"needs {CHROMIUM}, and `npm ci`")
-    expect.set_options(timeout=60000)
+    expect.set_options(timeout=1000 * PATIENCE)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
         yield browser
 
@@ -43,7 +43,7 @@ def page(browser):
     """No script may fail, and nothing may go against the content security policy."""
     faults = []
     with browser.new_context(viewport={"width": 1280, "height": 1100}) as context:
-        context.set_default_timeout(60000)
+        context.set_default_timeout(1000 * PATIENCE)
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         yield context.new_page()
@@ -315,10 +315,15 @@ def test_the_strip_moves_a_cut_and_retakes_a_range(rendered, page):
 
 
 def test_a_health_warning_is_marked_and_selects_its_range(open_studio, page):
-    studio = open_studio(SCRIPT.replace('"64x64"', '"2x2"'))  # which is too small to have any contrast
+    # The second retake has the shot's own prompt, and leaves the picture as white as the first has made it.
+    whitened = f'[[retake]]\nstart = 1\nend = 2\nprompt = "{BLUE}"\n[[retake]]\nstart = 1\nend = 2\nonly = "sound"\n'
+    studio = open_studio(
+        f'size = "64x64"\nwindow = 25\noverlap = 9\n[[shot]]\nprompt = "{RED}"\nseconds = 2\n{whitened}'
+    )
     studio.render()
+    assert studio.state["reel"]["faults"]
     page.goto(studio.address)
-    page.get_by_role("button", name=re.compile("The picture is")).first.click()
+    page.get_by_role("button", name=re.compile("The picture has drifted")).first.click()
     expect(page.locator(".mark.fault").first).to_be_visible()
     expect(page.locator("#range")).to_be_visible()
 
@@ -326,6 +331,7 @@ def test_a_health_warning_is_marked_and_selects_its_range(open_studio, page):
 def test_takes_play_in_step_and_a_click_chooses_one(rendered, page):
     press(card(page, 2), "Takes")
     page.get_by_label("As drafts").uncheck()
+    expect(page.get_by_role("dialog").get_by_role("status")).to_contain_text("Each new take")
     press(page, "Render 3 takes")
     takes = page.locator(".takes button")
     expect(takes).to_have_text(["Seed 1 · in the film", "Seed 3", "Seed 4", "Seed 5"])

@@ -46,9 +46,10 @@ function showScript() {
 
   if (!script.overwritten) return withdraw("overwritten");
   const { labels, can_merge } = script.overwritten;
-  const lost = `A text editor has saved an older copy, without what was done here: ${[...new Set(labels)].join(", ")}.`;
+  const clash = can_merge ? "" : " Both have changed the same lines, so Undo is the way back to that.";
+  const lost = `A text editor has saved an older copy, without what was done here: ${[...new Set(labels)].join(", ")}.${clash}`;
   notify("overwritten", lost, {
-    [can_merge ? "Keep both" : "Go back to the page's"]: () => send({ do: can_merge ? "keep_both" : "undo" }),
+    [can_merge ? "Keep both" : "Undo"]: () => send({ do: can_merge ? "keep_both" : "undo" }),
     "Keep the editor's": () => send({ do: "keep_file" }),
   });
 }

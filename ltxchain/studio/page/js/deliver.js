@@ -1,12 +1,12 @@
 // The dialog that finishes the film, and writes it beside the script.
 
-import { ask } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, make, refill, setText } from "./dom.js";
+import { button, make, refill } from "./dom.js";
 import { order } from "./outbox.js";
 import { showJobs } from "./queue.js";
+import { quote } from "./quote.js";
 import { state, watch } from "./state.js";
-import { bytes, cost, messageOf, sentence } from "./words.js";
+import { bytes, cost } from "./words.js";
 
 const FORMATS = {
   mp4: "H.264, for any player",
@@ -38,27 +38,24 @@ const FINISHES = [
 
 export function openDelivery() {
   const form = make("form", { className: "keys" }, formats(), ...FINISHES.map(finish), clips());
-  const price = make("p", { role: "status" });
   const go = button("Deliver", () => order(asked(form)), "primary", "deliver");
+  const price = quote(
+    () => asked(form),
+    (plan) => `${plan.width}×${plan.height} · ${cost(plan)}`,
+    go,
+  );
   const queue = make("ul", { className: "queue" });
   const delivered = make("ul", { className: "delivered", ariaLabel: "Delivered files" });
-  const { closed } = openDialog("Deliver", [form, make("div", { className: "actions" }, price, go), queue, delivered]);
+  const { closed } = openDialog("Deliver", [
+    form,
+    make("div", { className: "actions" }, price.element, go),
+    queue,
+    delivered,
+  ]);
 
-  let latest = 0;
-  async function showPrice() {
-    const turn = ++latest;
-    price.ariaBusy = "true";
-    const answer = await ask("POST", "/prices", asked(form)).catch((error) => ({ problem: messageOf(error) }));
-    if (turn !== latest) return;
-    price.ariaBusy = "false";
-    price.className = answer.problem ? "problem" : "hint";
-    go.disabled = Boolean(answer.problem);
-    setText(price, answer.problem ? sentence(answer.problem) : `${answer.width}×${answer.height} · ${cost(answer)}`);
-  }
-
-  form.onchange = showPrice;
+  form.onchange = price.show;
   form.onsubmit = (event) => event.preventDefault();
-  watch(["script", "delivered"], showPrice, closed);
+  watch(["script", "delivered"], price.show, closed);
   watch(["delivered"], () => refill(delivered, state.delivered, () => state.delivered.map(deliveredRow)), closed);
   showJobs(queue, (job) => job.kind === "deliver", closed);
 }

@@ -38,6 +38,7 @@ function showPrice() {
       setText(go.lastElementChild, own ? cost(own) : isPossible ? "" : "needs two stages");
     }
   }
+  find("final").classList.toggle("primary", !isWrong && (due.length > 0 || state.reel?.state !== "final"));
   showCosts(due);
   showRemarks(plan, isWrong ? null : (price?.error ?? null));
   const size = plan ? ` · ${plan.width}×${plan.height}` : "";

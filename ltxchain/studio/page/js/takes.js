@@ -5,7 +5,9 @@ import { button, KeyedList, make, setText } from "./dom.js";
 import { order, send } from "./outbox.js";
 import { playback } from "./playback.js";
 import { showJobs } from "./queue.js";
+import { quote } from "./quote.js";
 import { state, watch } from "./state.js";
+import { cost } from "./words.js";
 
 const NEW_TAKES = 3;
 const MOST_SECONDS_APART = 0.06;
@@ -20,11 +22,14 @@ export function openTakes(shot) {
     { className: "empty" },
     "A take is the same shot with another seed. Render a few to compare.",
   );
-  const hint = make("p", { className: "hint" });
+  const hint = make("p", { className: "hint" }, "Point at a take to hear it. Click it to put it in the film.");
   const queue = make("ul", { className: "queue" });
   const hasDraft = state.timeline?.has_draft ?? false;
   const draft = make("input", { type: "checkbox", checked: hasDraft });
-  const more = () => order({ kind: "takes", shot, n: NEW_TAKES, draft: draft.checked });
+  const asked = () => ({ kind: "takes", shot, n: NEW_TAKES, draft: draft.checked });
+  const more = button(`Render ${NEW_TAKES} takes`, () => order(asked()), "primary");
+  const price = quote(asked, (plan) => `Each new take: ${cost(plan)}`, more);
+  draft.onchange = price.show;
 
   let isPlaying = !matchMedia("(prefers-reduced-motion)").matches;
   const toggle = button("", () => {
@@ -36,12 +41,12 @@ export function openTakes(shot) {
     "div",
     { className: "actions" },
     toggle,
-    hint,
+    price.element,
     make("label", { className: "check", hidden: !hasDraft }, draft, "As drafts"),
-    button(`Render ${NEW_TAKES} takes`, more, "primary"),
+    more,
   );
   const number = state.script.shots.findIndex(({ id }) => id === shot) + 1;
-  const { closed } = openDialog(`Takes of shot ${number}`, [empty, grid, queue, actions], "takes-dialog");
+  const { closed } = openDialog(`Takes of shot ${number}`, [empty, hint, grid, queue, actions], "takes-dialog");
 
   // The take that was in the film stays first, so that nothing moves under the pointer when another is chosen.
   const seedInFilm = () => state.timeline?.shots.find(({ id }) => id === shot)?.seed;
@@ -54,10 +59,9 @@ export function openTakes(shot) {
     tiles.arrange(takes.map(({ seed }) => seed));
     for (const take of takes) tiles.items.get(take.seed)?.show(take, take.seed === seedInFilm());
     empty.hidden = takes.length > 0;
-    toggle.hidden = !empty.hidden;
+    toggle.hidden = hint.hidden = !empty.hidden;
     toggle.dataset.icon = isPlaying ? "pause" : "play";
     setText(toggle, isPlaying ? "Pause" : "Play");
-    setText(hint, empty.hidden ? "Point at a take to hear it. Click it to put it in the film." : "");
   }
 
   function run() {
@@ -67,6 +71,7 @@ export function openTakes(shot) {
 
   playback.pause();
   watch(["reel", "timeline"], show, closed);
+  watch(["script"], price.show, closed);
   showJobs(queue, (job) => job.takes_of === shot, closed);
   run();
 }
