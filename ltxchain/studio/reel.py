@@ -31,11 +31,11 @@ def reel_view(reading: Reading, shelf: Shelf) -> Data:
     assert track is not None
     films = sorted(shelf.films, key=lambda film: film.is_draft)  # The latest is still first among each kind.
     whole = next((film for film in films if film.mark == reading.mark), None)
-    sources = _Sources([whole] if whole else shelf.films, shelf)
+    sources = _Sources(shelf)
     parts: list[_Part] = []
     pictures = {}
-    for id, mark, shot in zip(reading.ids, reading.shot_marks, track.shots, strict=True):
-        own = list(_placed(sources.best(id, mark, shot), shot))
+    for index, (id, mark, shot) in enumerate(zip(reading.ids, reading.shot_marks, track.shots, strict=True)):
+        own = list(_placed([whole.stretches[index]] if whole else sources.best(id, mark, shot), shot))
         parts += own
         if own:
             pictures[id] = _picture_url(own[0])
@@ -58,8 +58,11 @@ def _unfinished_state(parts: list[_Part], shelf: Shelf) -> str:
 
 
 class _Sources:
-    def __init__(self, films: list[Film], shelf: Shelf) -> None:
-        self._in_films = _by_shot(stretch for film in films for stretch in film.stretches)
+    def __init__(self, shelf: Shelf) -> None:
+        stretches = [stretch for film in shelf.films for stretch in film.stretches]
+        self._in_films = _by_shot(stretches)
+        # A shot that a text editor has removed and put back has another id, and the same mark.
+        self._by_mark = {stretch.mark: [stretch] for stretch in reversed(stretches)}
         self._previews = _by_shot(shelf.previews)
         self._takes = {(take.stretch.shot, take.seed): take for take in shelf.takes}
 
@@ -70,6 +73,7 @@ class _Sources:
         choices = (
             sorted((stretch for stretch in in_films if stretch.mark == mark), key=lambda each: each.is_draft)[:1],
             sorted((stretch for stretch in previews if stretch.mark == mark), key=lambda each: each.within),
+            self._by_mark.get(mark, []),
             [take.stretch] if take and _is_of(take, shot) else [],
             sorted(previews, key=lambda each: each.within),
         )

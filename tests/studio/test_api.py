@@ -73,6 +73,15 @@ def test_what_cannot_be_opened_is_refused_before_any_model_is(open_studio, tmp_p
             pass
 
 
+def test_a_shot_that_a_text_editor_removes_and_puts_back_has_its_picture_again(open_studio):
+    studio = open_studio()
+    studio.render()
+    for text, pictures in ((SCRIPT.rpartition("[[shot]]")[0], 2), (SCRIPT.replace(RED, "Fog"), 3), (SCRIPT, 3)):
+        studio.script.write_text(text)
+        studio.edit("keep_file")  # It changes nothing, and is answered once the script has been read.
+        assert len(studio.state["reel"]["pictures"]) == pictures
+
+
 def test_a_job_is_collected_by_the_next_studio(open_studio):
     studio = open_studio(work="restarted")
     studio.http.post("/api/jobs", json={"kind": "draft"}).raise_for_status()

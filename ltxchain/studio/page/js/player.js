@@ -30,7 +30,7 @@ export function setUpPlayer() {
   playback.addEventListener("change", showPosition);
   playback.video.addEventListener("error", showPosition);
   watch(["reel", "timeline"], () => playback.reload());
-  watch(["reel", "script", "jobs"], showFreshness);
+  watch(["reel", "script", "jobs", "price"], showFreshness);
 }
 
 function showFreshness() {
@@ -68,6 +68,9 @@ function slateLines() {
     return [`Shot ${(state.timeline?.shots.indexOf(shot) ?? 0) + 1}`, "This part has not been rendered yet."];
   }
   if (state.jobs.some((job) => job.status !== "failed")) return ["Rendering", "Each shot appears here as it is made."];
+  if (state.price?.final?.shots.every((shot) => !shot.new)) {
+    return ["Every shot is in the work folder", "Press Final to put the film together."];
+  }
   if (state.timeline?.has_draft === false) return ["Nothing is rendered yet", "Press Final to see the film."];
   return ["Nothing is rendered yet", "Press Draft for a quick look. The final reuses all of its work."];
 }
