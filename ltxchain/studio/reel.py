@@ -72,8 +72,8 @@ class _Sources:
         take = self._takes.get((id, shot.seed))
         choices = (
             sorted((stretch for stretch in in_films if stretch.mark == mark), key=lambda each: each.is_draft)[:1],
-            sorted((stretch for stretch in previews if stretch.mark == mark), key=lambda each: each.within),
             self._by_mark.get(mark, []),
+            sorted((stretch for stretch in previews if stretch.mark == mark), key=lambda each: each.within),
             [take.stretch] if take and _is_of(take, shot) else [],
             sorted(previews, key=lambda each: each.within),
         )
