@@ -14,6 +14,7 @@ from ltxchain.base.errors import InputError, NotEnoughMemoryError, warn
 from ltxchain.base.json_forms import from_dict, message_from_parts, message_to_parts
 from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Command, Message, setting
+from ltxchain.checkpoint.named_weights import WEIGHT_OPTIONS
 from ltxchain.memory.budget import MIB, format_bytes
 from ltxchain.options import FIXED_AT_LOAD, PLACEMENT, Options
 from ltxchain.pipeline.plan import Plan
@@ -26,7 +27,7 @@ from ltxchain.server.job_queue import Job
 from ltxchain.server.service import Service
 from ltxchain.server.shapes import Film, Films, Named, Prompt, TakesOf
 from ltxchain.server.tasks import DrawCastSheet, Price
-from ltxchain.server.weights import shown_options
+from ltxchain.server.weights import refuse_other, shown_options
 from ltxchain.track.track import Track, as_given, with_located_files
 
 _MOST_ANSWER_BYTES = 256 * MIB
@@ -34,15 +35,23 @@ _WHOLE_PATH = re.compile(r"[/\\~]|[A-Za-z]:")  # on any system
 
 
 class OnServer(Site):
-    """`files` has the hashes of R's files. `user` tells its paths from another client's."""
+    """`files` and `digests` are of R's files and LoRAs, as for a film. `user` tells its paths from another client's."""
 
-    def __init__(self, service: Service, files: Mapping[str, str | None], user: str, loaded: Fields | None) -> None:
+    def __init__(
+        self,
+        service: Service,
+        files: Mapping[str, str | None],
+        digests: Mapping[str, str],
+        user: str,
+        loaded: Fields | None,
+    ) -> None:
         super().__init__(loaded)
         self.reader = service.reader()
         self.events: list[Told] = []
         self.job: Job | None = None
         self._service = service
         self._files = files
+        self._digests = dict(digests)
         self._user = user
         self._models: dict[int, tuple[Track, Fields]] = {}  # what each track's script says of the model, by its id
         self._scripts: dict[Path, str] = {}
@@ -80,10 +89,13 @@ class OnServer(Site):
             raise NotEnoughMemoryError(f"{subject} {format_bytes(size)}, and a server sends {most} at most. {remedy}")
 
     def options(self, given: Fields) -> Options:
-        """Files are compared by their base names alone, so that no call can have one looked for."""
         served, flags = self._service.settings.options, self.flags(given)
+        for name in (name for name in WEIGHT_OPTIONS if name in flags.given):
+            refuse_other(served, name, getattr(flags, name), self._digests, is_in_script=False)
         ours, theirs = shown_options(served), shown_options(flags)
-        for name in sorted(name for name in flags.given - set(JOB_OPTIONS) if ours[name] != theirs[name]):
+        for name in sorted(
+            name for name in flags.given - {*JOB_OPTIONS, *WEIGHT_OPTIONS} if ours[name] != theirs[name]
+        ):
             if name in PLACEMENT:
                 warn(setting(name) + " plays no part, since the server keeps to its own.")
                 continue
@@ -166,6 +178,7 @@ class OnServer(Site):
         return {
             "track": model | with_paths(as_given(track), name_of),
             "files": files,
+            "digests": self._digests if model else None,
             "script": self._named(self._scripts[track.script]) if track.script else None,
             "work": self._work_name(order.request.work),
         }

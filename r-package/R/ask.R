@@ -47,10 +47,12 @@ submit <- function(call, verb, arguments, pipeline, wait, server = server_for(ve
   if (is.null(server) && is_string(work) && nzchar(work)) arguments$work <- whole_path(work)
   sent <- plain_arguments(arguments, size_finder(arguments, pipeline, server))
   call$paths <- sent$paths
-  request <- list(arguments = sent$data, options = plain_options(pipeline))
+  options <- plain_options(pipeline)
+  request <- list(arguments = sent$data, options = options$data)
   if (is.null(server)) {
     submit_to_worker(call, request, pipeline, wait)
   } else {
+    request$digests <- digests_of(unlist(c(sent$paths[lora_keys], options$paths)))
     submit_to_server(call, request, is_temporary = isTRUE(arguments[["temporary"]]))
   }
   if (!verb %in% file_verbs) the$last_server <- server
@@ -83,9 +85,17 @@ settle <- function(call, reply) {
     reply$value <- reply$value$videos[[1]]
     if (inherits(reply$value, "error")) reply$error <- reply$value
   }
+  if (call$verb == "render_tracks") reply$warnings <- without_failures(reply)
   failure <- tryCatch(lapply(reply[["writes"]], write_reply_file, call = call), error = identity)
   if (inherits(failure, "error")) reply$error <- failure
   call$reply <- reply
+}
+
+# A sweep warns of those itself, by their rows.
+without_failures <- function(reply) {
+  failures <- Filter(function(video) inherits(video, "error"), reply$value$videos)
+  problems <- vapply(failures, conditionMessage, "")
+  Filter(function(warning) !any(endsWith(warning, problems)), reply$warnings)
 }
 
 # Only where the call said, and beside a script the objects that it holds.

@@ -115,8 +115,8 @@ colour_levels <- function(x) {
 animation_frames <- function(x) {
   if (inherits(x, "magick-image")) {
     x <- magick::image_coalesce(x)
-    pixels <- lapply(seq_along(x), function(n) unclass(magick::image_data(x[n], "rgb")))
-    return(lapply(pixels, png::writePNG))
+    levels <- lapply(seq_along(x), function(n) as.integer(magick::image_data(x[n], "rgb")))
+    return(lapply(levels, function(frame) png::writePNG(frame / 255)))
   }
   shape <- dim(x)
   if (!length(shape) %in% 3:4 || any(shape == 0) || is.character(x)) {

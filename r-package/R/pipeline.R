@@ -233,7 +233,7 @@ plain_options <- function(pipeline) {
     return(NULL)
   }
   if (!is.null(pipeline$folder) && dir.exists(pipeline$folder)) withr::local_dir(pipeline$folder)
-  plain_arguments(pipeline$options)$data
+  plain_arguments(pipeline$options)
 }
 
 pipeline_handle <- function(pipeline) {

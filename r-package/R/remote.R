@@ -76,10 +76,26 @@ is_in_script <- function(name, script) {
   grepl(pattern, text, perl = TRUE, useBytes = TRUE)
 }
 
-hash_of <- function(path) {
+# Each version of a file is read once.
+hash_of <- function(path, hash = sha256_of, key = path) {
   stamp <- paste(file.size(path), format(as.double(file.mtime(path)), digits = 17))
-  known <- the$hashes[[path]]
-  if (identical(known[1], stamp)) known[2] else (the$hashes[[path]] <- c(stamp, sha256_of(path)))[2]
+  if (!identical(the$hashes[[key]][1], stamp)) the$hashes[[key]] <- c(stamp, hash(path))
+  the$hashes[[key]][2]
+}
+
+# By which a server tells its own LoRA from another of the same name, without being sent it.
+digests_of <- function(paths) {
+  paths <- Filter(is_readable, unique(as.character(paths)))
+  digests <- lapply(paths, function(path) hash_of(path, block_digest, paste("blocks of", path)))
+  stats::setNames(digests, as_utf8(paths))
+}
+
+block_digest <- function(path) {
+  connection <- withr::local_connection(file(path, "rb", raw = TRUE))
+  hashes <- lapply(seq_len(ceiling(file.size(path) / 2^20)), function(block) {
+    unclass(openssl::sha256(readBin(connection, raw(), 2^20)))
+  })
+  paste(unclass(openssl::sha256(c(raw(), unlist(hashes)))), collapse = "")
 }
 
 sha256_of <- function(path) {

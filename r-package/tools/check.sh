@@ -67,6 +67,9 @@ R_LIBS="$libraries" Rscript -e '
     lints <- lintr::lint_package(commandArgs(TRUE))
     print(lints)
     quit(status = length(lints) > 0)' "$package" || fail "lintr found the above"
+# The guide and the examples take the tests' few steps too.
+cp -R "$package/tests/testthat/quick" .
+export PYTHONPATH="$work/quick${PYTHONPATH:+:$PYTHONPATH}"
 R CMD build "$package" || fail "the package does not build: see above"
 R CMD check --as-cran --no-manual --no-tests ltxchain_*.tar.gz || fail "see above"
 grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"

@@ -36,6 +36,7 @@ class Call(Body):
     options: Any  # of its pipeline, or null
     user: str
     files: dict[str, Sha256 | None]
+    digests: dict[str, Sha256]
 
 
 @router.post("/calls")
@@ -46,7 +47,7 @@ def call(asked: Call, service: TheService) -> Response:
         raise Refusal(409, f"{problem}. Install both from one source.", "other_version")
     if asked.verb not in VERBS:
         raise InputError(f"{quote(asked.verb)} is not a call that a server answers.", "verb")
-    site = OnServer(service, asked.files, asked.user, asked.options and arguments_of(asked.options))
+    site = OnServer(service, asked.files, asked.digests, asked.user, asked.options and arguments_of(asked.options))
     heard: list[str] = []
     try:
         with site.reader.reading(), collect_warnings(heard):

@@ -98,3 +98,18 @@ test_that("guidance reaches the model", {
   expect_differs(guided(scales = list(stg = 1, stg_blocks = 1:2)), plain)
   expect_differs(guided(scales = c(stg = 0, audio_stg = 0), negative_prompt = blue), plain)
 })
+
+test_that("R and Python give identical frames", {
+  ours <- clip(seed = 7, frames = 33, size = c(96, 64), window = 25, overlap = 9)
+  theirs <- tempfile()
+  python("
+import sys, ltxchain
+from ltxchain.media.frames import read_frames
+video = ltxchain.txt2vid(sys.argv[1], sys.argv[2], model='demo', device='cpu', seed=7, frames=33,
+                         size='96x64', window=25, overlap=9, progress=False)
+read_frames(video.path).tofile(sys.argv[3])
+", red, mkv(), theirs)
+  theirs <- array(as.integer(readBin(theirs, raw(), 1e6)), c(3, 96, 64, 33))
+  expect_identical(read_frames(ours), aperm(theirs, c(3, 2, 1, 4)) / 255)
+  expect_identical(ours$chunks$end, c(25L, 33L))
+})

@@ -17,7 +17,9 @@ test_that("a report takes knitr's options, names no folder, and survives in its 
   page <- file.path(folder, "report.Rmd")
   writeLines(con = page, c(
     "---", "title: A film", "---",
-    "```{r ball, cache = TRUE, fig.cap = c('A <i>', 'B'), out.width = '40%', fig.align = 'right'}",
+    "```{r, include = FALSE}",
+    "if (knitr::is_html_output()) knitr::opts_chunk$set(fig.align = 'right')", "```",
+    "```{r ball, cache = TRUE, fig.cap = c('A <i>', 'B'), out.width = '40%'}",
     "make <- function() txt2vid(red, frames = 9, size = '64x64', pipeline = pipe)",
     "(v <- make())", "make()", "```",
     "```{r, message = FALSE}", "for (n in 1:2) { cat('turn', n, fill = TRUE); print(v) }",

@@ -47,12 +47,21 @@ test_that("no pipeline, job, result or error holds the token", {
 })
 
 test_that("options must be the server's own, and so must a script's model", {
-  expect_input_error(clip(model = "ltx-2.5"), "model", "server has 'demo'.*`ltxchain serve`")
+  expect_input_error(clip(model = "ltx-2.5"), "model", "the server's is 'demo'")
+  expect_input_error(clip(model = "demo", precision = "int8"), "precision", "`ltxchain serve`")
   expect_warning(plan_track(vram = "8GiB"), "`vram` plays no part", class = "ltxchain_warning")
   script <- write_track(two_shots, tempfile(fileext = ".toml"), model = "ltx-2.5")
   expect_identical(read_track(script)$model, "ltx-2.5")
   expect_input_error(plan_track(script), "model", "the server's is 'demo'")
   expect_true(plan_track(script, model = "demo")$fits)
+})
+
+test_that("a LoRA is known by the digest that the server has for it", {
+  writeBin(as.raw(seq_len(2^20 + 5) %% 251), file <- tempfile())
+  code <- "import sys; from ltxchain.checkpoint.named_weights import digest_of as of
+print(of(sys.argv[1], 'lora'), end='')"
+  expect_identical(digests_of(file), stats::setNames(list(python(code, file)), file))
+  expect_input_error(load_pipeline("demo", lora = stats::setNames(0.5, file)), "lora", "at 0.5")
 })
 
 test_that("a script's media go up, by its own names for them, and messages name no other folder", {

@@ -1,18 +1,3 @@
-test_that("R and Python give identical frames", {
-  ours <- clip(seed = 7, frames = 33, size = c(96, 64), window = 25, overlap = 9)
-  theirs <- tempfile()
-  python("
-import sys, ltxchain
-from ltxchain.media.frames import read_frames
-video = ltxchain.txt2vid(sys.argv[1], sys.argv[2], model='demo', device='cpu', seed=7, frames=33,
-                         size='96x64', window=25, overlap=9, progress=False)
-read_frames(video.path).tofile(sys.argv[3])
-", red, mkv(), theirs)
-  theirs <- array(as.integer(readBin(theirs, raw(), 1e6)), c(3, 96, 64, 33))
-  expect_identical(read_frames(ours), aperm(theirs, c(3, 2, 1, 4)) / 255)
-  expect_identical(ours$chunks$end, c(25L, 33L))
-})
-
 test_that("length, rate and size reach the result", {
   v <- clip(frames = NULL, seconds = 0.5, fps = 29.97, size = c(height = 32, width = 48))
   expect_identical(v[c("frames", "width", "height")], list(frames = 15L, width = 48L, height = 32L))
