@@ -7,6 +7,7 @@ rendered one after another, each over the whole film. Nothing here writes, and w
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 import torch
 
@@ -78,7 +79,7 @@ class Chain:
                 if opening and not self._store.has(opening):
                     obstacles |= dict.fromkeys(wanted - obstacles.keys(), Obstacle.NEW_MEDIA)
                     break
-                if stage == 0 and self._keys.could_be_format_1:
+                if stage == 0 and self._may_be_format_1:
                     stored |= self._format_1(run, absent)
                 timeline = self.opening(run, stage)
                 for place, window in workload.windows_of(run):
@@ -186,6 +187,11 @@ class Chain:
         record = self._store.get(key)
         video = record.get(f"unpulled.{stage}", record[f"video.{stage}"])
         return Latents(torch.cat([video, record["slots"]]) if "slots" in record else video, record[f"audio.{stage}"])
+
+    @cached_property
+    def _may_be_format_1(self) -> bool:
+        """Looking for such a record hashes its prompt's embeddings, which are 13 MB with the real model."""
+        return self._keys.could_be_format_1 and self._store.manifest().may_hold_format_1
 
     def _format_1(self, run: int, absent: Set[TensorFile]) -> Stored:
         """Such a record holds all stages of a window, under a key of what all of them were given."""

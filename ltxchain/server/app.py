@@ -1,13 +1,10 @@
 """The web application: its routes, behind its guards."""
 
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.utils import get_openapi
-from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -20,19 +17,14 @@ from ltxchain.server.service import Service
 from ltxchain.server.shapes import Refused
 
 
-def create_app(service: Service, token: str, routers: Sequence[APIRouter] = (), pages: Path | None = None) -> FastAPI:
-    """`routers` are another package's. `pages` is a folder that is served at /, to anyone."""
+def create_app(service: Service, token: str) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from another site.
     app = FastAPI(docs_url=None, redoc_url=None, default_response_class=Answer, redirect_slashes=False)
     app.state.service = service
     app.state.token = token
-    for router in (status.router, scripts.router, jobs.router, files.router, videos.router, r.router, *routers):
+    for router in (status.router, scripts.router, jobs.router, files.router, videos.router, r.router):
         app.include_router(router, responses={"4XX": {"model": Refused, "description": "Refused"}})
-    public = {"/health"}
-    if pages:
-        public |= {"/", *(f"/{path.relative_to(pages).as_posix()}" for path in pages.rglob("*") if path.is_file())}
-        app.mount("/", StaticFiles(directory=pages, html=True))
-    app.add_middleware(Guards, settings=service.settings, token=token, public=public)
+    app.add_middleware(Guards, settings=service.settings, token=token, public={"/health"})
     answer_refusals(app)
     app.openapi = partial(_document, app)  # type: ignore[method-assign]
     return app

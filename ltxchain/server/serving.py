@@ -6,12 +6,12 @@ import socket
 import ssl
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 
 from ltxchain.base.errors import InputError, LtxchainError
 from ltxchain.base.paths import absolute, token_file
@@ -27,15 +27,10 @@ _CLOSING_SECONDS = 5  # for answers that are still being sent
 _KEEP_ALIVE_SECONDS = 120
 
 
-def serve(
-    settings: Settings,
-    routers: Sequence[APIRouter] = (),
-    pages: Path | None = None,
-    on_ready: Callable[[str, str], object] | None = None,
-) -> None:
+def serve(settings: Settings, on_ready: Callable[[str, str], object] | None = None) -> None:
     """Until SIGINT or SIGTERM. `on_ready` is given the address and the token, which are otherwise printed."""
     token = given_token() or kept_token()
-    with suppress(KeyboardInterrupt), _opened(settings, token, routers, pages) as (server, listener, url):
+    with suppress(KeyboardInterrupt), _opened(settings, token) as (server, listener, url):
         (on_ready or _announce)(url, token)  # The socket already holds any request until it is answered.
         server.run([listener])
 
@@ -89,9 +84,7 @@ def listening(host: str, port: int, remedy: str = "Name another --port or --host
 
 
 @contextmanager
-def _opened(
-    settings: Settings, token: str, routers: Sequence[APIRouter] = (), pages: Path | None = None
-) -> Iterator[tuple[WebServer, socket.socket, str]]:
+def _opened(settings: Settings, token: str) -> Iterator[tuple[WebServer, socket.socket, str]]:
     """With the model open and the socket listening, and nothing answered yet."""
     certificate, key = (str(absolute(file)) if file else None for file in (settings.certificate, settings.key))
     if certificate:
@@ -104,7 +97,7 @@ def _opened(
         address, port = listener.getsockname()[:2]
         if not certificate and not ipaddress.ip_address(address).is_loopback:
             _say("warning: Without a certificate, the token and the films cross the network in the clear.")
-        server = WebServer(create_app(service, token, routers, pages), service.stop, certificate, key)
+        server = WebServer(create_app(service, token), service.stop, certificate, key)
         yield server, listener, _url(settings, address, port)
 
 

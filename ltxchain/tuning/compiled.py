@@ -69,9 +69,10 @@ class CompiledBlock:
             # The compiler fuses the plain norms with their neighbours.
             results = self._compiled(*arguments[:-1], replace(kernels, norms="plain"))
         except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
-            if is_out_of_memory(getattr(error, "inner_exception", error)):
+            inner = getattr(error, "inner_exception", error)
+            if is_out_of_memory(inner):
                 raise torch.OutOfMemoryError(str(error)) from error
-            cause = str(error).strip().splitlines()[0]
+            cause = f"{type(inner).__name__}: {inner}".splitlines()[0]
             self._give_up(f"compiling failed: {cause}. It needs a C++ compiler and, on a GPU, Triton.")
             return run_block(*arguments)
         if expected is not None:

@@ -37,6 +37,7 @@ class Manifest:
     choices: dict[str, Any] = field(default_factory=dict)  # by what they were made for
     kept: bool = False  # whether any render has asked to keep its work here
     seed: int | None = None  # of the latest render, until it is finished
+    may_hold_format_1: bool = False  # false only for a folder that is known to have begun in a later format
 
 
 class Store:
@@ -120,16 +121,17 @@ class Store:
         try:
             manifest = json.loads(path.read_bytes())
             if (version := manifest["format_version"]) in range(1, FORMAT_VERSION + 1):
-                return Manifest(dict(manifest["choices"]), bool(manifest["kept"]), manifest.get("seed"))
+                is_older = version < 3 or bool(manifest.get("may_hold_format_1"))
+                return Manifest(dict(manifest["choices"]), bool(manifest["kept"]), manifest.get("seed"), is_older)
         except (FileNotFoundError, NotADirectoryError):
-            return Manifest()
+            return Manifest(may_hold_format_1=bool(self.keys()))
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
             if not self._is_outputs_own and not self.keys() and not (self.folder / LEDGER).exists():
                 raise InputError(
                     f"work: {quote(path)} is not known to be ltxchain's. Move it, or name another folder.", "work"
                 ) from None
             warn(f"{quote(path)} is damaged, so the precision and kernels are chosen again.")
-            return Manifest(kept=True)
+            return Manifest(kept=True, may_hold_format_1=True)
         raise InputError(
             f"{quote(self.folder)} has format {version!r:.20}, and this ltxchain reads up to {FORMAT_VERSION}. "
             "Upgrade ltxchain, or name another output.",

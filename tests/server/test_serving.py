@@ -1,4 +1,4 @@
-"""Starting a server: the command, its token, its folder, TLS, and another package's routes."""
+"""Starting a server: the command, its token, its folder and TLS."""
 
 import os
 import signal
@@ -6,7 +6,6 @@ import socket
 import ssl
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import psutil
@@ -84,33 +83,14 @@ def test_mistakes_are_refused_before_a_worker_starts(tmp_path):
 
 
 @pytest.mark.slow
-def test_tls_another_name_and_another_packages_routes_and_pages(tmp_path):
+def test_tls_and_another_name(tmp_path):
     tls = write_certificate(tmp_path)
-    (tmp_path / "pages").mkdir()
-    (tmp_path / "pages/index.html").write_text("<h1>Hello</h1>")
-    extensions = {"routers": _Routers(), "pages": tmp_path / "pages"}
-    with Server(tmp_path / "root", extensions, allowed_hosts=["Card"], **tls) as server:
-        with httpx.Client(
-            base_url=server.url, verify=ssl.create_default_context(cafile=tls["certificate"]), trust_env=False
-        ) as anyone:
-            page = anyone.get("/", headers={"Host": "card:8760"})
-            assert page.text == "<h1>Hello</h1>" and "default-src 'self'" in page.headers["content-security-policy"]
-            assert anyone.get("/extra").status_code == 401
-        assert server.get("/extra") == Path(__file__).stat().st_size
-
-
-class _Routers:
-    """Made in the server's process, since a router cannot be sent there."""
-
-    def __iter__(self):
-        from fastapi import APIRouter
-
-        from ltxchain.server.service import TheService
-
-        router = APIRouter()
-
-        @router.get("/extra")
-        def extra(service: TheService):
-            return service.files.add(Path(__file__))[1]
-
-        yield router
+    trusting = ssl.create_default_context(cafile=tls["certificate"])
+    with (
+        Server(tmp_path / "root", allowed_hosts=["Card"], **tls) as server,
+        httpx.Client(base_url=server.url, verify=trusting, trust_env=False) as anyone,
+    ):
+        answers = [anyone.get("/health", headers={"Host": f"{name}:8760"}) for name in ("card", "another")]
+        assert [answer.status_code for answer in answers] == [200, 403]
+        assert anyone.get("/v1/server").status_code == 401
+        assert server.get("/v1/server")["queued"] == 0

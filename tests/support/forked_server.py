@@ -18,13 +18,13 @@ from tests.support import doomed, recipes  # noqa: F401 (it imports the model's 
 gc.freeze()  # or each fork would copy every page as it looks for garbage
 
 
-def run(settings, environment, threads, ready, **extensions):
+def run(settings, environment, threads, ready):
     os.environ.update(environment)
     torch.set_num_threads(threads)
     recipes.shorten(pytest.MonkeyPatch())
     forking = partial(subprocess.Popen, preexec_fn=_become_worker)
     workers.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": forking})
-    serve(settings, on_ready=lambda url, _: ready.send(url), **extensions)
+    serve(settings, on_ready=lambda url, _: ready.send(url))
 
 
 def _become_worker():

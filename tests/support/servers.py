@@ -51,10 +51,9 @@ def write_certificate(folder):
 class Server:
     """The demo model, with one step in each stage."""
 
-    def __init__(self, root, extensions=None, options=None, **settings):
+    def __init__(self, root, options=None, **settings):
         self.root = root
         self._settings = Settings(Options.parse(model="demo", device="cpu", **options or {}), root, port=0, **settings)
-        self._extensions = extensions or {}
         self.start()
 
     def start(self):
@@ -63,7 +62,7 @@ class Server:
         ours, theirs = context.Pipe()
         environment = {**os.environ, "LTXCHAIN_TOKEN": TOKEN}
         arguments = self._settings, environment, torch.get_num_threads(), theirs
-        self.process = context.Process(target=_run, args=arguments, kwargs=self._extensions, daemon=True)
+        self.process = context.Process(target=_run, args=arguments, daemon=True)
         self.process.start()
         theirs.close()
         self.url = ours.recv()
@@ -144,10 +143,10 @@ class Server:
         return self.post(f"/v1/jobs/{job['id']}/collected")["results"]
 
 
-def _run(*arguments, **extensions):
+def _run(*arguments):
     from tests.support import forked_server
 
-    forked_server.run(*arguments, **extensions)
+    forked_server.run(*arguments)
 
 
 def _succeeded(answer):

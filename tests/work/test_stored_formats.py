@@ -80,3 +80,11 @@ def test_a_format_2_tag_finds_its_makers_script(monkeypatch):
     assert ltxchain.info(FORMAT_3 / "film.mp4").track is None
     monkeypatch.setenv("XDG_DATA_HOME", str(FORMAT_3 / "data"))
     assert [shot["prompt"] for shot in ltxchain.info(FORMAT_3 / "film.mp4").track["shots"]] == ["A pier"] * 2
+
+
+def test_a_new_folder_is_not_searched_for_format_1(demo, tmp_path, monkeypatch):
+    track = ltxchain.Track(shots=[{"prompt": "a red ball", "frames": 9}], size="64x64")
+    monkeypatch.setattr("ltxchain.work.keys.Keys.could_be_format_1", True)
+    monkeypatch.setattr("ltxchain.chain.chain.Chain._format_1", lambda *_: pytest.fail("It was searched."))
+    demo.render(track, tmp_path / "a.mkv", progress=False)
+    assert demo.plan(track, output=tmp_path / "a.mkv").shots[0]["new"] == 0
