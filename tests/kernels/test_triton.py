@@ -230,7 +230,7 @@ def generate_there(path, name, seed):
             yield from decode(*arguments)
 
     with pytest.MonkeyPatch.context() as monkeypatch, pytest.raises(SystemExit) as stopped:
-        recipes.shorten(monkeypatch, [(1.0, 0.725, 0.0)])
+        recipes.shorten(monkeypatch, [(1.0, 0.725, 0.0)] * 2)
         monkeypatch.setenv("LTXCHAIN_KERNELS", name)
         for module in races, codec_race:
             monkeypatch.setattr(module, "has_triton", lambda _: True)

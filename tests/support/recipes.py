@@ -13,7 +13,7 @@ def shorten(patch, schedules=TWO_STEPS):
 
     def short(track, checkpoint):
         recipe = recipe_for(track, checkpoint)
-        stages = (replace(stage, sigmas=sigmas) for stage, sigmas in zip(recipe.stages, schedules, strict=False))
+        stages = (replace(stage, sigmas=sigmas) for stage, sigmas in zip(recipe.stages, schedules, strict=True))
         return replace(recipe, stages=tuple(stages))
 
     patch.setattr(workload, "recipe_for", short)
