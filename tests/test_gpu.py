@@ -31,7 +31,7 @@ import pytest
 from tests import recipes
 from tests.support.outputs import RED, same
 
-recipes.shorten(pytest.MonkeyPatch(), [(1.0, 0.5, 0.0)])
+recipes.shorten(pytest.MonkeyPatch(), [(1.0, 0.5, 0.0)] * 2)
 videos = []
 for residency in ("resident", "streamed"):
     with ltxchain.load("demo", device="cuda", residency=residency) as pipe:

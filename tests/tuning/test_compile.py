@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import pytest
 import torch
+from torch._inductor import config as inductor_config
 
 import ltxchain
 from ltxchain.kernels import quantised
@@ -56,13 +57,12 @@ def conformance(request, conformance_files):
 
 
 @pytest.mark.slow
-def test_generated_code_conforms(conformance, monkeypatch):
-    if conformance._model.device.is_cpu:  # One file of scalar C++ builds in a third of the time.
-        monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
-        monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
-        monkeypatch.setattr("torch._inductor.config.cpp_wrapper", True)
+def test_generated_code_conforms(conformance):
+    # One file of scalar C++ builds in a third of the time.
+    scalar = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False, "cpp_wrapper": True}
     before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    check_velocity(conformance, "velocity_carry", CompiledBlock())
+    with inductor_config.patch(scalar if conformance._model.device.is_cpu else {}):
+        check_velocity(conformance, "velocity_carry", CompiledBlock())
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
 
 
