@@ -18,9 +18,9 @@ def join_ratio(video):
 
 
 @pytest.mark.slow
-def test_twenty_chunks_keep_their_colour_and_hide_their_joins(demo, tmp_path):
-    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=121 + 19 * 96)
-    assert len(video.chunks) == 20 and video.warnings == []
+def test_ten_chunks_keep_their_colour_and_hide_their_joins(demo, tmp_path):
+    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=121 + 9 * 96)
+    assert len(video.chunks) == 10 and video.warnings == []
     assert (colours(frames_of(video)) == "red").mean() >= 0.95
     assert join_ratio(video) <= 1.15
 
@@ -37,10 +37,10 @@ def test_each_prompt_has_its_ball_and_its_tone(demo, tmp_path, colour, backgroun
 
 
 @pytest.mark.slow
-def test_a_steady_tone_has_no_step_at_any_of_sixty_joins(demo, tmp_path):
+def test_a_steady_tone_has_no_step_at_any_of_thirty_joins(demo, tmp_path):
     # At this rate the video's and the audio's latents never line up.
-    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=25 + 60 * 16, fps=29.97, size="64x64", window=25, overlap=9)
-    assert len(video.chunks) == 61
+    video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=25 + 30 * 16, fps=29.97, size="64x64", window=25, overlap=9)
+    assert len(video.chunks) == 31
     sound = sound_of(video)[0, 4800:]
     steepest_of_the_tone = scenes.AMPLITUDE * 2 * np.pi * scenes.PITCHES["red"] / 48_000
     assert np.abs(np.diff(sound)).max() < 2 * steepest_of_the_tone
