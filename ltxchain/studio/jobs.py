@@ -46,7 +46,10 @@ class _Job:
 
 
 class Jobs:
-    """`tell` is given the list whenever it changes. `on_work` is given the pace when a job leaves a shot or ends."""
+    """`tell` is given the list whenever it changes.
+
+    `on_work` is given a job's pace when that is first known, when the job leaves a shot, and when it ends.
+    """
 
     def __init__(
         self,
@@ -124,9 +127,9 @@ class Jobs:
             case "running":
                 job.status, job.place = "running", None
             case "step":
-                shot = job.progress.shot
+                shot, pace = job.progress.shot, job.progress.pace
                 job.progress.hear(event)
-                if shot and shot != job.progress.shot:
+                if (shot and shot != job.progress.shot) or (job.progress.pace and not pace):
                     self._on_work(job.progress.pace)
             case "preview":
                 self._collector.preview(job.ticket, event)
