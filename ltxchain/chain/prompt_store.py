@@ -12,7 +12,7 @@ class PromptStore:
         self._store = store
         self._keys = keys
         self._given = {given.prompt: given} if given else {}
-        self._digests: dict[str, str] = {}
+        self._digests = {given.prompt: embeds.digest(given)} if given else {}
 
     def has(self, prompt: str) -> bool:
         return prompt in self._given or self._store.has(self._keys.prompt(prompt), EMBEDDINGS)
@@ -25,5 +25,5 @@ class PromptStore:
 
     def digest(self, prompt: str) -> str:
         if prompt not in self._digests:
-            self._digests[prompt] = embeds.digest(self.get(prompt))
+            self._digests[prompt] = self._store.embeds_digest(self._keys.prompt(prompt))
         return self._digests[prompt]

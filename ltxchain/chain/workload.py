@@ -10,9 +10,11 @@ from ltxchain.chain.pieces import Piece, Reach, Stream, clip_pieces, plan_pieces
 from ltxchain.chain.recipe_choice import as_asked, recipe_for, refuse_too_large
 from ltxchain.chain.setups import Setup, Setups
 from ltxchain.chain.slots import Slots, slots_of
+from ltxchain.checkpoint.branches import Branches
 from ltxchain.checkpoint.checkpoint import Checkpoint
 from ltxchain.model import costs
 from ltxchain.model.video_decoder import VideoDecoder
+from ltxchain.recipe import Stage
 from ltxchain.track.track import Track
 from ltxchain.track.windows import Geometry, Span, Window, plan_runs
 
@@ -181,7 +183,8 @@ class Workload:
 
     def step_arithmetic(self, window: Window, stage: int) -> costs.Arithmetic:
         setup = self.setup(window, stage)
-        return self._arithmetic(setup, self.video_tokens(window, stage), self.audio_tokens(window, stage))
+        tokens = self.video_tokens(window, stage), self.audio_tokens(window, stage)
+        return self._arithmetic(setup.stage, setup.branches, setup.frozen_audio, *tokens)
 
     def operations(self, window: Window, stage: int) -> int:
         return sum(self.step_arithmetic(window, stage)) * self.setup(window, stage).stage.steps
@@ -198,11 +201,11 @@ class Workload:
         grid = self.geometry.grids[self.stages[-1]]
         return sum(self.decoder.stream_operations(one.coverage, self.runs[one.run].latents, grid) for one in streams)
 
-    def _count_step(self, setup: Setup, video_tokens: int, audio_tokens: int) -> costs.Arithmetic:
-        layers = self._checkpoint.branches.layers(setup.branches)
-        return costs.stage_arithmetic(
-            self._transformer, setup.stage, video_tokens, audio_tokens, setup.frozen_audio, layers
-        )
+    def _count_step(
+        self, stage: Stage, branches: Branches, frozen_audio: bool, video_tokens: int, audio_tokens: int
+    ) -> costs.Arithmetic:
+        layers = self._checkpoint.branches.layers(branches)
+        return costs.stage_arithmetic(self._transformer, stage, video_tokens, audio_tokens, frozen_audio, layers)
 
     @cached_property
     def _slots(self) -> dict[Window, Slots]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ltxchain.base.errors import InputError, warn
+from ltxchain.base.files import stamp_of
 from ltxchain.base.quoting import quote
 from ltxchain.media.files import decode, open_media
 from ltxchain.media.sound_stream import GAP_SECONDS, SoundFrame, format_of, sound_frames, sound_stream, stamped_seconds
@@ -57,8 +58,8 @@ def sound_gain(path: Path) -> float:
         codec = sound_stream(path, container).codec_context
         if not (codec.name.startswith("pcm_f") or (codec.name == "wavpack" and codec.format.name == "fltp")):
             return 1.0
-        status = path.stat()
-    peak = _peak(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        stamp = stamp_of(path)
+    peak = _peak(path, stamp)
     if peak <= _FULL_SCALE:
         return 1.0
     warn(

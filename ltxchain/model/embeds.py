@@ -57,13 +57,16 @@ class ConnectorEmbeds:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "ConnectorEmbeds":
         """Read a file that `save` wrote."""
-        tensors, notes = read_record(expand_home(path), EMBEDDINGS, "connector_embeds")
-        return cls(
-            notes["prompt"], notes["model"], tensors["video"], tensors["audio"], model_digest=notes.get("model_digest")
-        )
+        return from_record(*read_record(expand_home(path), EMBEDDINGS, "connector_embeds"))
 
     def __repr__(self) -> str:
         return f"ConnectorEmbeds(prompt={self._prompt!r}, model={self._model[:8]!r})"
+
+
+def from_record(tensors: dict[str, Tensor], notes: dict[str, str]) -> ConnectorEmbeds:
+    return ConnectorEmbeds(
+        notes["prompt"], notes["model"], tensors["video"], tensors["audio"], model_digest=notes.get("model_digest")
+    )
 
 
 def write_embeds(path: Path, embeds: ConnectorEmbeds, **notes: str) -> None:

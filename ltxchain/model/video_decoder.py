@@ -3,6 +3,7 @@
 Frames and latents count from the start of a run's timeline, which has `latents` latents in all.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -111,11 +112,16 @@ class ConvolutionalDecoder(VideoDecoder):
         return video_codec.decode_stream(network, _groups(read, latents, coverage), portion_bytes, kernels)
 
     def operations(self, frames: int, grid: costs.Grid) -> int:
-        one, two = (costs.decode_arithmetic(self.skeleton, latents, grid) for latents in (1, 2))
-        return (two - one) * frames // 8
+        return self._cell_operations * math.prod(grid) * frames // 8
 
     def working_bytes(self, grid: costs.Grid, precision: Precision, portion_bytes: int, meanwhile: int) -> int:
         return costs.video_decode_bytes(self.skeleton, grid, precision, portion_bytes, meanwhile)
+
+    @cached_property
+    def _cell_operations(self) -> int:
+        """For one more latent frame of one row and one column."""
+        one, two = (costs.decode_arithmetic(self.skeleton, latents, (1, 1)) for latents in (1, 2))
+        return two - one
 
     @cached_property
     def _strides(self) -> list[int]:

@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from ltxchain.base.errors import InputError, LtxchainError, warn
-from ltxchain.base.files import remove_leftovers, replacing
+from ltxchain.base.files import Stamp, remove_leftovers, replacing, stamp_of
 from ltxchain.base.quoting import quote
 from ltxchain.checkpoint.formats.records import EMBEDDINGS, LATENTS, read_record, write_record
-from ltxchain.model.embeds import ConnectorEmbeds, write_embeds
+from ltxchain.model.embeds import ConnectorEmbeds, digest, from_record, write_embeds
 from ltxchain.work.film_record import FORMAT_2_FILMS, work_ledger
 from ltxchain.work.films import Film
 from ltxchain.work.ledger import LEDGER, Ledger
@@ -30,6 +30,7 @@ _LOCK = "ltxchain.lock"
 _FINISHED = re.compile(r"[0-9a-f]{32}\.(safetensors|piece\.\w+)")
 _FORMAT_2_UNFINISHED = re.compile(r"([0-9a-f]{32}|ltxchain)\.[\w.]+\.[0-9a-f]{8}\.partial")
 _RECENT = 8  # records kept in memory: enough to carry from one window to the next
+_KNOWN_PROMPTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -147,16 +148,23 @@ class Store:
         """Whether it is there and whole."""
         if key not in self._used and self._path(key).exists():
             try:
-                self._read(key, kind)
-            except InputError:
+                if kind == EMBEDDINGS:
+                    self._embeds_digest(key)
+                else:
+                    self._read(key)
+            except (InputError, OSError):
                 warn(f"A damaged file in {quote(self.folder)} is being made again.")
         return key in self._used
 
     def get(self, key: str) -> Record:
         if key not in self._recent:
             with self._reading(key):
-                self._read(key, LATENTS)
+                self._read(key)
         return self._recent[key]
+
+    def embeds_digest(self, key: str) -> str:
+        with self._reading(key):
+            return self._embeds_digest(key)
 
     def put(self, key: str, record: Record) -> None:
         with self.writing():
@@ -197,7 +205,8 @@ class Store:
     def _reading(self, key: str) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
+        except (InputError, OSError) as error:
+            _digest_of_embeds.cache_clear()  # A failing disk leaves a file's stamp as it was.
             if not self.folder.is_dir():
                 raise self._removed() from error
             raise LtxchainError(
@@ -207,11 +216,15 @@ class Store:
     def _removed(self) -> LtxchainError:
         return LtxchainError(f"The work folder {quote(self.folder)} was removed during the render. Run it again.")
 
-    def _read(self, key: str, kind: str) -> None:
-        record, notes = read_record(self._path(key), kind, "output")
-        if notes.get("key", key) != key:  # format 1 noted none
-            raise InputError("It holds other work than its name says.")
+    def _read(self, key: str) -> None:
+        record, _ = _checked_record(self._path(key), LATENTS)
         self._remember(key, record)
+
+    def _embeds_digest(self, key: str) -> str:
+        path = self._path(key)
+        found = _digest_of_embeds(path, stamp_of(path))
+        self._used.add(key)
+        return found
 
     def _read_embeds(self, key: str) -> ConnectorEmbeds:
         with self._reading(key):
@@ -258,6 +271,19 @@ class Store:
         self.forget()
         for name in (_MANIFEST, SOURCES, *([] if self.ledger.lists_any_file else [LEDGER])):
             (self.folder / name).unlink(missing_ok=True)
+
+
+@lru_cache(_KNOWN_PROMPTS)
+def _digest_of_embeds(path: Path, _: Stamp) -> str:
+    """Every price needs that of every prompt, and with the real model each has 13 MB."""
+    return digest(from_record(*_checked_record(path, EMBEDDINGS)))
+
+
+def _checked_record(path: Path, kind: str) -> tuple[Record, dict[str, str]]:
+    record, notes = read_record(path, kind, "output")
+    if notes.get("key", _key_of(path)) != _key_of(path):  # Format 1 noted none.
+        raise InputError("It holds other work than its name says.")
+    return record, notes
 
 
 def _key_of(path: Path) -> str:
