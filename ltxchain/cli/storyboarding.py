@@ -23,13 +23,16 @@ def storyboard(
     bars: Annotated[
         int | None, Option(metavar="N", help="Bars in each shot.  [default: what wastes the fewest chunks]")
     ] = None,
+    beats_per_bar: Annotated[
+        int | None, Option(metavar="N", help="Beats in each bar.  [default: 3 or 4, as it hears]")
+    ] = None,
     lyrics_offset: Annotated[
         str | None, Option(metavar="TIME", help="The time in the lyrics at which the sound starts, such as 1:00:00.")
     ] = None,
 ) -> None:
     """Write a script whose cuts follow a song's beats, a speaker's pauses or the lyrics."""
-    arguments: dict[str, Any] = {"lyrics": lyrics, "prompt": prompt, "fps": fps, "cuts": cuts}
-    arguments |= {"bpm": bpm, "first_bar": first_bar, "bars": bars, "lyrics_offset": lyrics_offset}
+    arguments: dict[str, Any] = {"lyrics": lyrics, "lyrics_offset": lyrics_offset, "prompt": prompt, "fps": fps}
+    arguments |= {"cuts": cuts, "bpm": bpm, "first_bar": first_bar, "bars": bars, "beats_per_bar": beats_per_bar}
     script = ltxchain.storyboard(audio, output, **arguments)
     track = ltxchain.Track.read(script)
     terminal.say(f"{one_line(output)}: {len(track.shots)} shot(s), {float(track.frames / track.fps):.2f} s")

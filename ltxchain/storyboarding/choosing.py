@@ -23,6 +23,7 @@ class Hints:
     bpm: float | None = None
     first_bar: float | None = None  # seconds
     bars: int | None = None  # in a shot
+    beats_per_bar: int | None = None
 
 
 def by_lyrics(path: Path, lines: list[Cue], offset: Fraction, frames: int, fps: Fraction) -> cutting.CutList:
@@ -68,7 +69,7 @@ def _by_bars(song: Path, heard: Heard, hints: Hints, frames: int, fps: Fraction)
     pulse = find_pulse(heard) if hints.bpm is None else grid(heard, hints.bpm)
     if pulse is None:
         return None
-    bars = find_bars(heard, pulse, hints.first_bar)
+    bars = find_bars(heard, pulse, hints.first_bar, hints.beats_per_bar)
     if hints.bpm is not None and (tempo := tempo_instead_of(heard, hints.bpm)):
         problem = f"{quote(song)} sounds like {tempo:.2f} BPM, so cuts at {hints.bpm:g} BPM may drift off its beat; "
         warn(Message(problem, "check ", Setting("bpm"), ", or leave it out"))
@@ -76,4 +77,11 @@ def _by_bars(song: Path, heard: Heard, hints: Hints, frames: int, fps: Fraction)
         problem = f"{quote(song)} does not make clear where its bars start, so the cuts may miss the bar lines; give "
         warn(problem + setting("first_bar"))
     has_bpm, has_first = hints.bpm is not None, hints.first_bar is not None
-    return cutting.on_bars(bars, hints.bars, frames, fps, has_bpm=has_bpm, has_first=has_first)
+    # Notes that repeat in threes sound like a waltz. Four bars of three are three of four, so such cuts suit both.
+    is_three_a_guess = has_first and bars.beats == 3 and hints.beats_per_bar is None
+    every = hints.bars or (4 if is_three_a_guess else None)
+    if is_three_a_guess:
+        problem = f"{quote(song)} sounds like bars of 3 beats, but may have bars of 4; to settle that, give "
+        warn(problem + setting("beats_per_bar"))
+    is_numbered = has_bpm and has_first and not is_three_a_guess
+    return cutting.on_bars(bars, every, frames, fps, has_bpm=has_bpm, has_first=has_first, is_numbered=is_numbered)

@@ -59,8 +59,13 @@ def evenly(frames: int, fps: Fraction) -> CutList:
     return CutList(_numbered(starts), frames, "No steady beat was found, so the shots are of even length.")
 
 
-def on_bars(bars: Bars, every: int | None, frames: int, fps: Fraction, *, has_bpm: bool, has_first: bool) -> CutList:
-    """A cut `every` so many bars, or else at each section and at the length that suits the chunks in between."""
+def on_bars(
+    bars: Bars, every: int | None, frames: int, fps: Fraction, *, has_bpm: bool, has_first: bool, is_numbered: bool
+) -> CutList:
+    """A cut `every` so many bars, or else at each section and at the length that suits the chunks in between.
+
+    `is_numbered` says that each bar's number is known.
+    """
     bar = 60 * bars.beats / bars.bpm  # seconds
     length = every or _usual_bars(bar, fps)
     if every is None:
@@ -71,7 +76,7 @@ def on_bars(bars: Bars, every: int | None, frames: int, fps: Fraction, *, has_bp
     line_at = {nearest_frame(Fraction(float(bars.times[line])), fps): line for line in lines}
     starts = [0, *_inside(list(line_at), frames, fps, min(_SHORTEST_SHOT, 0.9 * length * bar))]
     cuts = _numbered(starts)
-    if has_bpm and has_first:  # Only then is a bar's number known.
+    if is_numbered:
         cuts = [Cut(frame, f"bar-{line_at[frame] + 1}") for frame in starts[1:]]
         cuts.insert(0, Cut(0, "intro" if cuts and cuts[0].name == "bar-1" else "bar-1"))
     spacing = "every bar" if length == 1 else f"every {length} bars"

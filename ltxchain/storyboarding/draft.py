@@ -25,7 +25,8 @@ from ltxchain.storyboarding.text import script_text
 Value = TypeVar("Value")
 
 _MOST_SHOTS = 10_000
-_MOST_BARS = 64
+_BARS = (1, 64)  # in a shot
+_BEATS = (2, 12)  # in a bar
 _TEMPOS = (20, 400)
 
 
@@ -40,6 +41,7 @@ def storyboard(
     bpm: float | str | None = None,
     first_bar: float | str | None = None,
     bars: int | str | None = None,
+    beats_per_bar: int | str | None = None,
     lyrics_offset: float | str | None = None,
 ) -> Path:
     """Write a commented script whose shots follow a song or a narration, and return its path.
@@ -54,6 +56,7 @@ def storyboard(
         bpm: The song's tempo, if you know it.
         first_bar: The time of the song's first bar line, in seconds or as "0:01.5".
         bars: How many bars each shot lasts. The default follows the song's sections, and wastes few chunks.
+        beats_per_bar: How many beats a bar has, from 2 to 12. By default it hears whether there are 3 or 4.
         lyrics_offset: The time in the lyrics at which the sound starts, such as "1:00:00".
     """
     script = _checked("output", _new_script, output)
@@ -65,7 +68,8 @@ def storyboard(
     hints = Hints(
         None if bpm is None else _checked("bpm", values.between(*_TEMPOS), bpm),
         None if first_bar is None else float(_checked("first_bar", values.time, first_bar)),
-        None if bars is None else _checked("bars", _bars, bars),
+        None if bars is None else _checked("bars", partial(_whole, *_BARS), bars),
+        None if beats_per_bar is None else _checked("beats_per_bar", partial(_whole, *_BEATS), beats_per_bar),
     )
     if audio is None or lyrics is not None:
         why = "there is no sound to cut" if audio is None else "lyrics place the cuts"
@@ -104,8 +108,8 @@ def _refuse_idle(why: str, **arguments: object) -> None:
             raise InputError(f"{name} has no effect, since {why}; leave it out", name)
 
 
-def _bars(value: object) -> int:
-    count = values.between(1, _MOST_BARS)(value)
+def _whole(least: int, most: int, value: object) -> int:
+    count = values.between(least, most)(value)
     if not count.is_integer():
         raise InputError(f"must be a whole number, not {quote(value)}")
     return int(count)

@@ -35,8 +35,8 @@ class Bars:
     is_clear: bool  # Whether the clues agree on the first beat.
 
 
-def find_bars(heard: Heard, pulse: Pulse, first_bar: float | None = None) -> Bars:
-    """With `first_bar`, in seconds, the bars are counted from there."""
+def find_bars(heard: Heard, pulse: Pulse, first_bar: float | None = None, beats: int | None = None) -> Bars:
+    """With `first_bar`, in seconds, the bars are counted from there. `beats` are those of a bar, if they are known."""
     times = pulse.times
     if first_bar is None:
         times = _shifted(times, _beat_within(heard, times))
@@ -48,8 +48,9 @@ def find_bars(heard: Heard, pulse: Pulse, first_bar: float | None = None) -> Bar
     timbre, harmony = changes.in_ticks(heard.timbre, ticks), changes.in_ticks(heard.harmony, ticks)
     bass = _at(levelled(heard.rises[:, 0]), ticks)
     is_sounding = _sounding(timbre)
-    votes = {beats: _votes(timbre, harmony, bass, is_sounding, beats) for beats in (3, 4)}
-    beats = 3 if _explained(votes[3], 3) > max(_explained(votes[4], 4), 0) + _CLEARLY_THREE else 4
+    votes = {bar: _votes(timbre, harmony, bass, is_sounding, bar) for bar in ([beats] if beats else [3, 4])}
+    if beats is None:
+        beats = 3 if _explained(votes[3], 3) > max(_explained(votes[4], 4), 0) + _CLEARLY_THREE else 4
     if first_bar is None:
         # Most songs start on a bar line, which settles it where the votes are within a standard error.
         opening = (np.arange(len(times)) == is_sounding.argmax()) * min(np.sqrt(2 * len(times) / beats), _SLIP - 1)

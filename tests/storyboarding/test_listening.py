@@ -127,6 +127,24 @@ def test_what_is_given_is_obeyed_and_names_the_shots(board):
     assert board(NOISE, bpm=200, first_bar=0, bars=1).names[:3] == ["bar-1", "bar-2", "bar-3"]
 
 
+def test_bars_of_three_that_were_only_heard_are_cut_where_bars_of_four_would_be_too(board):
+    beats = steady(140, 100)
+    waltz = band(beats, np.arange(100) % 3)
+    with pytest.warns(LtxchainWarning, match="bars of 3 beats, but may have bars of 4.*--beats-per-bar"):
+        made = board(waltz, bpm=140, first_bar=0)
+    assert made.bars(beats[::12]) == [1, 2, 3, 4, 5, 6, 7]
+    assert not [name for name in made.names if "bar" in name]
+    for count in (3, 4):
+        made = board(waltz, bpm=140, first_bar=0, beats_per_bar=count)
+        assert made.names[1:] == [f"bar-{line + 1}" for line in made.bars(beats[::count])]
+
+
+@pytest.mark.parametrize("bar", [5, 7])
+def test_an_odd_bar_is_found_once_its_beats_are_given(board, bar):
+    beats, places = steady(140, 100), (np.arange(100) + 2) % bar
+    board(band(beats, places), beats_per_bar=bar).bars(beats[places == 0])
+
+
 def test_each_hint_works_alone(board):
     samples, beats = loop(128, 30), steady(128, 64)
     board(samples, first_bar=beats[1]).bars(beats[1::4])
@@ -141,7 +159,9 @@ def test_a_given_tempo_that_the_song_does_not_keep_is_questioned(board):
     board(samples, bpm=64, first_bar=0)
 
 
-@pytest.mark.parametrize("hints", [{}, {"bpm": 20}, {"bpm": 400, "bars": 64}, {"bpm": 90, "first_bar": 0.01}])
+@pytest.mark.parametrize(
+    "hints", [{}, {"bpm": 20}, {"bpm": 400, "bars": 64, "beats_per_bar": 12}, {"bpm": 90, "first_bar": 0.01}]
+)
 @pytest.mark.parametrize("samples", [NOISE[:, :800], NOISE[:, :RATE], 0 * NOISE[:, :RATE]], ids=["blip", "1s", "hush"])
 def test_a_sound_shorter_than_a_bar_is_one_shot(board, samples, hints):
     warnings.simplefilter("ignore", LtxchainWarning)

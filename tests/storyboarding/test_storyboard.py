@@ -144,6 +144,7 @@ def test_the_song_is_found_from_the_scripts_folder(tmp_path, hum, monkeypatch):
         ({"bpm": 0}, "bpm", "from 20 to 400"),
         ({"bpm": float("nan")}, "bpm", "from 20 to 400"),
         ({"bars": 1.5}, "bars", "whole number"),
+        ({"beats_per_bar": 1}, "beats_per_bar", "from 2 to 12"),
         ({"first_bar": "0:20"}, "first_bar", "before the sound ends, at 20 s"),
         ({"bars": 2, "cuts": "pauses"}, "bars", "no effect"),
         ({"bpm": 90, "lyrics": "old.lrc"}, "bpm", "lyrics place the cuts"),
