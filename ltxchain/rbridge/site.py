@@ -53,6 +53,9 @@ class OwnMachine(Site, Listener):
     def file(self, name: str) -> Path:
         return Path(name)
 
+    def real_path(self, path: Path) -> Path:
+        return path.resolve()
+
     def track(self, fields: Fields, script: str | None = None, flat: bool = False) -> Track:
         if flat:
             return one_shot(**{"prompt": None} | fields)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ltxchain.base.errors import InputError
+from ltxchain.base.errors import InputError, warn
 from ltxchain.base.quoting import quote
 from ltxchain.media.objects import is_object_file
 from ltxchain.options import IN_SCRIPTS
@@ -65,6 +65,11 @@ def pin_seeds(site: Site, track: object = None, **given: Any) -> RValue:
     sheet = reader.sheets.get("shot")
     rows = [{"shot": shot + 1, **keys} | ({"row": sheet.numbers[shot]} if sheet else {}) for shot, keys in pins.items()]
     film_seed = record and record.get("seed")
+    if isinstance(track, str) and film_seed not in (None, checked.seed):
+        warn(
+            f"The film's seed was {film_seed}, and the script's is {checked.seed}, which gives another film. "
+            f"Write seed = {film_seed} at its top, or give that with each render."
+        )
     return to_r.record({"pins": to_r.data_frame(rows, ("shot", "seed", "extent")), "film_seed": film_seed})
 
 

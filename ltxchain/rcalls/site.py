@@ -67,11 +67,15 @@ class Site(ABC):
         named: list[Path] = []
 
         def note(path: Path) -> Path:
-            named.append(path)
+            named.append(self.real_path(path))
             return path
 
         with_paths(self.script_of(track), note)
-        return Path(name) in named
+        return self.real_path(Path(name)) in named
+
+    def real_path(self, path: Path) -> Path:
+        """Without links. A server cannot tell, so there R compares the files that it sends with those it writes."""
+        return path
 
     @abstractmethod
     def tell(self, events: list[Told]) -> None: ...

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ltxchain.base.errors import InputError, Place
 from ltxchain.base.files import sha256_of
+from ltxchain.base.paths import expand_home
+from ltxchain.checkpoint.named_weights import weights_named
 from ltxchain.options import OPTIONS, PLACEMENT, Options
 from ltxchain.rcalls.from_r import several
 from ltxchain.rcalls.site import Order, Site
@@ -90,6 +92,9 @@ class Sweep:
         model = {name: getattr(options, name) for name in OPTIONS if name not in PLACEMENT}
         # What is at its default is left out, so that an option that a later release adds changes no name.
         model = {name: value for name, value in model.items() if value != OPTIONS[name].default}
+        for name in (name for name in model if OPTIONS[name].kind in ("lora", "loras")):  # It may be trained again.
+            loras = weights_named(name, model[name])
+            model[name] = [[self._content(expand_home(file)), strength] for file, strength in loras]
         finish = [getattr(request, name) for name in _FINISH]
         script = with_paths(request.track.to_dict(), self._content)
         return digest([script, finish, model])[:_DIGEST_CHARACTERS]

@@ -1,8 +1,6 @@
 """Answering a call of the R package's on the server. R's paths are only labels here, and renders are ordinary jobs."""
 
 import io
-import posixpath
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +14,7 @@ from ltxchain.base.quoting import quote
 from ltxchain.base.remedies import Command, Message, setting
 from ltxchain.checkpoint.named_weights import WEIGHT_OPTIONS
 from ltxchain.memory.budget import MIB, format_bytes
-from ltxchain.options import FIXED_AT_LOAD, PLACEMENT, Options
+from ltxchain.options import FIXED_AT_LOAD, IN_SCRIPTS, PLACEMENT, Options
 from ltxchain.pipeline.plan import Plan
 from ltxchain.rcalls.results import Told
 from ltxchain.rcalls.site import Order, Site
@@ -24,24 +22,24 @@ from ltxchain.request import JOB_OPTIONS, Request
 from ltxchain.script.fields import Fields, spelling, with_paths
 from ltxchain.server.answers import Data
 from ltxchain.server.job_queue import Job
+from ltxchain.server.r_weights import WHOLE_PATH, NamedWeights, beside
 from ltxchain.server.service import Service
 from ltxchain.server.shapes import Film, Films, Named, Prompt, TakesOf
 from ltxchain.server.tasks import DrawCastSheet, Price
-from ltxchain.server.weights import refuse_other, shown_options
+from ltxchain.server.weights import shown_options
 from ltxchain.track.track import Track, as_given, with_located_files
 
 _MOST_ANSWER_BYTES = 256 * MIB
-_WHOLE_PATH = re.compile(r"[/\\~]|[A-Za-z]:")  # on any system
 
 
 class OnServer(Site):
-    """`files` and `digests` are of R's files and LoRAs, as for a film. `user` tells its paths from another client's."""
+    """`files` has the hashes of R's files, and `weights` its answers. `user` tells its paths from another client's."""
 
     def __init__(
         self,
         service: Service,
         files: Mapping[str, str | None],
-        digests: Mapping[str, str],
+        weights: Mapping[str, str | bool],
         user: str,
         loaded: Fields | None,
     ) -> None:
@@ -49,9 +47,9 @@ class OnServer(Site):
         self.reader = service.reader()
         self.events: list[Told] = []
         self.job: Job | None = None
+        self.weights = NamedWeights(service.settings.options, weights)
         self._service = service
         self._files = files
-        self._digests = dict(digests)
         self._user = user
         self._models: dict[int, tuple[Track, Fields]] = {}  # what each track's script says of the model, by its id
         self._scripts: dict[Path, str] = {}
@@ -68,14 +66,14 @@ class OnServer(Site):
 
     def track(self, fields: Fields, script: str | None = None, flat: bool = False) -> Track:
         def locate(name: str) -> Path:
-            is_relative = script is not None and not _WHOLE_PATH.match(name)
-            return self.file(posixpath.join(posixpath.dirname(script or ""), name) if is_relative else name)
+            return self.file(beside(script, name))
 
         path = None if script is None else self.reader.script(self._named(script))
         model = {key: value for key, value in fields.items() if spelling(key) in FIXED_AT_LOAD}
         rest = {key: value for key, value in fields.items() if key not in model}
         track = with_located_files(rest, locate, script=path, label=quote(path) if path else None, flat=flat)
-        self._models[id(track)] = track, {spelling(key): value for key, value in model.items() if value is not None}
+        named = {spelling(key): value for key, value in model.items() if value is not None}
+        self._models[id(track)] = track, {key: self.weights.of_script(key, named[key], script) for key in named}
         if path and script:
             self._scripts[path] = script
         return track
@@ -91,7 +89,7 @@ class OnServer(Site):
     def options(self, given: Fields) -> Options:
         served, flags = self._service.settings.options, self.flags(given)
         for name in (name for name in WEIGHT_OPTIONS if name in flags.given):
-            refuse_other(served, name, getattr(flags, name), self._digests, is_in_script=False)
+            self.weights.compare(name, getattr(flags, name), is_in_script=False)
         ours, theirs = shown_options(served), shown_options(flags)
         for name in sorted(
             name for name in flags.given - {*JOB_OPTIONS, *WEIGHT_OPTIONS} if ours[name] != theirs[name]
@@ -109,11 +107,15 @@ class OnServer(Site):
 
     def located(self, request: Request) -> Request:
         output = request.output and self.reader.output(self._named(str(request.output)))
+        if output:
+            self.reader.mask.show(output.with_name(f"{output.name}.work"), f"{request.output}.work")
         work = self._work_name(request.work)
         return replace(request, output=output, work=self._service.root.work_folder(work) if work else None)
 
     def price(self, order: Order) -> Plan:
-        request = self.reader.question(self._film(order))
+        film = self._film(order)
+        self.weights.stop_if_asking()
+        request = self.reader.question(film)
         plan = from_dict(Plan, self._service.ask(Price(request), self.reader))
         return replace(
             plan,
@@ -129,9 +131,6 @@ class OnServer(Site):
     def render(self, orders: Sequence[Order], embeds: str | None = None) -> Fields:
         if len(orders) > (most := self._service.settings.limits.films_in_job):
             raise InputError(f"tracks has {len(orders):,} videos, and a server takes {most:,}; split it", "tracks")
-        inputs = set(self.reader.names.values())
-        for output in (order.request.output for order in orders if str(order.request.output) in inputs):
-            raise InputError(f"output {quote(output)} is also an input, which would be lost; name another", "output")
         asked = Films(films=list(map(self._film, orders)), embeds=self._files.get(embeds or ""))
         return self._submit("render", asked)
 
@@ -143,9 +142,11 @@ class OnServer(Site):
         return self._submit("takes", TakesOf(**self._source(order) | asked | arguments))
 
     def encode(self, prompt: str) -> Fields:
+        self.options({})
         return self._submit("encode", Prompt(prompt=prompt))
 
     def _submit(self, kind: Any, asked: Films | TakesOf | Prompt) -> Fields:
+        self.weights.stop_if_asking()
         self.job, _ = self._service.submit(kind, asked)
         return {}
 
@@ -172,13 +173,16 @@ class OnServer(Site):
             files[name] = self._files[name]
             return name
 
-        model = {
-            key: value for key, value in self._model_of(track).items() if key not in self.flags(order.options).given
-        }
+        flags = self.flags(order.options)
+        fields = self._model_of(track) | with_paths(as_given(track), name_of)
+        fields = {key: value for key, value in fields.items() if key not in flags.given & set(IN_SCRIPTS)}
+        for name in (name for name in FIXED_AT_LOAD if name in fields):
+            self.weights.compare(name, fields[name], is_in_script=True)
         return {
-            "track": model | with_paths(as_given(track), name_of),
+            "track": fields,
             "files": files,
-            "digests": self._digests if model else None,
+            "options": {name: getattr(flags, name) for name in WEIGHT_OPTIONS if name in flags.given} or None,
+            "digests": self.weights.digests or None,
             "script": self._named(self._scripts[track.script]) if track.script else None,
             "work": self._work_name(order.request.work),
         }
@@ -194,7 +198,7 @@ class OnServer(Site):
         if work is None:
             return None
         name = str(work)
-        if not _WHOLE_PATH.match(name):
+        if not WHOLE_PATH.match(name):
             return name
         owner = self._named(name.removesuffix(".work"))
         folder = self._service.root.output(owner.identity, owner.name).name + ".work" * name.endswith(".work")

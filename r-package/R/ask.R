@@ -52,7 +52,7 @@ submit <- function(call, verb, arguments, pipeline, wait, server = server_for(ve
   if (is.null(server)) {
     submit_to_worker(call, request, pipeline, wait)
   } else {
-    request$digests <- digests_of(unlist(c(sent$paths[lora_keys], options$paths)))
+    call$option_paths <- unlist(options$paths)
     submit_to_server(call, request, is_temporary = isTRUE(arguments[["temporary"]]))
   }
   if (!verb %in% file_verbs) the$last_server <- server

@@ -5,7 +5,7 @@ ledger_name <- ".ltxchain-fetched"
 
 # Before the render, so that a slip costs nothing.
 check_destinations <- function(call) {
-  if (any(call$paths[["preview"]] %in% call$paths[["clips"]])) {
+  if (any(real_paths(call$paths[["preview"]]) %in% real_paths(call$paths[["clips"]]))) {
     problem <- "preview and clips are one folder, where drafts would pass for finals; name two"
     abort("input", problem, argument = "preview")
   }
@@ -15,6 +15,30 @@ check_destinations <- function(call) {
     check <- if (key %in% folders) make_folder else check_destination
     for (path in call$paths[[key]]) check(path, argument)
   }
+  films <- unique(unlist(call$paths[c("output", "outputs")]))
+  for (path in films[duplicated(real_paths(films))]) {
+    problem <- " would be written by two tracks; name another"
+    abort("input", "output ", quoted(path), problem, argument = "outputs")
+  }
+}
+
+# Only R can tell that two names, as with a link or `..`, are one file.
+refuse_lost_inputs <- function(call, inputs) {
+  for (key in c("file", if (is_render(call)) c("output", "outputs"))) {
+    written <- call$paths[[key]]
+    for (path in written[real_paths(written) %in% real_paths(inputs[file.exists(inputs)])]) {
+      problem <- " is also an input, which would be lost; name another"
+      argument <- if (call$verb == "render_tracks") "outputs" else key
+      abort("input", sub("s$", "", key), " ", quoted(path), problem, argument = argument)
+    }
+  }
+}
+
+# The files need not exist yet.
+real_paths <- function(paths) {
+  paths <- as.character(paths)
+  folders <- normalizePath(dirname(paths), "/", mustWork = FALSE)
+  normalizePath(sprintf("%s/%s", folders, basename(paths)), "/", mustWork = FALSE)
 }
 
 # The value, with the paths that its files have here.

@@ -2,9 +2,6 @@
 
 # The text under this key, with any paths in it made whole and noted in `call`.
 as_paths <- function(x, key, call) {
-  if (key %in% weight_keys) {
-    return(path.expand(x))
-  }
   if (!names_files_here(key, call$argument)) {
     return(x)
   }
@@ -25,8 +22,11 @@ as_path <- function(text, key, call) {
   paste(paths, collapse = ";")
 }
 
-# A LoRA may be on the hub, and a server keeps its work folders under bare names.
+# Weights may be on the hub, and a server keeps its work folders under bare names.
 is_bare_name <- function(text, key) {
+  if (key %in% weight_keys) {
+    return(!grepl("[/\\\\]|[.](safetensors|gguf)$", text, useBytes = TRUE) || !file.exists(text))
+  }
   if (key %in% lora_keys) {
     return(!file.exists(without_strength(text)))
   }
@@ -35,7 +35,7 @@ is_bare_name <- function(text, key) {
 
 # A table may have a column of notes that is called `file` or `script`.
 names_files_here <- function(key, argument) {
-  key %in% c(media_keys, lora_keys) ||
+  key %in% c(media_keys, lora_keys, weight_keys) ||
     key == argument && key %in% c(input_keys, output_keys, "work") ||
     paste(argument, key) %in% c("tracks output", "video path")
 }
@@ -90,7 +90,7 @@ check_destination <- function(path, argument) {
   problem <- if (dir.exists(path)) {
     "is a folder; name a file"
   } else if (!dir.exists(dirname(path))) {
-    "is in a folder that does not exist; make the folder first"
+    "is in a folder that does not exist; create the folder first"
   } else if (file.access(dirname(path), 2) != 0) {
     "is in a folder that cannot be written to; name another"
   }

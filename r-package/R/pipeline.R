@@ -92,7 +92,8 @@ load_pipeline <- function(model = NULL, ..., text_encoder = NULL, upsampler = NU
 #'
 #' @section What differs:
 #' * The server has one model. Options that name another are refused, but `recipe` and `decoder` may
-#'   differ for all but takes.
+#'   differ for all but takes. Weights that both machines have are compared by their content, and
+#'   a match by a file's name alone gives a warning.
 #' * Work folders are on the server. A bare name, as in `work = "w"`, is its folder of that name,
 #'   and a path stands for a folder there.
 #' * The videos of a sweep are fetched when the last has been rendered.

@@ -14,6 +14,8 @@ media_keys <- c(picture_keys, sound_keys, footage_keys, "subtitles", "font")
 input_keys <- c(media_keys, script_keys, "lyrics", "connector_embeds", "path")
 output_keys <- c("output", "outputs", "outputs_in", "spare", "preview", "clips", "file")
 
+time_keys <- c("seconds", "start", "end", "at", "skip", "pause", "transition")
+
 longest_vector <- 1e5
 
 # Gives the `data`, and by their keys the `paths` in it. `default_size` is asked only for a plot.
@@ -113,6 +115,7 @@ plain_items <- function(x, key, film, call) {
   if (is_plain_list(x)) {
     return(lapply(unname(x), plain, key, film, call))
   }
+  refuse_misread_times(x, key)
   if (is.character(x) || inherits(x, c("factor", "integer64"))) {
     return(plain_texts(as_paths(as.character(x), key, call)))
   }
@@ -146,7 +149,6 @@ plain_frame <- function(frame, film, call) {
     if (is.data.frame(column) || length(column) != nrow(frame)) {
       refuse("is itself a table; put arrays in a list column, as in I(list(image))")
     }
-    if (inherits(column, c("hms", "POSIXct"))) refuse_minutes(column)
     if (!is_plain_list(column)) {
       return(plain_items(column, key, film, call))
     }
@@ -179,6 +181,11 @@ seconds_in <- function(x) {
   refuse_class(x)
 }
 
+refuse_misread_times <- function(x, key) {
+  if (inherits(x, c("hms", "POSIXct"))) refuse_minutes(x)
+  if (key %in% time_keys) refuse_days(x)
+}
+
 # readr and spreadsheets take 0:02 for two minutes, where a script means two seconds. A column is
 # known to have been written in full only if some time in it has seconds.
 refuse_minutes <- function(column) {
@@ -190,6 +197,24 @@ refuse_minutes <- function(column) {
       "would last ", minutes, " min. If you mean minutes and seconds, read the column as text, as ",
       "with col_types = readr::cols(.default = \"c\"), or save it as text in the spreadsheet. If ",
       "that length is right, give it as a number of seconds"
+    )
+  }
+}
+
+# A spreadsheet keeps a time as a part of a day. openxlsx gives it so, as does readxl in a column
+# that also has text or numbers. As seconds it would pass for 0. Nobody means less than a
+# millisecond, or a part of a frame that is exactly so many seconds of a day.
+refuse_days <- function(x) {
+  is_plain <- is.character(x) || is.factor(x) || is.double(x) && !is.object(x)
+  days <- if (is_plain) suppressWarnings(as.double(as.vector(x))) else double()
+  seconds <- days * 86400
+  is_whole <- abs(seconds - round(seconds)) < 1e-6 & round(seconds) %% 720 != 0
+  is_time <- days > 1e-6 & days < 1 / 48 & (days < 1e-3 | is_whole & days != round(days, 4))
+  for (n in which(is_time)) {
+    refuse(
+      sprintf("has %.3g, which is how a spreadsheet keeps the time ", days[n]),
+      sprintf("0:%02.0f:%02.4g. ", round(seconds[n], 2) %/% 60, round(seconds[n], 2) %% 60),
+      "Give its times as numbers of seconds, or type them into cells that are formatted as text"
     )
   }
 }

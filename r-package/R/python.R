@@ -59,14 +59,18 @@ locate <- function(program) {
 }
 
 python_variables <- function(...) {
+  ours <- changed_variables(...)
+  inherited <- unclass(Sys.getenv())
+  c(inherited[!names(inherited) %in% names(ours)], ours)
+}
+
+changed_variables <- function(...) {
   # Debian's R adds the system's folders, whose libpython would replace that of any other Python.
   libraries <- strsplit(Sys.getenv("LD_LIBRARY_PATH"), ":", fixed = TRUE)[[1]]
   libraries <- libraries[!grepl("^(/usr)?/lib(64)?(/[^/]+-linux-[^/]+)?/?$", libraries)]
-  ours <- c(
+  c(
     LD_LIBRARY_PATH = paste(libraries, collapse = ":"), R_HOME = R.home(), RPY2_CFFI_MODE = "ABI",
     # rpy2 runs Rscript as it starts, which should not run the user's own start-up files.
     R_PROFILE_USER = nullfile(), R_ENVIRON_USER = nullfile(), R_TESTS = "", ...
   )
-  inherited <- unclass(Sys.getenv())
-  c(inherited[!names(inherited) %in% names(ours)], ours)
 }

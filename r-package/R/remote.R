@@ -4,7 +4,7 @@ look_seconds <- 0.25
 patience_seconds <- 120 # for a server that is being restarted, or a network that has dropped
 
 submit_to_server <- function(call, request, is_temporary) {
-  if (!call$verb %in% c(file_verbs, "plan_track", "cast_sheet")) check_destinations(call)
+  if (is_render(call)) check_destinations(call)
   answer <- ask_with_files(call, c(request, list(
     version = own_version(), verb = call$verb, user = as_utf8(Sys.info()[["user"]])
   )))
@@ -19,27 +19,47 @@ submit_to_server <- function(call, request, is_temporary) {
   call$job <- utils::URLencode(answer$job, reserved = TRUE)
 }
 
+is_render <- function(call) {
+  !call$verb %in% c(file_verbs, "plan_track", "cast_sheet")
+}
+
 # The server says which files it lacks: first their hashes, and then the content of any new one.
+# Weights never go up, and it only asks whether they are here, or for their digests.
 ask_with_files <- function(call, body) {
-  body$files <- stats::setNames(list(), character())
+  body$files <- body$weights <- stats::setNames(list(), character())
   sent <- character()
-  while (length((answer <- ask_server(call$server, "POST", "/r/calls", body = body))$missing)) {
-    earlier <- list(body$files, sent)
-    for (file in answer$missing) {
-      path <- own_file(call, file$name)
-      hash <- if (is_readable(path)) hash_of(path)
-      if (isTRUE(hash == file$sha256 & !hash %in% sent)) {
-        ask_server(call$server, "PUT", paste0("/files/", hash), upload = path)
+  repeat {
+    answer <- ask_server(call$server, "POST", "/r/calls", body = body)
+    if (!length(c(answer[["missing"]], answer[["weights"]]))) {
+      return(answer)
+    }
+    earlier <- list(body, sent)
+    names <- lapply(answer[["missing"]], `[[`, "name")
+    paths <- vapply(names, own_file, "", call = call)
+    refuse_lost_inputs(call, paths)
+    call$inputs <- c(call$inputs, paths)
+    for (n in seq_along(paths)) {
+      hash <- if (is_readable(paths[n])) hash_of(paths[n])
+      if (isTRUE(hash == answer$missing[[n]]$sha256 & !hash %in% sent)) {
+        ask_server(call$server, "PUT", paste0("/files/", hash), upload = paths[n])
         sent <- c(sent, hash)
       }
-      body$files[file$name] <- list(hash)
-      call$inputs <- c(call$inputs, path)
+      body$files[names[[n]]] <- list(hash)
     }
-    if (identical(earlier, list(body$files, sent))) {
+    for (file in answer[["weights"]]) body$weights[[file$name]] <- about_weights(call, file)
+    if (identical(earlier, list(body, sent))) {
       not_understood(call$server, "it asks for the same files again")
     }
   }
-  answer
+}
+
+# By its digest a server tells its own LoRA from another of the same name.
+about_weights <- function(call, file) {
+  path <- own_file(call, file$name, c(lora_keys, weight_keys))
+  if (!is_readable(path) || !isTRUE(file$digest)) {
+    return(is_readable(path))
+  }
+  hash_of(path, block_digest, paste("blocks of", path))
 }
 
 is_readable <- function(path) {
@@ -48,11 +68,11 @@ is_readable <- function(path) {
 
 # A server is given only the files that the call names, or that one of its scripts does. One that
 # is not there, such as a LoRA on the hub, is left for the server's own message.
-own_file <- function(call, name) {
+own_file <- function(call, name, keys = c(input_keys, lora_keys)) {
   path <- if (is_string(name)) as_native(name) else ""
-  is_named <- path %in% unlist(call$paths[c(input_keys, lora_keys)]) ||
+  is_named <- path %in% c(unlist(call$paths[keys]), if ("model" %in% keys) call$option_paths) ||
     !is.null(Find(function(script) is_of_script(path, script), unlist(call$paths[script_keys])))
-  if (!is_named && file.exists(path)) {
+  if (!is_named && utils::file_test("-f", path)) {
     not_understood(call$server, paste("it asks for", quoted(path)))
   }
   path.expand(path)
@@ -71,23 +91,19 @@ is_in_script <- function(name, script) {
   ascii <- iconv(as_utf8(name), "UTF-8", "ASCII", "Unicode")
   ascii <- gsub("<U[+]([0-9A-F]{4})>", "\\\\u\\1", ascii)
   forms <- c(name, gsub("([\\\\\"])", "\\\\\\1", name, useBytes = TRUE), stats::na.omit(ascii))
+  forms <- c(forms, gsub("/", "\\/", forms, fixed = TRUE, useBytes = TRUE))
   literal <- paste(gsub("([^A-Za-z0-9])", "\\\\\\1", forms, useBytes = TRUE), collapse = "|")
   pattern <- paste0("(?m)(^|[\"',;\t]) *(?i:", literal, ") *($|[\"',;:\t\r])")
   grepl(pattern, text, perl = TRUE, useBytes = TRUE)
 }
 
-# Each version of a file is read once.
+# Each version of a file is read once. A copy can keep a file's `mtime`, but not its `ctime`.
 hash_of <- function(path, hash = sha256_of, key = path) {
-  stamp <- paste(file.size(path), format(as.double(file.mtime(path)), digits = 17))
+  about <- file.info(path, extra_cols = FALSE)
+  times <- sprintf("%.17g", c(about$mtime, about$ctime))
+  stamp <- paste(c(normalizePath(path), about$size, times), collapse = " ")
   if (!identical(the$hashes[[key]][1], stamp)) the$hashes[[key]] <- c(stamp, hash(path))
   the$hashes[[key]][2]
-}
-
-# By which a server tells its own LoRA from another of the same name, without being sent it.
-digests_of <- function(paths) {
-  paths <- Filter(is_readable, unique(as.character(paths)))
-  digests <- lapply(paths, function(path) hash_of(path, block_digest, paste("blocks of", path)))
-  stats::setNames(digests, as_utf8(paths))
 }
 
 block_digest <- function(path) {

@@ -53,6 +53,8 @@
 #' readr and spreadsheets take `0:02` for two minutes, and a script takes it for two seconds. So a
 #' column of their times that are all whole minutes is an error: read it as text, or write the times
 #' in full, as in `0:00:02`. readr also drops fractions of a second from a time, which text keeps.
+#' A time cell that is read as a part of a day, as by openxlsx, or by readxl among text or numbers,
+#' is an error too.
 #'
 #' @seealso [txt2vid()], [render_track()], [read_track()], and [render_tracks()] for a data frame
 #'   with a row for each video

@@ -59,13 +59,13 @@ start_worker <- function(role) {
     ready = FALSE, numbered = 0L, calls = list()
   ))
   dir.create(worker$folder)
-  # A job holds its worker, and may be saved, so the worker must not hold a server's token.
-  withr::local_envvar(LTXCHAIN_TOKEN = NA)
+  # A job holds its worker, and may be saved. processx would keep any `env`, with all its tokens.
+  withr::local_envvar(changed_variables(TMPDIR = worker$folder, LTXCHAIN_TOKEN = NA))
   # processx draws random ids, which would make a video's seed depend on when a worker started.
   worker$process <- withr::with_preserve_seed(processx::process$new(
     worker$python, c("-m", "ltxchain.rbridge", worker$folder),
     stdin = "|", stdout = "|", stderr = file.path(worker$folder, "log"),
-    wd = worker$folder, env = python_variables(TMPDIR = worker$folder), encoding = "UTF-8"
+    wd = worker$folder, encoding = "UTF-8"
   ))
   the$workers[[worker$key]] <- worker
   worker

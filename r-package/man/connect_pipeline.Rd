@@ -32,7 +32,8 @@ file in \code{SSL_CERT_FILE}.
 
 \itemize{
 \item The server has one model. Options that name another are refused, but \code{recipe} and \code{decoder} may
-differ for all but takes.
+differ for all but takes. Weights that both machines have are compared by their content, and
+a match by a file's name alone gives a warning.
 \item Work folders are on the server. A bare name, as in \code{work = "w"}, is its folder of that name,
 and a path stands for a folder there.
 \item The videos of a sweep are fetched when the last has been rendered.

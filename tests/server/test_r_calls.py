@@ -12,7 +12,7 @@ def named(**values):
 
 def call(verb, files=None, **arguments):
     body = {"version": ltxchain.__version__, "verb": verb, "options": None, "user": "someone", "files": files or {}}
-    return body | {"digests": {}, "arguments": named(**arguments)}
+    return body | {"weights": {}, "arguments": named(**arguments)}
 
 
 def fields(record):

@@ -36,18 +36,18 @@ class Call(Body):
     options: Any  # of its pipeline, or null
     user: str
     files: dict[str, Sha256 | None]
-    digests: dict[str, Sha256]
+    weights: dict[str, Sha256 | bool]  # its answers about the files of models and LoRAs
 
 
 @router.post("/calls")
 def call(asked: Call, service: TheService) -> Response:
-    """Gives its `reply`. For a render, the rest of that comes with its `job`."""
+    """Gives its `reply`. For a render, the rest of that comes with its `job`. It may first ask about `weights`."""
     if asked.version != ltxchain.__version__:
         problem = f"The R package is version {quote(asked.version)}, and the server {quote(ltxchain.__version__)}"
         raise Refusal(409, f"{problem}. Install both from one source.", "other_version")
     if asked.verb not in VERBS:
         raise InputError(f"{quote(asked.verb)} is not a call that a server answers.", "verb")
-    site = OnServer(service, asked.files, asked.digests, asked.user, asked.options and arguments_of(asked.options))
+    site = OnServer(service, asked.files, asked.weights, asked.user, asked.options and arguments_of(asked.options))
     heard: list[str] = []
     try:
         with site.reader.reading(), collect_warnings(heard):
@@ -59,6 +59,8 @@ def call(asked: Call, service: TheService) -> Response:
         reply = {"error": to_r.condition(refusal.error)}
     except LtxchainError as error:
         reply = {"error": to_r.condition(error)}
+    if site.weights.questions:
+        return _answer(weights=[{"name": name, "digest": is_read} for name, is_read in site.weights.questions.items()])
     warnings = list(dict.fromkeys(map(in_r, [*map(site.masked, heard), *site.reader.warnings])))
     return _answer(events=site.events, job=site.job and site.job.id, reply=to_r.record(reply | {"warnings": warnings}))
 

@@ -148,8 +148,16 @@ start_r <- function(code, env = character()) {
   )
 }
 
-wait_until <- function(is_done, seconds = 120) {
-  deadline <- Sys.time() + seconds
+# Until the test ends or calls what this gives, a render stands still before its second preview.
+hold_second_preview <- function(test = parent.frame()) {
+  file.create(Sys.getenv("TEST_HOLD_FILE"))
+  release <- function() unlink(Sys.getenv("TEST_HOLD_FILE"))
+  withr::defer(release(), test)
+  release
+}
+
+wait_until <- function(is_done) {
+  deadline <- Sys.time() + 600 # Only a fault takes so long.
   while (!is_done() && Sys.time() < deadline) Sys.sleep(0.05)
   is_done()
 }

@@ -2,7 +2,7 @@ withr::local_envvar(
   LTXCHAIN_CACHE = withr::local_tempdir(.local_envir = teardown_env()),
   HOME = withr::local_tempdir(.local_envir = teardown_env()),
   XDG_DATA_HOME = NA, R_USER_CACHE_DIR = NA, XDG_CACHE_HOME = NA,
-  LTXCHAIN_SERVER = NA, LTXCHAIN_TOKEN = NA, HF_HUB_OFFLINE = "1",
+  LTXCHAIN_SERVER = NA, LTXCHAIN_TOKEN = NA, HF_HUB_OFFLINE = "1", TEST_HOLD_FILE = tempfile(),
   .local_envir = teardown_env()
 )
 withr::local_envvar(

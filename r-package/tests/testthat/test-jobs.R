@@ -1,13 +1,13 @@
-# A film of many short shots, which takes far longer than these tests wait.
 long_film <- data.frame(prompt = red, frames = rep(9, 100), join = "cut")
 
 test_that("a job leaves R free, gives previews, and keeps its chunks when cancelled", {
   earlier <- clip()
   output <- mkv()
+  release <- hold_second_preview()
   job <- clip(long_film, output = output, preview = tempfile(), wait = FALSE)
   withr::defer(job$cancel())
-  expect_identical(nrow(job$previews()), 0L)
   queued <- clip(wait = FALSE)
+  expect_identical(nrow(queued$previews()), 0L)
   dropped <- clip(wait = FALSE)
   dropped$cancel()
   expect_true(wait_until(function() nrow(job$previews()) > 0))
@@ -23,6 +23,7 @@ test_that("a job leaves R free, gives previews, and keeps its chunks when cancel
   }
 
   job$cancel()
+  release()
   expect_error(job$result(), "and seed = 1", class = "ltxchain_cancelled_error")
   expect_identical(read_frames(ignoring_health(queued$result())), read_frames(earlier))
   expect_error(dropped$result(), class = "ltxchain_cancelled_error")

@@ -12,17 +12,24 @@ test_that("LoRAs and their strengths reach the result, even when the file is rew
   expect_identical(with_lora(stats::setNames(0, file)), pixels())
   full <- with_lora(file)
   expect_differs(full, pixels())
+  folder <- withr::local_tempdir()
+  swept <- function() {
+    grid <- data.frame(prompt = red, frames = 9, size = "64x64", lora = file)
+    ignoring_health(render_tracks(grid, folder, model = "demo", device = "cpu", progress = FALSE))
+  }
+  earlier <- swept()[[1]]
   write_lora(file, seed = 1)
   expect_differs(with_lora(file), full)
+  expect_differs(read_frames(swept()[[1]]), read_frames(earlier))
 })
 
 test_that("a model named in a call stays loaded for the next", {
   loads <- function() {
     skip_without_python()
     v <- clip(model = "demo", device = "cpu", precision = "fp32")
-    sum(v$phases$seconds[v$phases$name == "load"])
+    "load" %in% v$phases$name
   }
-  expect_gt(loads(), 10 * loads())
+  expect_identical(c(loads(), loads()), c(TRUE, FALSE))
 })
 
 test_that("budgets, residency and pinning reach the plan", {

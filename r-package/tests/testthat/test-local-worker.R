@@ -85,6 +85,14 @@ test_that("starting a worker leaves R's generator alone, and a dead one is repla
   expect_message(expect_input_error(txt2vid(red, seconds = 0), "seconds"), "had ended")
 })
 
+test_that("a saved job holds no variable of the environment, since any may be a token", {
+  skip_without_python()
+  withr::local_envvar(HF_TOKEN = "hf_a_secret")
+  job <- txt2vid(red, seconds = 0, wait = FALSE)
+  expect_input_error(job$result(), "seconds")
+  expect_length(grepRaw("hf_a_secret", serialize(job, NULL), fixed = TRUE), 0)
+})
+
 test_that("folders that vanish under the session give no raw error", {
   skip_without_python()
   skip_on_os("windows")
@@ -140,5 +148,5 @@ except psutil.NoSuchProcess: print(False)"
   }
   expect_true(is_running())
   tools::pskill(r$get_pid(), tools::SIGKILL)
-  expect_true(wait_until(Negate(is_running), 10))
+  expect_true(wait_until(Negate(is_running)))
 })

@@ -51,6 +51,16 @@ test_that("a pinned table is the film whose seed txt2vid() drew, even after a tr
   expect_input_error(clip(pinned), "prompt", "`film_seed` is the whole film's")
 })
 
+test_that("pinning a script says if its film had another seed", {
+  output <- mkv()
+  script <- write_script()
+  render(render_track, script, output, seed = 9)
+  expect_warning(pin_seeds(script, output), "Write seed = 9", class = "ltxchain_warning")
+  expect_silent(pin_seeds(script, output, seed = 9))
+  other <- mkv()
+  expect_input_error(pin_seeds(script, other), "work", paste0("in '", other, ".work'"))
+})
+
 test_that("clips replace only their own earlier files", {
   folder <- withr::local_tempdir()
   output <- mkv()

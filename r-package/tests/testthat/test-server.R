@@ -60,7 +60,10 @@ test_that("a LoRA is known by the digest that the server has for it", {
   writeBin(as.raw(seq_len(2^20 + 5) %% 251), file <- tempfile())
   code <- "import sys; from ltxchain.checkpoint.named_weights import digest_of as of
 print(of(sys.argv[1], 'lora'), end='')"
-  expect_identical(digests_of(file), stats::setNames(list(python(code, file)), file))
+  call <- list2env(list(server = server$url, paths = list(lora = file)))
+  expect_identical(about_weights(call, list(name = file, digest = TRUE)), python(code, file))
+  call$paths <- list()
+  expect_error(about_weights(call, list(name = file)), class = "ltxchain_server_error")
   expect_input_error(load_pipeline("demo", lora = stats::setNames(0.5, file)), "lora", "at 0.5")
 })
 
@@ -99,7 +102,8 @@ test_that("more frames than one answer holds are refused at once", {
 
 test_that("a job that waits says so, and Ctrl-C then cancels it", {
   skip_on_os("windows")
-  ahead <- clip(data.frame(prompt = red, frames = rep(9, 500), join = "cut"), wait = FALSE)
+  hold_second_preview()
+  ahead <- clip(two_shots, preview = tempfile(), wait = FALSE)
   withr::defer(ahead$cancel())
   interrupt <- function(label, done, total) {
     expect_match(label, "number 1 in the server's queue")

@@ -45,6 +45,21 @@ test_that("times from readr and readxl are seconds, or an error where they may b
     expect_identical(frames(cells(2.5)), 60L)
     expect_input_error(frames(cells(120)), "track", "hours and minutes")
   }
+  two <- read("0:02")$Seconds
+  expect_input_error(plan_track(seconds = two, pipeline = demo()), "seconds", "hours and minutes")
+  expect_input_error(frames(data.frame(prompt = red, seconds = I(list(two)))), "track", "hours and")
+})
+
+test_that("a time that a spreadsheet gives as a part of a day is not taken for 0", {
+  image <- write_ppm(picture())
+  plan <- function(at) {
+    plan_track(seconds = 4, keyframes = data.frame(at, image), pipeline = demo())$frames
+  }
+  # As readxl 1.4 gives the time cell 0:00:02 beside text and beside a number.
+  expect_input_error(plan(c("0.0000231481481481481", "end")), "keyframes", "the time 0:00:02")
+  expect_input_error(plan(c(2 / 86400, 3)), "keyframes", "the time 0:00:02")
+  expect_input_error(plan(120 / 86400), "keyframes", "the time 0:02:00")
+  for (at in c(0, 1e-17, 0.005, 1 / 60, 256 / 48000)) expect_identical(plan(at), 96L)
 })
 
 test_that("the cast is a data frame, whose pictures may be R's", {
