@@ -15,6 +15,7 @@
 #' @param first_bar The time of the song's first bar line. By default, it is found.
 #' @param bars How many bars each shot lasts. The default follows the song's sections, and wastes
 #'   few chunks.
+#' @param beats_per_bar From 2 to 12. By default, it hears whether there are 3 or 4.
 #' @param lyrics_offset The time in the lyrics at which the sound starts, such as `"1:00:00"`. The
 #'   default is 0.
 #' @return The script's path.
@@ -27,7 +28,7 @@
 #' @export
 storyboard <- function(audio = NULL, output = "film.toml", lyrics = NULL, prompt = NULL, fps = NULL,
                        cuts = "auto", bpm = NULL, first_bar = NULL, bars = NULL,
-                       lyrics_offset = NULL) {
+                       beats_per_bar = NULL, lyrics_offset = NULL) {
   output <- new_script(output, "output")
   if (file.exists(output)) {
     problem <- " exists, and a script is never overwritten; choose another name"

@@ -14,6 +14,7 @@ storyboard(
   bpm = NULL,
   first_bar = NULL,
   bars = NULL,
+  beats_per_bar = NULL,
   lyrics_offset = NULL
 )
 }
@@ -37,6 +38,8 @@ prompt. The default is none.}
 
 \item{bars}{How many bars each shot lasts. The default follows the song's sections, and wastes
 few chunks.}
+
+\item{beats_per_bar}{From 2 to 12. By default, it hears whether there are 3 or 4.}
 
 \item{lyrics_offset}{The time in the lyrics at which the sound starts, such as \code{"1:00:00"}. The
 default is 0.}

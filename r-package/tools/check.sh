@@ -71,7 +71,8 @@ R_LIBS="$libraries" Rscript -e '
 cp -R "$package/tests/testthat/quick" .
 export PYTHONPATH="$work/quick${PYTHONPATH:+:$PYTHONPATH}"
 R CMD build "$package" || fail "the package does not build: see above"
-R CMD check --as-cran --no-manual --no-tests ltxchain_*.tar.gz || fail "see above"
+# The build has just run the guide, and the tests run it on both routes.
+R CMD check --as-cran --no-manual --no-tests --no-vignettes ltxchain_*.tar.gz || fail "see above"
 grep -qx 'Status: OK' ltxchain.Rcheck/00check.log || fail "the check has warnings or notes: see above"
 
 (run_tests server) >server.log 2>&1 || fail "tests failed: $(cat server.log)"

@@ -104,6 +104,7 @@ test_that("a storyboard is read, edited, written and pinned", {
   script <- storyboard(write_tone(8, "song.au"), lyrics = "song.lrc", fps = 25)
   expect_match(readLines(script), '^audio = "song.au"', all = FALSE)
   expect_input_error(storyboard("song.au", "other.toml", bpm = 5), "bpm")
+  expect_input_error(storyboard("song.au", "other.toml", beats_per_bar = 1), "beats_per_bar")
   track <- read_track(script)
   expect_match(track$shots$prompt[2], "last words")
   track$shots$prompt <- c(red, blue)

@@ -33,6 +33,20 @@ test_that("Ctrl-C stops the render, keeps its chunks, and spares the worker", {
   expect_identical(worker_pid(), worker)
 })
 
+test_that("a worker killed in a render gives a clear error, and the next call resumes", {
+  skip_on_os("windows")
+  demo()
+  ready_worker()
+  output <- mkv()
+  sender <- signal_after_a_chunk("SIGKILL", worker_pid(), output)
+  withr::defer(sender$kill())
+  expect_message(
+    expect_error(chained(801, output), "died \\(signal 9\\)", class = "ltxchain_worker_error"),
+    "call it again"
+  )
+  expect_identical(chained(25, output)$chunks$reused_stages[1], 1L)
+})
+
 test_that("a closed or forgotten pipeline holds no model, and a copy is no owner", {
   restored <- unserialize(serialize(demo(), NULL))
   expect_output(print(restored), "a copy")
@@ -64,6 +78,17 @@ test_that("a pipeline that is sent to a future loads itself there, and its video
   future::plan(future::sequential)
   expect_false(startsWith(there$video$path, there$folder))
   expect_identical(read_frames(there$video), pixels(output = NULL))
+})
+
+test_that("a forked R leaves its parent's worker alone", {
+  skip_on_os("windows")
+  v <- clip()
+  worker <- worker_pid()
+  child <- parallel::mcparallel(list(read_frames(v, 1), worker_pid()))
+  theirs <- parallel::mccollect(child)[[1]]
+  expect_identical(theirs[[1]], read_frames(v, 1))
+  expect_false(theirs[[2]] == worker)
+  expect_identical(worker_pid(), worker)
 })
 
 test_that("closing the last pipeline ends the worker", {
@@ -101,31 +126,6 @@ test_that("folders that vanish under the session give no raw error", {
   withr::local_dir(withr::local_tempdir())
   unlink(getwd(), recursive = TRUE)
   expect_error(txt2vid(red), "working directory", class = "ltxchain_input_error")
-})
-
-test_that("a worker killed in a render gives a clear error, and the next call resumes", {
-  skip_on_os("windows")
-  demo()
-  ready_worker()
-  output <- mkv()
-  sender <- signal_after_a_chunk("SIGKILL", worker_pid(), output)
-  withr::defer(sender$kill())
-  expect_message(
-    expect_error(chained(801, output), "died \\(signal 9\\)", class = "ltxchain_worker_error"),
-    "call it again"
-  )
-  expect_identical(chained(25, output)$chunks$reused_stages[1], 1L)
-})
-
-test_that("a forked R leaves its parent's worker alone", {
-  skip_on_os("windows")
-  v <- clip()
-  worker <- worker_pid()
-  child <- parallel::mcparallel(list(read_frames(v, 1), worker_pid()))
-  theirs <- parallel::mccollect(child)[[1]]
-  expect_identical(theirs[[1]], read_frames(v, 1))
-  expect_false(theirs[[2]] == worker)
-  expect_identical(worker_pid(), worker)
 })
 
 test_that("no worker outlives R, even when R is killed", {
