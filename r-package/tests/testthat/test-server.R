@@ -8,6 +8,7 @@ test_that("this R has no Python half, and says what needs one", {
 })
 
 test_that("a server is named by a pipeline, an option or a variable, and then reads the results", {
+  demo()
   withr::local_envvar(LTXCHAIN_SERVER = NA)
   pipe <- connect_pipeline(paste0(sub("http://", "", server$url), "/v1/"))
   expect_output(print(pipe), paste("'demo', at", server$url), fixed = TRUE)
