@@ -16,13 +16,13 @@ def keys_view() -> Data:
 
 
 def script_view(script: ScriptFile) -> Data:
-    past, future = script.history.past, script.history.future
+    future = script.history.future
     lost = script.overwritten
     about = {
         "name": script.path.name,
         "exists": script.exists,
         "problem": script.problem,
-        "undo": past[-1].label if len(past) > 1 else None,
+        "undo": script.undo_label,
         "redo": future[0].label if future else None,
         "overwritten": lost and {"labels": lost.labels, "can_merge": script.with_both() is not None},
     }

@@ -1,11 +1,11 @@
 """Fetching what a job has made: onto the shelf, or for a delivery into the script's folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ltxchain.base.files import replacing, unused_name
+from ltxchain.base.files import replacing
 from ltxchain.base.progress import SILENT
 from ltxchain.client.connection import Connection
 from ltxchain.client.delivery import Delivery
@@ -16,6 +16,7 @@ from ltxchain.server.answers import Data
 from ltxchain.studio.orders import DeliveryOrder, Order, TakesOrder
 from ltxchain.studio.reading import Reading
 from ltxchain.studio.shelf import Delivered, Film, Shelf, Stretch, Take
+from ltxchain.track.track import media_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Ticket:
     label: str
     mark: str
     fps: float
-    shots: list[Data]  # rows with `id`, `mark`, `start`, and the `teraflops` that it was priced at
+    shots: list[Data]  # rows with `id`, `mark`, `take_mark`, `start`, and the `teraflops` that it was priced at
     takes_of: str | None  # a shot's id
     seeds: list[int]  # of those takes
     delivery: Data | None  # its request
@@ -35,7 +36,7 @@ class Ticket:
     def of(cls, order: Order, reading: Reading, requests: Sequence[Request], plan: Data) -> "Ticket":
         """`plan` is the last request's."""
         track = requests[0].track
-        rows = zip(reading.ids, reading.shot_marks, plan["shots"], strict=True)
+        rows = zip(reading.ids, reading.shot_marks, reading.take_marks, plan["shots"], strict=True)
         if isinstance(order, TakesOrder):
             label = f"Takes of shot {reading.ids.index(order.shot) + 1}"
         else:
@@ -46,7 +47,8 @@ class Ticket:
             mark=reading.mark,
             fps=float(track.fps),
             shots=[
-                {"id": id, "mark": mark, "start": row["start"], "teraflops": row["teraflops"]} for id, mark, row in rows
+                {"id": id, "mark": mark, "take_mark": take_mark, "start": row["start"], "teraflops": row["teraflops"]}
+                for id, mark, take_mark, row in rows
             ],
             takes_of=order.shot if isinstance(order, TakesOrder) else None,
             seeds=[request.take for request in requests if request.take is not None],
@@ -55,14 +57,22 @@ class Ticket:
 
 
 class Collector:
-    """`shelving` gives the shelf to one thread at a time, and shows what has been put there."""
+    """`shelving` gives the shelf to one thread at a time, and shows what has been put there.
+
+    `named` gives the files that the script names at that time.
+    """
 
     def __init__(
-        self, connection: Connection, shelf: Shelf, shelving: Callable[[], AbstractContextManager[object]]
+        self,
+        connection: Connection,
+        shelf: Shelf,
+        shelving: Callable[[], AbstractContextManager[object]],
+        named: Callable[[], Iterable[Path]],
     ) -> None:
         self._connection = connection
         self._shelf = shelf
         self._shelving = shelving
+        self._named = named
 
     def preview(self, ticket: Ticket, event: Data) -> None:
         shot = ticket.shots[event["shot"] - 1]
@@ -73,7 +83,7 @@ class Collector:
 
     def finished(self, ticket: Ticket, result: Data) -> None:
         if ticket.delivery:
-            return self._deliver(Request.from_dict(ticket.delivery), result)
+            return self._deliver(Request.from_dict(ticket.delivery), ticket.mark, result)
         video = result["video"]
         file = self._fetched(next(file for file in result["files"] if file["role"] == "output"))
         stretches = [
@@ -83,7 +93,9 @@ class Collector:
         with self._shelving():
             if ticket.takes_of:
                 alone = replace(stretches[0], start=0, end=video["frames"])
-                self._shelf.add_take(Take(alone, ticket.seeds[result["film"]], video["shots"][0]["prompt"]))
+                row = video["shots"][0]
+                mark = ticket.shots[row["shot"] - 1]["take_mark"]
+                self._shelf.add_take(Take(alone, ticket.seeds[result["film"]], row["prompt"], mark))
             else:
                 faults = [
                     {"start": row["start"], "end": row["end"], "text": f"The picture {row['faults']}"}
@@ -101,16 +113,13 @@ class Collector:
                 download(self._connection, file, partial, SILENT)
         return file.sha256
 
-    def _deliver(self, request: Request, result: Data) -> None:
+    def _deliver(self, request: Request, mark: str, result: Data) -> None:
+        """The job may have taken hours, so its place is chosen again."""
         assert request.output is not None
-        delivery = Delivery(self._connection, replace(request, output=self._free_path(request.output)), SILENT)
+        output = self._shelf.place_for_delivery(request.output.suffix, [*media_of(request.track), *self._named()])
+        delivery = Delivery(self._connection, replace(request, output=output), SILENT)
         delivery.open_folders()
         path = delivery.finish(result).path
-        clips = request.clips.name if request.clips else None
+        clips, status = request.clips.name if request.clips else None, path.stat()
         with self._shelving():
-            self._shelf.add_delivered(Delivered(path.name, clips, path.stat().st_size, path.stat().st_mtime_ns))
-
-    def _free_path(self, wanted: Path) -> Path:
-        """Only a file that the studio delivered, and that is as it was then, is replaced."""
-        ours = (wanted.with_name(each.name) for each in self._shelf.delivered if each.is_intact(wanted.parent))
-        return next((path for path in ours if path.suffix == wanted.suffix), None) or unused_name(wanted)
+            self._shelf.add_delivered(Delivered(path.name, clips, mark, status.st_size, status.st_mtime_ns))

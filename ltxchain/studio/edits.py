@@ -81,9 +81,9 @@ class RemoveMember(Change):
 
 
 class Travel(Change):
-    """`keep_both` brings back what a text editor's save has written over."""
+    """Each `keep` answers a text editor's save that has written over the page's changes."""
 
-    do: Literal["undo", "redo", "keep_both", "keep_file"]
+    do: Literal["undo", "redo", "keep_both", "keep_page", "keep_file"]
 
 
 Rewrite = (

@@ -22,7 +22,7 @@ class Version:
 
 class History:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         numbers = sorted(int(path.stem) for path in folder.glob("*.json") if path.stem.isdecimal())
         self._versions = {number: Version(**data) for number in numbers if (data := load(self._file(number)))}
         noted = load(folder / "present.json")
@@ -55,7 +55,7 @@ class History:
 
     def _go_to(self, number: int) -> None:
         self._present = number
-        save(self._folder / "present.json", number)
+        save(self.folder / "present.json", number)
 
     def _file(self, number: int) -> Path:
-        return self._folder / f"{number}.json"
+        return self.folder / f"{number}.json"

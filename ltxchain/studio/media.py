@@ -36,10 +36,14 @@ _SOUND_SUFFIXES = ".mp3", ".m4a", ".flac", ".ogg", ".opus", ".wav", ".aac", ".ai
 def path_within(name: str, script: Path) -> Path:
     """Naming a file shows it on the page and sends it to the server, so the page names none outside this folder."""
     path = values.path(name, script.parent)
-    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(script.parent)):
+    if not _is_beside(path, script):
         problem = f"{quote(name)} is outside the script's folder. Drop the file on the page, or write it in the script."
         raise Refusal(403, InputError(problem, "value"))
     return path
+
+
+def _is_beside(path: Path, script: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(script.parent))
 
 
 def kind_of(path: Path, name: str) -> MediaKind:
@@ -60,9 +64,12 @@ def kind_of(path: Path, name: str) -> MediaKind:
 def keep_upload(arrived: Path, name: str, script: Path) -> str:
     """Move it to `media/` beside the script, under a name that replaces nothing. Gives its name for the script."""
     path = script.parent / "media" / name
+    if not _is_beside(path.parent, script):
+        problem = "'media' is a link out of the script's folder, so nothing is copied there."
+        raise Refusal(403, f"{problem} Name the file in the script, with a text editor.")
     with explaining_failure(path):
         path.parent.mkdir(exist_ok=True)
-        if not (path.is_file() and filecmp.cmp(arrived, path, shallow=False)):
+        if path.is_symlink() or not (path.is_file() and filecmp.cmp(arrived, path, shallow=False)):
             path = unused_name(path)
             shutil.move(arrived, path)
     return path.relative_to(script.parent).as_posix()

@@ -57,7 +57,8 @@ def requests_for(order: Order, reading: Reading, shelf: Shelf) -> list[Request]:
             return _takes(order, reading, track, shelf)
     clips = script.with_name(f"{script.stem}-clips") if order.clips else None
     finish = order.model_dump(include={"upscale", "decoder", "recipe"})
-    return ready_to_render([Request.of(track, script.with_suffix(f".{order.format}"), clips=clips, **finish)])
+    output = shelf.place_for_delivery(f".{order.format}", reading.media.values())
+    return ready_to_render([Request.of(track, output, clips=clips, **finish)])
 
 
 def _takes(order: TakesOrder, reading: Reading, track: Track, shelf: Shelf) -> list[Request]:

@@ -65,7 +65,15 @@ class Table:
         return _read(found[1].value) if found else ""
 
     def set(self, key: str, value: object, in_place_of: Sequence[str] = ()) -> None:
-        self.set_spelt(key, toml_line(key, value).removeprefix(f"{key} = ").removesuffix("\n"), in_place_of)
+        """Text that is in triple quotes stays in them, on its lines."""
+        found = self._place([key])
+        if found and isinstance(value, str) and found[1].value.startswith(('"""', "'''")):
+            starts_below = found[1].value[3] in "\r\n" or value.startswith("\n")  # TOML drops a first line end.
+            lines = ['"'.join(_spelt(key, piece)[1:-1] for piece in line.split('"')) for line in value.split("\n")]
+            text = self.newline * starts_below + self.newline.join(lines).replace('"""', '""\\"')
+            self.set_spelt(key, f'"""{text}"""', in_place_of)
+        else:
+            self.set_spelt(key, _spelt(key, value), in_place_of)
 
     def set_spelt(self, key: str, value: str, in_place_of: Sequence[str] = ()) -> None:
         """`value` is TOML. A key that gives way to this one leaves it its line, and so its comment."""
@@ -175,6 +183,10 @@ class Outline:
         for kind in (kind for kind in kinds if kind in _ROW_TABLES):
             header = "[cast.NAME]" if kind == "cast" else f"[[{kind}]]"
             raise InputError(f"The studio edits only tables that have a header. Write each {kind} under {header}.")
+
+
+def _spelt(key: str, value: object) -> str:
+    return toml_line(key, value).removeprefix(f"{key} = ").removesuffix("\n")
 
 
 def _statements(text: str) -> Iterator[str]:

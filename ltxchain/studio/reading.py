@@ -9,10 +9,11 @@ from pathlib import Path
 from ltxchain.base.errors import InputError, collect_warnings
 from ltxchain.base.files import Stamp, stamp_of
 from ltxchain.script import values
+from ltxchain.script.fields import walk_files
 from ltxchain.script.reading import parse_script
 from ltxchain.script.schema import TABLES
 from ltxchain.studio.outline import Outline, Table
-from ltxchain.track.track import Track, as_given, from_script_fields, media_of
+from ltxchain.track.track import Track, as_given, from_script_fields, lora_files_of
 from ltxchain.work.films import digest
 
 
@@ -53,33 +54,57 @@ class Reading:
     @cached_property
     def media_keys(self) -> dict[str, str]:
         """What the page calls each of them. A changed file gets another, so browsers may keep what they have."""
-        return {name: digest([name, stamp]) for name, stamp in self.stamps().items() if stamp}
+        return {name: digest([name, stamp]) for name, path in self.media.items() if (stamp := _stamp(path))}
 
-    def stamps(self) -> dict[str, Stamp | None]:
+    def stamps(self) -> dict[Path, Stamp | None]:
         """They differ when one of its files has come, gone or changed."""
-        return {name: _stamp(path) for name, path in self.media.items()}
+        return {path: _stamp(path) for path in (*self.media.values(), *self._loras)}
 
     @cached_property
     def shot_marks(self) -> list[str]:
         """For each shot, a digest of what it shows. It does not follow the shot that it carries on from."""
+        assert self.track is not None
+        return [digest([mark, shot.seed]) for mark, shot in zip(self._unseeded_marks, self.track.shots, strict=True)]
+
+    @cached_property
+    def take_marks(self) -> list[str]:
+        """For each shot, a digest of all that its takes have in common, with the shots that it carries on from."""
+        assert self.track is not None
+        marks = []
+        runs: dict[int, str] = {}  # the digest of each, as far as it has come
+        for unseeded, seeded, take in zip(self._unseeded_marks, self.shot_marks, self.track.takes, strict=True):
+            marks.append(digest([unseeded, take and [str(take.extent), runs.get(take.run)]]))
+            if take:
+                runs[take.run] = digest([marks[-1], seeded])
+        return marks
+
+    @cached_property
+    def _loras(self) -> set[Path]:
+        return lora_files_of(self.track) if self.track else set()
+
+    @cached_property
+    def _unseeded_marks(self) -> list[str]:
         track = self.track
         assert track is not None
         settings = {
             key: value for key, value in as_given(track).items() if key not in ("shots", "keyframes", "retakes")
         }
-        shared = digest([self.model, settings, [str(_stamp(path)) for path in sorted(media_of(track))]])
+        shared = digest([self.model, walk_files(settings, lambda path, _: f"{path} {_stamp(path)}")])
         ends = [shot.end for shot in track.shots]
-        marks: list[list[object]] = [[] for _ in ends]
+        marks: list[list[object]] = [
+            [_stamp(value) for value in vars(shot).values() if isinstance(value, Path)] for shot in track.shots
+        ]
         for keyframe in track.keyframes:
             index = min(bisect_left(ends, keyframe.frame + 1), len(ends) - 1)
-            marks[index].append(replace(keyframe, frame=keyframe.frame - track.shots[index].start, anchor=None))
+            within = replace(keyframe, frame=keyframe.frame - track.shots[index].start, anchor=None)
+            marks[index] += [within, _stamp(keyframe.image)]
         for retake in track.retakes:
             for index in range(bisect_left(ends, retake.start + 1), min(bisect_left(ends, retake.end) + 1, len(ends))):
                 start = track.shots[index].start
                 marks[index].append(replace(retake, start=retake.start - start, end=retake.end - start, anchor=None))
         unplaced = {"start": 0, "end": 0, "name": None, "extent": None, "pinned": False, "fits_sound": False}
         return [
-            digest([shared, repr(replace(shot, **unplaced)), shot.frames, repr(own)])  # type: ignore[arg-type]
+            digest([shared, repr(replace(shot, seed=0, **unplaced)), shot.frames, repr(own)])  # type: ignore[arg-type]
             for shot, own in zip(track.shots, marks, strict=True)
         ]
 

@@ -127,13 +127,14 @@ def _faults(film: Film, parts: list[_Part]) -> Iterator[Data]:
 
 
 def _takes_view(reading: Reading, shelf: Shelf) -> dict[str, list[Data]]:
-    """Those of each shot's present prompt and length."""
+    """Those of each shot's present prompt and length. One is old if anything else that it was made from has changed."""
     assert reading.track is not None
     shots = dict(zip(reading.ids, reading.track.shots, strict=True))
+    marks = dict(zip(reading.ids, reading.take_marks, strict=True))
     takes = defaultdict[str, list[Data]](list)
     for take in sorted(shelf.takes, key=lambda take: take.seed):
         stretch = take.stretch
         if stretch.shot in shots and _is_of(take, shots[stretch.shot]):
             row = {"seed": str(take.seed), "file": file_url(stretch.file), "draft": stretch.is_draft}
-            takes[stretch.shot].append(row)
+            takes[stretch.shot].append(row | {"old": take.mark != marks[stretch.shot]})
     return takes

@@ -2,32 +2,24 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass
 from pathlib import Path
 
 from ltxchain.base.errors import InputError
 from ltxchain.base.files import Stamp
+from ltxchain.base.quoting import quote
 from ltxchain.script.reading import parse_script, script_source
 from ltxchain.script.writing import write_script
 from ltxchain.server.answers import Refusal
 from ltxchain.studio import edits
 from ltxchain.studio.history import History, Version
-from ltxchain.studio.merging import carried_ids, distance, merged
+from ltxchain.studio.merging import carried_ids
 from ltxchain.studio.outline import Outline
+from ltxchain.studio.overwriting import Overwrites, Overwritten
 from ltxchain.studio.reading import Reading
 from ltxchain.studio.rewriting import rewritten
 from ltxchain.studio.shot_list import Rendered
 
-_MOST_COMPARED = 50  # versions, to find the one that a text editor started from
-
-
-@dataclass(frozen=True)
-class Overwritten:
-    """A text editor has saved a copy that it read before the page's last changes."""
-
-    labels: list[str]  # of those changes
-    before: str  # the text before them
-    after: str
+_WRITABLE = 0o222
 
 
 class ScriptFile:
@@ -38,17 +30,28 @@ class ScriptFile:
         self.exists = False
         self.problem: str | None = None  # why the file cannot be read, or edited
         self.reading: Reading | None = None  # of its last version that could be
-        self.overwritten: Overwritten | None = None
-        self._text: str | None = None
-        self._stamps: dict[str, Stamp | None] = {}
+        self._overwrites = Overwrites(history.folder)
+        self._text: str | None = None  # None if it is missing, or is not text that the history can hold
+        self._stamps: dict[Path, Stamp | None] = {}
         self._made = deque((version.edit for version in history.past), 1000)
+
+    @property
+    def overwritten(self) -> Overwritten | None:
+        return self._overwrites.latest
+
+    @property
+    def undo_label(self) -> str | None:
+        past = self.history.past
+        if self._text is None:
+            return "the loss of the script" if past and self._is_lost() else None
+        return past[-1].label if len(past) > 1 else None
 
     def refresh(self) -> bool:
         """Look at the disk. Gives whether the script or any of its media has changed."""
         before = self.exists, self.problem
         self.exists = os.path.lexists(self.path)
         try:
-            text = script_source(self.path)
+            text = self._source()
         except InputError as error:
             self._text, self.problem = None, str(error)
             return before != (self.exists, self.problem)
@@ -56,7 +59,7 @@ class ScriptFile:
             return False
         past = self.history.past
         if not past or text != past[-1].text:
-            self.overwritten = _overwritten(past, text)
+            self._overwrites.look_for_one(past, text)
             self.history.add(Version(text, self._ids_in(text), "the change from a text editor"))
         self._read()
         return True
@@ -65,36 +68,69 @@ class ScriptFile:
         """The caller has just called `refresh`."""
         if edit.id in self._made:
             return
-        if isinstance(edit, edits.Travel):
-            self._travel(edit)
+        if isinstance(edit, edits.Travel) and edit.do in ("undo", "redo"):
+            self._step(edit.do)
+        elif isinstance(edit, edits.Travel):
+            self._answer_overwrite(edit)
         elif self.problem or self.reading is None:
-            raise Refusal(409, f"The script cannot be changed until this is mended: {self.problem}", "unreadable")
+            raise self._unreadable()
         else:
             self._write(rewritten(self.reading, edit, rendered))
         self._made.append(edit.id)
 
     def with_both(self) -> str | None:
         """The present text with what was overwritten in it again, unless the same lines have changed since."""
-        lost = self.overwritten
-        return merged(lost.before, lost.after, self._text) if lost and self._text else None
+        return self.overwritten.merged_into(self._text) if self.overwritten and self._text else None
 
-    def _travel(self, edit: edits.Travel) -> None:
-        both, self.overwritten = self.with_both(), None
-        if edit.do == "keep_both" and both:
+    def _step(self, way: str) -> None:
+        steps, versions = (1, self.history.future) if way == "redo" else (-1, self.history.past[-2::-1])
+        if way == "undo" and self._text is None:  # The history's present version is the one that has gone.
+            steps, versions = 0, self.history.past[-1:]
+        if versions:
+            self._put(versions[0].text)
+            self.history.step(steps)
+            self._read()
+
+    def _answer_overwrite(self, edit: edits.Travel) -> None:
+        if (lost := self.overwritten) is None:
+            return
+        if edit.do == "keep_page":
+            self._write(Version(lost.after, self._ids_in(lost.after), "go back to the page's version", edit.id))
+        elif edit.do == "keep_both":
+            if (both := self.with_both()) is None:
+                raise Refusal(409, "The same lines have changed since, so only one of the two can be kept.")
             self._write(Version(both, self._ids_in(both), "keep both changes", edit.id))
-        elif edit.do in ("undo", "redo"):
-            steps, versions = (-1, self.history.past[-2::-1]) if edit.do == "undo" else (1, self.history.future)
-            if versions:
-                write_script(self.path, versions[0].text)
-                self.history.step(steps)
-                self._read()
+        self._overwrites.forget(lost)
 
     def _write(self, version: Version) -> None:
         if version.text != self._text:
             parse_script(version.text.removeprefix("\ufeff"), Path(self.path.name))
-            write_script(self.path, version.text)
+            self._put(version.text)
             self.history.add(version)
             self._read()
+
+    def _put(self, text: str) -> None:
+        """It replaces only what the history holds."""
+        if not self._is_lost():
+            if self._text is None:
+                raise self._unreadable()
+            # Replacing a file asks only its folder's leave, and root is given leave for any.
+            if not (self.path.stat().st_mode & _WRITABLE and os.access(self.path, os.W_OK)):
+                raise Refusal(409, f"{quote(self.path.name)} is read-only. Make it writable to change it here.")
+            if self.path.read_bytes() != self._text.encode():
+                raise Refusal(409, "A text editor has just saved the script. Send the change again.", "busy")
+        write_script(self.path, text)
+
+    def _source(self) -> str:
+        """An empty file is a script that has not been begun, unless it has had text: an editor may be saving it."""
+        past = self.history.past
+        return "" if _is_empty(self.path) and not (past and past[-1].text) else script_source(self.path)
+
+    def _is_lost(self) -> bool:
+        return self._text is None and (not os.path.lexists(self.path) or _is_empty(self.path))
+
+    def _unreadable(self) -> Refusal:
+        return Refusal(409, f"The script cannot be changed until this is mended: {self.problem}", "unreadable")
 
     def _read(self) -> None:
         version = self.history.past[-1]
@@ -105,6 +141,7 @@ class ScriptFile:
         except InputError as error:
             self.problem = str(error)
         self._stamps = self.reading.stamps() if self.reading else {}
+        self._overwrites.forget_those_in(version.text)
 
     def _ids_in(self, text: str) -> list[str]:
         """An editor may empty the file as it saves, so they come from the last version that had any shots."""
@@ -117,22 +154,12 @@ class ScriptFile:
         return carried_ids(_shots_in(last.text), last.ids, rows)
 
 
+def _is_empty(path: Path) -> bool:
+    try:
+        return path.is_file() and not path.stat().st_size
+    except OSError:
+        return False
+
+
 def _shots_in(text: str) -> list[dict[str, str | list[str]]]:
     return [table.fields for table in Outline(text).rows("shot")]
-
-
-def _overwritten(past: list[Version], text: str) -> Overwritten | None:
-    """The editor began from the version that is nearest to what it saved, and from none before its own last save."""
-    candidates: list[Version] = []  # with the latest first
-    for version in reversed(past[-_MOST_COMPARED:]):
-        if version.text.strip():
-            candidates.append(version)
-            if version.edit is None:
-                break
-    if len(candidates) < 2 or not text.strip():
-        return None
-    base = min(candidates, key=lambda version: distance(version.text, text))
-    lost = candidates[: candidates.index(base)]
-    if not lost:
-        return None
-    return Overwritten([version.label for version in reversed(lost)], base.text, lost[0].text)

@@ -1,10 +1,12 @@
 """The films, previews and takes that have come from the server, with the shots that each one shows."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ltxchain.base.files import unused_name
 from ltxchain.studio.folder import Folder, load, save
 from ltxchain.track.pinning import FilmRecord
 
@@ -43,12 +45,14 @@ class Take:
     stretch: Stretch
     seed: int
     prompt: str
+    mark: str  # what it has in common with the other takes of its shot, as that then was
 
 
 @dataclass(frozen=True)
 class Delivered:
     name: str  # beside the script
     clips: str | None
+    mark: str  # its film's
     size: int
     modified: int  # in nanoseconds
     time: float = field(default_factory=time.time)
@@ -80,6 +84,14 @@ class Shelf:
 
     def holds(self, file: str) -> bool:
         return file in self._files
+
+    def place_for_delivery(self, suffix: str, media: Iterable[Path]) -> Path:
+        """Only a file that the studio delivered, that is as it was then and that no film is made from, is replaced."""
+        wanted = self._folder.script.with_suffix(suffix)
+        spared = {path.resolve() for path in media}
+        ours = (wanted.with_name(each.name) for each in self.delivered if each.is_intact(wanted.parent))
+        free = (path for path in ours if path.suffix == suffix and path.resolve() not in spared)
+        return next(free, None) or unused_name(wanted)
 
     def add_film(self, film: Film) -> None:
         others = (other for other in self.films if (other.mark, other.is_draft) != (film.mark, film.is_draft))

@@ -22,7 +22,7 @@ from ltxchain.studio.pricing import Pricer, price_view
 from ltxchain.studio.reading import Reading
 from ltxchain.studio.reel import file_url, reel_view
 from ltxchain.studio.script_file import ScriptFile
-from ltxchain.studio.shelf import Shelf
+from ltxchain.studio.shelf import Delivered, Shelf
 from ltxchain.studio.shot_list import Rendered
 from ltxchain.studio.starting import Start, start
 from ltxchain.track.pinning import film_record
@@ -48,7 +48,7 @@ class Studio:
         self._with_takes: set[str] = set()  # shots' ids
         self._shelf = Shelf(folder)
         self._pricer = Pricer(link, self._hear_price)
-        collector = Collector(link.connection, self._shelf, self._shelving)
+        collector = Collector(link.connection, self._shelf, self._shelving, self._named_files)
         self.jobs = Jobs(folder, link, collector, lambda jobs: self.feed.publish(jobs=jobs), self._work_done)
 
         self.feed.publish(about={"model": link.model, "keys": board.keys_view()}, price=None)
@@ -98,12 +98,17 @@ class Studio:
         """One that has been rendered or delivered, or that the script names. The page can reach no other."""
         if self._shelf.holds(key):
             return self._shelf.path(key)
-        paths = {_delivery_key(each.name): self.folder.script.with_name(each.name) for each in self._shelf.delivered}
+        home = self.folder.script.parent
+        paths = {_delivery_key(each): home / each.name for each in self._shelf.delivered if each.is_intact(home)}
         if reading := self._script.reading:
             paths |= {key: reading.media[name] for name, key in reading.media_keys.items()}
         if key not in paths or not paths[key].is_file():
             raise Refusal(404, "The studio has no such file. Reload the page.")
         return paths[key]
+
+    def _named_files(self) -> list[Path]:
+        reading = self._script.reading
+        return list(reading.media.values()) if reading else []
 
     def _present(self) -> Reading:
         self._refresh()
@@ -163,13 +168,14 @@ class Studio:
         return {
             "reel": self._last_right and reel_view(self._last_right, self._shelf),
             "delivered": [
-                {"name": each.name, "clips": each.clips, "bytes": each.size, "time": each.time}
-                | {"folder": str(home), "file": file_url(_delivery_key(each.name))}
+                {"name": each.name, "clips": each.clips, "bytes": each.size, "time": each.time, "mark": each.mark}
+                | {"folder": str(home), "file": file_url(_delivery_key(each))}
                 for each in self._shelf.delivered
                 if each.is_intact(home)
             ],
         }
 
 
-def _delivery_key(name: str) -> str:
-    return digest(["delivered", name])
+def _delivery_key(delivered: Delivered) -> str:
+    """A later delivery of that name has another, or a browser would save the copy that it has kept."""
+    return digest(["delivered", delivered.name, delivered.time])

@@ -13,8 +13,8 @@ from ltxchain.options import Options
 from ltxchain.studio.serving import opened_studio
 from tests.support.media_files import flat, write_image
 from tests.support.outputs import RED
-from tests.support.servers import PATIENCE, TOKEN, until
-from tests.support.studios import SCRIPT
+from tests.support.servers import PATIENCE, TOKEN, film
+from tests.support.studios import SCRIPT, state_when
 
 pytestmark = pytest.mark.slow
 
@@ -48,7 +48,7 @@ def test_the_page_reaches_only_the_scripts_folder_and_the_media_that_it_names(op
     assert studio.edit("set", **place, value=str(named)).status_code == 200
 
 
-def test_an_upload_is_checked_and_replaces_nothing(open_studio, tmp_path):
+def test_an_upload_is_checked_and_replaces_nothing(open_studio, tmp_path, tmp_path_factory):
     studio = open_studio()
     first, second = (write_image(tmp_path / f"{n}.png", flat((n, n, n))).read_bytes() for n in (1, 2))
     answers = [studio.http.put("/api/media?name=../a.png", content=data) for data in (first, second, first, b"words")]
@@ -56,6 +56,11 @@ def test_an_upload_is_checked_and_replaces_nothing(open_studio, tmp_path):
     assert "is not a picture, a sound or a video" in answers[-1].json()["error"]["message"]
     assert sorted(path.name for path in (tmp_path / "media").iterdir()) == ["a-2.png", "a.png"]
     assert not any((tmp_path / "film.studio/films").iterdir())
+
+    (tmp_path / "media").rename(elsewhere := tmp_path_factory.mktemp("elsewhere") / "media")
+    (tmp_path / "media").symlink_to(elsewhere)
+    assert studio.http.put("/api/media?name=b.png", content=first).status_code == 403
+    assert not (elsewhere / "b.png").exists()
 
 
 def test_what_cannot_be_opened_is_refused_before_any_model_is(open_studio, tmp_path):
@@ -77,17 +82,29 @@ def test_a_shot_that_a_text_editor_removes_and_puts_back_has_its_picture_again(o
     studio = open_studio()
     studio.render()
     for text, pictures in ((SCRIPT.rpartition("[[shot]]")[0], 2), (SCRIPT.replace(RED, "Fog"), 3), (SCRIPT, 3)):
-        studio.script.write_text(text)
-        studio.edit("keep_file")  # It changes nothing, and is answered once the script has been read.
-        assert len(studio.state["reel"]["pictures"]) == pictures
+        assert len(studio.save(text)["reel"]["pictures"]) == pictures
 
 
-def test_a_job_is_collected_by_the_next_studio(open_studio):
-    studio = open_studio(work="restarted")
+def test_a_delivery_replaces_no_footage_and_each_has_its_own_address(open_studio, tmp_path):
+    studio = open_studio(text := SCRIPT.partition('[[shot]]\nname = "green"')[0])
+    (first,) = studio.render("deliver")["delivered"]
+    footage = (tmp_path / "film.mp4").read_bytes()
+    state = studio.save(text + '[[shot]]\nfootage = "film.mp4"\n')
+    assert first["mark"] != state["timeline"]["mark"]
+    second, third = (studio.render("deliver")["delivered"][0] for _ in range(2))
+    assert (second["name"], third["name"], third["mark"]) == ("film-2.mp4", "film-2.mp4", state["timeline"]["mark"])
+    assert [studio.http.get(each["file"]).status_code for each in (second, third)] == [404, 200]
+    assert (tmp_path / "film.mp4").read_bytes() == footage
+
+
+def test_a_job_is_collected_by_the_next_studio(open_studio, server):
+    ahead = server.submit(film(frames=72_000))  # so that the first studio cannot see its job end
+    studio = open_studio()
     studio.http.post("/api/jobs", json={"kind": "draft"}).raise_for_status()
     studio.stop()
     studio.start()
-    until(lambda: studio.state["reel"]["state"] == "draft")
+    server.post(f"/v1/jobs/{ahead['id']}/cancel")
+    studio.until(lambda state: state["reel"]["state"] == "draft")
 
 
 def test_the_command_has_a_server_of_its_own_which_shares_renders_work_folder(tmp_path, demo):
@@ -100,7 +117,7 @@ def test_the_command_has_a_server_of_its_own_which_shares_renders_work_folder(tm
             headers = {"Authorization": f"Bearer {token}"}
             with httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False) as http:
                 http.post("/api/jobs", json={"kind": "draft"}).raise_for_status()
-                until(lambda: http.get("/api/state").json()["parts"]["reel"]["state"] == "draft")
+                state_when(http, lambda state: state["reel"]["state"] == "draft" and not state["jobs"])
         finally:
             process.send_signal(signal.SIGINT)
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")

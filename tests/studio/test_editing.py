@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from ltxchain import InputError, Track
 from ltxchain.server.answers import Refusal
+from ltxchain.studio import script_file
 from ltxchain.studio.edits import Edit
 from ltxchain.studio.history import History
 from ltxchain.studio.merging import new_id
@@ -15,7 +16,7 @@ from ltxchain.studio.outline import Outline
 from ltxchain.studio.script_file import ScriptFile
 from ltxchain.studio.shot_list import Rendered
 from ltxchain.track.pinning import film_record
-from tests.support.media_files import tone, write_sound
+from tests.support.media_files import flat, tone, write_image, write_sound
 
 TEXT = '''\
 # My film.
@@ -117,6 +118,18 @@ def test_a_key_changes_and_nothing_else_does(tmp_path, form):
         "0.5   # for the cuts\n", '0.50   # for the cuts\nstyle = "35"\n'
     )
     assert script.text == form(expected)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_text_in_triple_quotes_stays_on_its_lines(tmp_path, newline):
+    script = Script(tmp_path, TEXT.replace("\n", newline))
+    script.set(0, "prompt", 'Rain.\nHe says "no".')
+    assert 'prompt = """\nRain.\nHe says "no"."""\nseconds'.replace("\n", newline) in script.text
+    chance = random.Random(0)
+    table = Outline(f"a = '''b'''{newline}").top
+    for _ in range(300):
+        table.set("a", words := "".join(chance.choices(['"', '"""', "\\", "\n", "\r", "'", "#", " ", "é"], k=6)))
+        assert tomllib.loads(str(table))["a"] == Outline(str(table)).top.get("a") == words
 
 
 def test_a_shot_moves_with_its_comments_and_its_links_follow(script):
@@ -254,6 +267,110 @@ def test_a_save_from_an_older_copy_is_noticed_and_both_are_kept(script):
     script.do("set", table="track", key="handles", value="0.6")
     script.do("keep_both")
     assert script.text == stale.replace("keeper", "cook").replace("Terns", "Puffins").replace("0.5   #", "0.6   #")
+
+
+def test_what_was_saved_over_is_offered_after_more_saves_and_a_restart(script):
+    for shot, words, saved in ((2, "Terns", "Our film"), (0, "Rain", "Their film")):
+        script.set(shot, "prompt", words)
+        script.save(TEXT.replace("My film", saved))
+    script.save(TEXT.replace("My film", "A film") + "oops")
+    with pytest.raises(InputError, match="not valid TOML"):
+        script.do("keep_both")
+    script.save(TEXT.replace("My film", "A film"))
+    script.reopen()
+    for _ in range(2):
+        script.do("keep_both")
+    assert [shot.prompt for shot in script.track.shots] == ["Rain", "The keeper", "Terns"]
+    assert (script.text.startswith("# A film"), script.file.overwritten) == (True, None)
+
+
+@pytest.mark.parametrize(("answer", "prompt"), [("keep_page", "Terns"), ("keep_file", "Skuas")])
+def test_one_side_is_chosen_where_both_have_changed_a_line(script, answer, prompt):
+    script.set(2, "prompt", "Terns")
+    script.save(TEXT.replace("My film", "Our film"))
+    script.save(script.text.replace("Gulls", "Skuas"))
+    assert script.file.with_both() is None
+    script.do(answer)
+    assert (script.track.shots[2].prompt, script.file.overwritten) == (prompt, None)
+
+
+def test_a_save_that_comes_while_a_change_is_worked_out_is_not_written_over(script, monkeypatch):
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        script.path.write_text(TEXT.replace("Gulls", "Terns"))
+        return script_file.rewritten(*arguments)
+
+    monkeypatch.setattr(script_file, "rewritten", interrupted)
+    with pytest.raises(Refusal) as refused:
+        script.set(1, "prompt", "Fog", id="again")
+    assert refused.value.code == "busy"
+    script.set(1, "prompt", "Fog", id="again")
+    assert script.text == TEXT.replace("Gulls", "Terns").replace("'The keeper'", '"Fog"')
+
+
+@pytest.mark.parametrize("data", [(TEXT + "# café").encode("cp1252"), TEXT.encode("utf-16"), b"#" * 2**21], ids=len)
+def test_undo_does_not_replace_a_file_that_the_history_cannot_hold(script, data):
+    for words in ("Fog", "Rain"):
+        script.save(TEXT.replace("Gulls", words))
+    script.do("undo")
+    script.path.write_bytes(data)
+    for way in ("undo", "redo"):
+        with pytest.raises(Refusal, match="until this is mended"):
+            script.do(way)
+    assert (script.path.read_bytes(), script.file.undo_label) == (data, None)
+
+
+@pytest.mark.parametrize("lose", [lambda path: path.unlink(), lambda path: path.write_text("")])
+def test_undo_brings_back_the_last_version_of_a_script_that_has_gone(script, lose):
+    script.set(2, "prompt", "Terns")
+    lose(script.path)
+    script.do("undo")
+    assert script.text == TEXT.replace("Gulls", "Terns")
+
+
+def test_a_script_may_begin_as_an_empty_file(tmp_path):
+    script = Script(tmp_path, "")
+    script.do("insert", after=None)
+    script.set(0, "prompt", "Gulls")
+    assert script.track.shots[0].prompt == "Gulls"
+
+
+def test_a_link_stays_a_link_and_a_read_only_script_is_left_alone(script, tmp_path):
+    target = script.path.rename(tmp_path / "target.toml")
+    script.path.symlink_to(target)
+    script.set(2, "prompt", "Terns")
+    target.chmod(0o444)
+    for change in (lambda: script.set(2, "prompt", "Fog"), lambda: script.do("undo")):
+        with pytest.raises(Refusal, match="read-only"):
+            change()
+    assert (script.path.is_symlink(), target.read_text()) == (True, TEXT.replace("Gulls", "Terns"))
+
+
+def test_a_take_is_out_of_date_only_once_what_it_was_made_from_has_changed(script, tmp_path):
+    def outdated_by(change):
+        before = dict(zip(script.ids, script.file.reading.take_marks, strict=True))
+        change()
+        script.file.refresh()
+        after = dict(zip(script.ids, script.file.reading.take_marks, strict=True))
+        return [index for index, id in enumerate(before) if before[id] != after[id]]
+
+    script.as_if_rendered()
+    picture = write_image(tmp_path / "a.png", flat((9, 9, 9)))
+    assert outdated_by(lambda: script.do("move", shot=script.ids[1], after=None)) == []
+    assert outdated_by(lambda: script.do("choose_take", shot=script.ids[1], seed="7")) == [2]  # It carries on.
+    assert outdated_by(lambda: script.set(0, "image", "a.png")) == [0]
+    assert outdated_by(lambda: write_image(picture, flat((99, 9, 9), (32, 32)))) == [0]
+    assert outdated_by(lambda: script.do("set", table="track", key="style", value="noir")) == [0, 1, 2]
+
+
+def test_a_film_is_out_of_date_once_a_members_lora_is_another(tmp_path):
+    (lora := tmp_path / "mara.safetensors").write_text("weights")
+    script = Script(tmp_path, TEXT + 'lora = "./mara.safetensors"\n')
+    before = script.file.reading.mark
+    lora.write_text("other weights")
+    assert script.file.refresh()
+    assert script.file.reading.mark != before
+    assert script.file.reading.media_keys == {}
 
 
 def test_a_change_that_is_sent_twice_is_made_once_even_after_a_restart(script):

@@ -147,6 +147,14 @@ def test_the_page_and_a_text_editor_share_the_script(studio, page):
     expect(prompt(page, 3)).to_have_value("Gulls")
     assert studio.script.read_text() == edited.replace(RED, "Fog").replace(BLUE, "Gulls")
 
+    studio.script.chmod(0o444)
+    prompt(page, 2).fill("Terns")
+    expect(page.locator(".notice")).to_contain_text(re.compile("read-only.*You wrote “Terns”", re.DOTALL))
+    studio.script.chmod(0o644)
+    press(page, "Use mine")
+    saved(page)
+    assert studio.saved["shot"][1]["prompt"] == "Terns"
+
     studio.script.write_text(studio.script.read_text() + "[[shot")
     expect(page.locator(".notice")).to_contain_text("not valid TOML")
     expect(page.locator("#final")).to_be_disabled()
@@ -172,6 +180,8 @@ def test_a_second_tab_a_restart_and_a_reload_lose_nothing(rendered, page):
     page.unroute("**/api/edits*")
 
     expect(page.locator(".notice")).to_contain_text("It now says “Theirs”")
+    page.reload()
+    expect(page.locator(".notice")).to_contain_text("You wrote “Mine”")
     assert [shot["prompt"] for shot in studio.saved["shot"]] == ["Fog", "Theirs", "Gulls"]
     press(page, "Use mine")
     expect(prompt(page, 2)).to_have_value("Mine")
@@ -180,6 +190,27 @@ def test_a_second_tab_a_restart_and_a_reload_lose_nothing(rendered, page):
         press(page, "Undo")
     expect(page.locator("#freshness")).to_have_text("Final")
     assert studio.script.read_text() == SCRIPT
+
+
+def test_a_tab_sends_nothing_to_another_script_that_has_taken_its_port(studio, page, tmp_path):
+    own = studio.script
+    press(page, "The film's settings")
+    studio.stop()
+    page.get_by_label("Style").fill("noir")
+    studio.script = tmp_path / "other.toml"
+    studio.script.write_text(SCRIPT)
+    studio.start()
+    page.evaluate("token => localStorage.setItem('token', token)", studio.token)  # as that script's tab does
+    with page.expect_response("**/api/edits*") as answer:
+        expect(page.locator("#locked")).to_be_visible()
+    assert (answer.value.status, studio.script.read_text()) == (401, SCRIPT)
+
+    studio.stop()
+    studio.script = own
+    studio.start()
+    saved(page)
+    expect(page.locator("#room")).to_be_visible()
+    assert studio.saved["style"] == "noir"
 
 
 def test_shots_are_rearranged_and_keep_their_takes(rendered, page):
@@ -218,6 +249,7 @@ def test_mistakes_show_at_their_fields_and_files_can_be_dropped(studio, page, tm
     page.get_by_label("A new member's name").fill("mara")
     press(page, "Add a member")
     member = page.get_by_role("listitem", name="@mara")
+    expect(member.get_by_label("Look")).to_be_focused()  # or the next words could land there
     prompt(page, 1).fill("@marra runs")
     expect(prompt(page, 1)).to_have_accessible_description(re.compile("did you mean '@mara'"))
     prompt(page, 1).fill("@mara runs")
@@ -257,7 +289,8 @@ def test_the_price_follows_each_edit_and_the_film_is_renders(open_studio, page, 
 
     prompt(page, 2).fill(YELLOW)
     priced(page, "1 of 3 shots to render")
-    expect(page.locator("#costs li")).to_have_text([re.compile(r"^2green(1 chunk|\d+ s)New prompt$")])
+    assert "no new chunks" not in page.locator("#draft").inner_text()
+    expect(page.locator("#costs li")).to_have_text([re.compile(r"^2green(1 chunk|\d+ s|\d+ min)New prompt$")])
     page.click("#final")
     expect(page.locator("#freshness")).to_have_text("Final")
     shown = tmp_path / "shown.mp4"
@@ -286,8 +319,10 @@ def test_previews_arrive_the_last_film_stays_and_a_job_is_cancelled(rendered, pa
         expect(jobs).to_have_count(left)
 
     expect(page.locator("#freshness")).to_have_text("Out of date")
+    note = "video => video.addEventListener('loadstart', () => (window.played ??= []).push(video.getAttribute('src')))"
+    page.locator("#video").evaluate(note)  # The old film is there for only a second, which looking could miss.
     press(page, "Play")
-    expect(page.locator("#video")).to_have_attribute("src", film)  # from the new preview on into the old film
+    until(lambda: film in page.evaluate("window.played ?? []"))  # from the new preview on into the old film
 
 
 def test_the_strip_moves_a_cut_and_retakes_a_range(rendered, page):
@@ -343,6 +378,9 @@ def test_takes_play_in_step_and_a_click_chooses_one(rendered, page):
     expect(takes.nth(2)).to_have_attribute("aria-pressed", "true")
     assert rendered.saved["shot"][1]["seed"] == 4
     priced(page, "No new shots to render")
+    expect(takes.filter(has_text="out of date")).to_have_count(0)
+    rendered.save('style = "noir"\n' + rendered.script.read_text())
+    expect(takes.filter(has_text="out of date")).to_have_count(4)
 
 
 def test_a_delivery_is_written_beside_the_script_and_replaces_no_other_file(rendered, page, tmp_path):
@@ -364,6 +402,9 @@ def test_a_delivery_is_written_beside_the_script_and_replaces_no_other_file(rend
     assert (tmp_path / "film.mov").read_text() == "someone else's"
     clips = {path.name for path in (tmp_path / "film-clips").glob("[!.]*")}
     assert clips == {"001-red.mov", "002-green.mov", "003-blue.mov", "sound.wav", "timeline.otio"}
+    expect(dialog.get_by_text("Out of date")).to_have_count(0)
+    rendered.save(SCRIPT.replace(RED, "Fog"))
+    expect(dialog.get_by_text("Out of date")).to_be_visible()
     expect_no_serious_fault(page)
 
 

@@ -13,19 +13,30 @@ export class Refusal extends Error {
   }
 }
 
-/** Moves the token out of the address bar, to where a reload and a second tab find it. Gives whether there was one. */
-export function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get(TOKEN);
-  if (token) {
-    localStorage.setItem(TOKEN, token);
+export function tokenInAddress() {
+  return new URLSearchParams(location.hash.slice(1)).get(TOKEN);
+}
+
+/**
+ * Moves it out of the address bar, to where a reload and a second tab find it. A tab keeps its own, since another
+ * script's studio may later have this port, and must not be sent this tab's changes.
+ */
+function takeToken() {
+  const given = tokenInAddress();
+  if (given) {
+    localStorage.setItem(TOKEN, given);
     history.replaceState(null, "", location.pathname);
   }
-  return token !== null;
+  const own = given || (sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN));
+  if (own) sessionStorage.setItem(TOKEN, own);
+  return own;
 }
+
+export const token = takeToken();
 
 /** @param {string} method @param {string} path @param {unknown} [body] @param {AbortSignal} [signal] */
 export async function ask(method, path, body, signal) {
-  const headers = new Headers({ Authorization: `Bearer ${localStorage.getItem(TOKEN)}` });
+  const headers = new Headers({ Authorization: `Bearer ${token}` });
   const isFile = body instanceof Blob;
   if (body && !isFile) headers.set("Content-Type", "application/json");
   const request = { method, headers, signal, body: isFile ? body : JSON.stringify(body) };

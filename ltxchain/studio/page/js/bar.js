@@ -46,10 +46,10 @@ function showScript() {
 
   if (!script.overwritten) return withdraw("overwritten");
   const { labels, can_merge } = script.overwritten;
-  const clash = can_merge ? "" : " Both have changed the same lines, so Undo is the way back to that.";
+  const clash = can_merge ? "" : " Both have changed the same lines, so only one of the two can be kept.";
   const lost = `A text editor has saved an older copy, without what was done here: ${[...new Set(labels)].join(", ")}.${clash}`;
   notify("overwritten", lost, {
-    [can_merge ? "Keep both" : "Undo"]: () => send({ do: can_merge ? "keep_both" : "undo" }),
+    [can_merge ? "Keep both" : "Keep the page's"]: () => send({ do: can_merge ? "keep_both" : "keep_page" }),
     "Keep the editor's": () => send({ do: "keep_file" }),
   });
 }

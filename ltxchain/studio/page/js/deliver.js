@@ -56,7 +56,9 @@ export function openDelivery() {
   form.onchange = price.show;
   form.onsubmit = (event) => event.preventDefault();
   watch(["script", "delivered"], price.show, closed);
-  watch(["delivered"], () => refill(delivered, state.delivered, () => state.delivered.map(deliveredRow)), closed);
+  const showDelivered = () =>
+    refill(delivered, [state.delivered, state.timeline?.mark], () => state.delivered.map(deliveredRow));
+  watch(["delivered", "timeline"], showDelivered, closed);
   showJobs(queue, (job) => job.kind === "deliver", closed);
 }
 
@@ -106,6 +108,7 @@ function deliveredRow(row) {
     "li",
     {},
     make("a", { href: row.file, download: row.name }, row.name),
+    row.mark === state.timeline?.mark ? null : make("span", { className: "chip" }, "Out of date"),
     make("span", { className: "hint" }, `${bytes(row.bytes)}, in ${row.folder}${clips}`),
   );
 }

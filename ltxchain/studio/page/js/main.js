@@ -1,6 +1,6 @@
 // Starts the page.
 
-import { takeToken } from "./api.js";
+import { tokenInAddress } from "./api.js";
 import { setUpBar } from "./bar.js";
 import { setUpBoard } from "./board.js";
 import { setUpCast } from "./cast.js";
@@ -25,11 +25,14 @@ function showScreen(screen) {
   find("tools").hidden = find("deliver").hidden = screen !== "room";
 }
 
-takeToken();
-addEventListener("hashchange", () => takeToken() && location.reload());
+function showUnlocked() {
+  if (state.script) showScreen(state.script.exists ? "room" : "welcome");
+}
+
+addEventListener("hashchange", () => tokenInAddress() && location.reload());
 setUpTheme();
 ignoreStrayDrops();
-watch(["script"], () => showScreen(state.script.exists ? "room" : "welcome"));
+watch(["script"], showUnlocked);
 setUpBar();
 setUpWelcome();
 setUpPlayer();
@@ -47,4 +50,5 @@ follow((status) => {
   if (status === "lost") notify("lost", "The studio cannot be reached. Your changes wait here until it is back.", {});
   else withdraw("lost");
   if (status === "locked") showScreen("locked");
+  if (status === "live") showUnlocked();
 });

@@ -1,7 +1,7 @@
 // Changes on their way to the script. They go in order, and wait through a lost connection or a reload.
 
 /** @import {Edit, Place, Value} from "./types.js" */
-import { pause, Refusal } from "./api.js";
+import { pause, Refusal, token } from "./api.js";
 import { attempt, notify, withdraw } from "./notices.js";
 import { hear, post, showAgain } from "./state.js";
 
@@ -9,10 +9,12 @@ const TYPING_MILLISECONDS = 150;
 const RETRY_MILLISECONDS = 1000;
 
 /** They belong to the script that this token opens. */
-const shelf = () => `outbox ${localStorage.getItem("token")}`;
+const SHELF = `outbox ${token}`;
 
 /** @type {Edit[]} */
 let waiting = [];
+/** @type {Record<string, {edit: Edit, text: string, isFinal: boolean}>} Typed and refused, by its place. */
+let unanswered = {};
 /** @type {Edit | undefined} It may have arrived, so it is not changed again. */
 let underWay;
 /** @type {Promise<void> | undefined} */
@@ -41,9 +43,10 @@ export function isEmpty() {
   return waiting.length === 0;
 }
 
-/** Sends what this tab had not sent when it was reloaded. */
+/** Sends what this tab had not sent when it was reloaded, and asks again what it had asked. */
 export function recover() {
-  waiting = JSON.parse(sessionStorage.getItem(shelf()) ?? "[]");
+  ({ waiting = [], unanswered = {} } = JSON.parse(sessionStorage.getItem(SHELF) ?? "{}"));
+  Object.keys(unanswered).forEach(askAbout);
   underWay = waiting[0];
   if (!isEmpty()) resume();
 }
@@ -67,7 +70,7 @@ async function sendAll() {
     await pause(edit.do === "set" ? TYPING_MILLISECONDS : 0);
     underWay = edit;
     const answer = await post("/edits", edit).catch((/** @type {Error} */ error) => error);
-    if (answer instanceof Error && (!(answer instanceof Refusal) || answer.status === 401)) {
+    if (answer instanceof Error && (!(answer instanceof Refusal) || answer.status === 401 || answer.code === "busy")) {
       await pause(RETRY_MILLISECONDS);
       continue;
     }
@@ -81,19 +84,33 @@ async function sendAll() {
   sending = undefined;
 }
 
-/** What was typed is kept in the notice. @param {Edit} edit @param {Refusal} refusal */
+/** What was typed is kept in a notice, until the user has answered that. @param {Edit} edit @param {Refusal} refusal */
 function refused(edit, refusal) {
-  const mine = edit.do === "set" && refusal.status === 409 ? `\nYou wrote “${edit.value}”.` : "";
-  if (!mine || refusal.code === "gone") return notify("failure", refusal.message + mine);
+  if (edit.do !== "set" || refusal.status === 403) return notify("failure", refusal.message);
   const theirs = refusal.code === "conflict" ? `\nIt now says “${refusal.theirs}”.` : "";
-  notify(`${edit.table} ${edit.row} ${edit.key}`, refusal.message + theirs + mine, {
-    "Use mine": () => send({ ...edit, was: undefined }),
-    "Leave it": () => {},
-  });
+  const text = `${refusal.message}${theirs}\nYou wrote “${edit.value}”.`;
+  const place = `${edit.table} ${edit.row} ${edit.key}`;
+  unanswered[place] = { edit, text, isFinal: refusal.code === "gone" };
+  askAbout(place);
+}
+
+/** @param {string} place */
+function askAbout(place) {
+  const question = unanswered[place];
+  if (!question) return;
+  const leave = () => {
+    delete unanswered[place];
+    note();
+  };
+  const useMine = () => {
+    leave();
+    send({ ...question.edit, was: undefined });
+  };
+  notify(place, question.text, { ...(question.isFinal ? {} : { "Use mine": useMine }), "Leave it": leave });
 }
 
 function note() {
-  sessionStorage.setItem(shelf(), JSON.stringify(waiting));
+  sessionStorage.setItem(SHELF, JSON.stringify({ waiting, unanswered }));
   dispatchEvent(new Event("outbox"));
 }
 

@@ -33,9 +33,11 @@ function showPrice() {
     const own = isWrong ? null : price?.[kind];
     const isPossible = kind === "final" || timeline?.has_draft !== false;
     go.disabled = isWrong || !isPossible;
-    // The draft's price comes just after the final's, and the last one stands until then.
-    if (go.lastElementChild && (own || go.disabled)) {
-      setText(go.lastElementChild, own ? cost(own) : isPossible ? "" : "needs two stages");
+    // The draft's price comes just after the final's. Until then, the last one stands only if the script does.
+    const isOld = go.dataset.revision !== String(price?.revision);
+    if (own) go.dataset.revision = String(price?.revision);
+    if (go.lastElementChild && (own || go.disabled || isOld)) {
+      setText(go.lastElementChild, own ? cost(own) : !isPossible ? "needs two stages" : isWrong ? "" : "…");
     }
   }
   find("final").classList.toggle("primary", !isWrong && (due.length > 0 || state.reel?.state !== "final"));

@@ -54,10 +54,9 @@ export async function follow(tell) {
       tell("live");
       hear(news);
     } catch (error) {
-      if (error instanceof Refusal && error.status === 401) return tell("locked");
       if (!hidden.signal.aborted) {
         hasSession = false;
-        tell("lost");
+        tell(error instanceof Refusal && error.status === 401 ? "locked" : "lost");
         await pause(RETRY_MILLISECONDS);
       }
     } finally {

@@ -92,7 +92,8 @@ function tile(shot, seed) {
   function show(take, isInFilm) {
     if (video.getAttribute("src") !== take.file) video.src = take.file;
     element.ariaPressed = String(isInFilm);
-    setText(caption, `Seed ${seed}${take.draft ? " · draft" : ""}${isInFilm ? " · in the film" : ""}`);
+    const notes = [take.draft && "draft", isInFilm && "in the film", take.old && "out of date"].filter(Boolean);
+    setText(caption, [`Seed ${seed}`, ...notes].join(" · "));
   }
 
   return { element, video, show };

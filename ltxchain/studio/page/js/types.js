@@ -53,7 +53,7 @@
 
 /**
  * @typedef {Span & {file: string, first: number, fps: number}} Part  `first` is the file's frame at `start`.
- * @typedef {{seed: string, file: string, draft: boolean}} Take
+ * @typedef {{seed: string, file: string, draft: boolean, old: boolean}} Take
  *
  * @typedef {object} Reel
  * @property {"empty" | "previews" | "outdated" | "draft" | "final"} state
@@ -103,7 +103,7 @@
  * @property {Reel | null} reel
  * @property {{revision: number, final: Plan | null, draft: Plan | null, error: string | null} | null} price
  * @property {Job[]} jobs
- * @property {{name: string, folder: string, clips: string | null, bytes: number, file: string}[]} delivered
+ * @property {{name: string, folder: string, clips: string | null, bytes: number, file: string, mark: string}[]} delivered
  *
  * @typedef {{run: string, version: number, parts: Partial<State>}} News
  */
