@@ -191,6 +191,10 @@ def test_a_second_tab_a_restart_and_a_reload_lose_nothing(rendered, page):
     expect(page.locator("#freshness")).to_have_text("Final")
     assert studio.script.read_text() == SCRIPT
 
+    page.route("**/api/edits*", lambda route: route.abort())
+    prompt(page, 1).fill("Words that wait")
+    expect(page.locator("#freshness")).to_have_text("Out of date")
+
 
 def test_a_tab_sends_nothing_to_another_script_that_has_taken_its_port(studio, page, tmp_path):
     own = studio.script

@@ -1,6 +1,7 @@
 // The screen and its controls.
 
 import { find, setText } from "./dom.js";
+import { isEmpty } from "./outbox.js";
 import { playback } from "./playback.js";
 import { state, watch } from "./state.js";
 import { clock } from "./words.js";
@@ -31,12 +32,13 @@ export function setUpPlayer() {
   playback.video.addEventListener("error", showPosition);
   watch(["reel", "timeline"], () => playback.reload());
   watch(["reel", "script", "jobs", "price"], showFreshness);
+  addEventListener("outbox", () => state.script && showFreshness());
 }
 
 function showFreshness() {
   const { reel, script, jobs } = state;
-  const isWrong = script.mistakes.length > 0 || script.problem !== null;
-  const freshness = !reel || reel.state === "empty" ? "empty" : isWrong ? "outdated" : reel.state;
+  const isBehind = script.mistakes.length > 0 || script.problem !== null || !isEmpty();
+  const freshness = !reel || reel.state === "empty" ? "empty" : isBehind ? "outdated" : reel.state;
   const isComing = freshness === "outdated" && jobs.some((job) => job.status === "running" && !job.takes_of);
   find("freshness").dataset.state = freshness;
   setText(find("freshness"), isComing ? "Out of date · previews as they come" : FRESHNESS[freshness]);
