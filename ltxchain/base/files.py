@@ -15,6 +15,8 @@ from ltxchain.base.quoting import quote
 
 Stamp = tuple[int, ...]  # differs whenever the file has been written or replaced
 
+_WRITABLE = 0o222
+
 
 class FileHeldError(LtxchainError):
     """Windows will not replace a file that a player has open. `kept` is the new file, if it was worth keeping."""
@@ -68,6 +70,11 @@ def unused_name(path: Path) -> Path:
     """`path` if nothing has that name, and otherwise NAME-2, NAME-3 and so on."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
     return path if not os.path.lexists(path) else next(other for other in numbered if not os.path.lexists(other))
+
+
+def is_read_only(path: Path) -> bool:
+    """Replacing a file asks only its folder's leave, and root is given leave for any, so its mode is read too."""
+    return path.exists() and not (path.stat().st_mode & _WRITABLE and os.access(path, os.W_OK))
 
 
 def stamp_of(path: Path) -> Stamp:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ltxchain.base.errors import InputError
-from ltxchain.base.files import replacing
+from ltxchain.base.files import is_read_only, replacing
 from ltxchain.base.quoting import quote
 from ltxchain.media.files import reason
 from ltxchain.media.objects import is_object_file
@@ -70,6 +70,8 @@ def write_script(script: Path, text: str, beside: Iterable[Path] = ()) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole. `beside` are copied to its folder."""
     data = script_bytes(script, text)
     try:
+        if is_read_only(script):
+            raise InputError(f"{quote(script)} is read-only; make it writable, or work on a copy", "script")
         for path in beside:
             shutil.copyfile(path, script.parent / path.name)
         with replacing(script) as partial:

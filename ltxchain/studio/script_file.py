@@ -5,7 +5,7 @@ from collections import deque
 from pathlib import Path
 
 from ltxchain.base.errors import InputError
-from ltxchain.base.files import Stamp
+from ltxchain.base.files import Stamp, is_read_only
 from ltxchain.base.quoting import quote
 from ltxchain.script.reading import parse_script, script_source
 from ltxchain.script.writing import write_script
@@ -18,8 +18,6 @@ from ltxchain.studio.overwriting import Overwrites, Overwritten
 from ltxchain.studio.reading import Reading
 from ltxchain.studio.rewriting import rewritten
 from ltxchain.studio.shot_list import Rendered
-
-_WRITABLE = 0o222
 
 
 class ScriptFile:
@@ -114,8 +112,7 @@ class ScriptFile:
         if not self._is_lost():
             if self._text is None:
                 raise self._unreadable()
-            # Replacing a file asks only its folder's leave, and root is given leave for any.
-            if not (self.path.stat().st_mode & _WRITABLE and os.access(self.path, os.W_OK)):
+            if is_read_only(self.path):
                 raise Refusal(409, f"{quote(self.path.name)} is read-only. Make it writable to change it here.")
             if self.path.read_bytes() != self._text.encode():
                 raise Refusal(409, "A text editor has just saved the script. Send the change again.", "busy")

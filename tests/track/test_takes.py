@@ -268,6 +268,15 @@ def test_pinning_replaces_an_extent_that_was_outgrown_and_nothing_else(name, tex
     assert Path(name).read_text() == text.replace("'<0+9+0>'", '"0+20+0"').replace("<0+9+0>", "0+20+0")
 
 
+def test_a_read_only_script_is_not_pinned():
+    Path("a.toml").write_text(text := '[[shot]]\nprompt = "a"\nframes = 20\n')
+    Path("a.toml").chmod(0o444)
+    track = Track.read("a.toml")
+    with pytest.raises(InputError, match="is read-only"):
+        write_pins(track, pins_for(track, None))
+    assert Path("a.toml").read_text() == text
+
+
 def random_shot(chance, number):
     frames = chance.randint(20, 150)
     joined = {"frames": frames, "join": chance.choice(["cut", "cut", "dissolve", "fade"])}
