@@ -2,6 +2,7 @@ import io
 import os
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pillow_heif
@@ -150,7 +151,10 @@ def save_tagged(path, pixels, primaries, transfer):
     else:
         tags = {"color_primaries": str(primaries), "color_trc": str(transfer), "colorspace": "bt2020nc"}
         tags["svtav1-params"] = "lossless=1"
-        write_clip(path, pixels[None], codec="libsvtav1", pixel_format="yuv420p10le", matrix="BT2020", options=tags)
+        coding = {"codec": "libsvtav1", "pixel_format": "yuv420p10le", "matrix": "BT2020", "options": tags}
+        # As root, that encoder makes its caller's thread real-time for good. All later tests would starve the others.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(write_clip, path, pixels[None], **coding).result()
     return path
 
 
