@@ -3,7 +3,6 @@ import json
 import pickle
 import subprocess
 import sys
-import time
 import tomllib
 from dataclasses import FrozenInstanceError
 from fractions import Fraction
@@ -18,6 +17,7 @@ from ltxchain.script.resolve import resolve
 from ltxchain.script.schema import LISTS, TABLES
 from ltxchain.track.track import Keyframe, Retake, Shot, Track, one_shot
 from tests.support.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
+from tests.support.pace import taking_under
 
 SCRIPT = """\
 size = "960x544"
@@ -166,9 +166,8 @@ def test_times(given, frames):
 
 @pytest.mark.slow
 def test_ten_thousand_shots_neither_drift_nor_take_long():
-    started = time.process_time()
-    track = Track(fps=29.97, shots=[shot(seconds=1.1, join="cut", image="é.png")] * 10_000)
-    assert time.process_time() - started < 5
+    with taking_under(5):
+        track = Track(fps=29.97, shots=[shot(seconds=1.1, join="cut", image="é.png")] * 10_000)
     assert track.frames == round(11_000 * Fraction(30000, 1001))
     assert [shot.start for shot in track.shots[1:]] == [shot.end for shot in track.shots[:-1]]
 

@@ -1,7 +1,6 @@
 """A script's cast, its style and its weights, and the files that it names."""
 
 import json
-import time
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from ltxchain.track.advice import advice
 from ltxchain.track.casting import shot_casting
 from ltxchain.track.track import lora_files_of, media_of, one_shot, with_located_files
 from ltxchain.track.windows import audio_latents_touching, plan_runs
+from tests.support.pace import taking_under
 
 pytestmark = pytest.mark.usefixtures("props")
 
@@ -192,7 +192,5 @@ def test_an_excerpt_has_only_the_members_of_its_shots():
 @pytest.mark.slow
 def test_a_script_that_is_all_names_is_read_in_seconds():
     cast = {f"m{number}": {} for number in range(5_000)}
-    started = time.process_time()
-    with pytest.raises(InputError, match="1,000 mistakes"):
+    with taking_under(10), pytest.raises(InputError, match="1,000 mistakes"):
         film(*["@" + "x-" * 40 + " @m1" * 100] * 1_000, cast=cast)
-    assert time.process_time() - started < 10

@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 from fractions import Fraction
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from ltxchain.track.pinning import film_record, match_shots, moved_shots, seeds_
 from ltxchain.track.track import media_of, one_shot, with_shot_seed
 from ltxchain.track.windows import plan_runs
 from tests.support.media_files import numbered, quadrants, tone, write_clip, write_image, write_sound
+from tests.support.pace import taking_under
 
 RATES = [12, 23.976, 24, 25, "2997/100", Fraction(100, 3), 59.94, 120]
 
@@ -303,9 +303,8 @@ def test_ten_thousand_edited_shots_are_pinned_in_seconds():
     prompts = [f"ball {n} of w{n} x{n}" for n in range(9_999)]
     record = film_record(film(*prompts))
     Path("a.toml").write_text("".join(f'[[shot]]\nprompt = "{p} too"\nseconds = 1\n' for p in ["new", *prompts]))
-    started = time.process_time()
-    assert [seed for _, seed in pin("a.toml", record)] == [9_999, *range(9_999)]
-    assert time.process_time() - started < 10
+    with taking_under(10):
+        assert [seed for _, seed in pin("a.toml", record)] == [9_999, *range(9_999)]
 
 
 @pytest.mark.parametrize(

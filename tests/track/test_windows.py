@@ -1,7 +1,6 @@
 """The arithmetic from a track to its windows."""
 
 import random
-import time
 from fractions import Fraction
 from itertools import combinations, pairwise
 
@@ -13,6 +12,7 @@ from ltxchain import Track
 from ltxchain.track.edit_list import Heard, edits
 from ltxchain.track.windows import Geometry, latent_of, plan_runs, run_up_frames, sample_of
 from tests.support.media_files import flat, tone, write_clip, write_image, write_sound
+from tests.support.pace import taking_under
 
 RATES = [1, 12, 23.976, 24, 25, 29.97, 30, 48, 59.94, 120]
 
@@ -131,9 +131,8 @@ def test_1080p_is_generated_larger_and_cropped(stages, canvas, grids):
 def test_the_largest_script_plans_in_seconds(join):
     shots = [{"prompt": "a", "seconds": 1, "join": join}] * 10_000
     track = Track(shots=shots, retakes=[{"start": n, "end": n + 0.5} for n in range(10_000)])
-    start = time.process_time()
-    assert sum(len(run.windows) for run in plan_runs(track)) >= 20_000
-    assert time.process_time() - start < 10
+    with taking_under(10):
+        assert sum(len(run.windows) for run in plan_runs(track)) >= 20_000
 
 
 def spans(track):
