@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -135,7 +135,7 @@ def test_opening_in_two_threads_changes_nothing_that_another_thread_sees():
     shared, before = checkpoint_of("demo"), shared_state()
     with ThreadPoolExecutor(2) as pool:
         openings = [pool.submit(open_all) for _ in range(2)]
-        while not all(opening.done() for opening in openings):
+        while wait(openings, timeout=0.001).not_done:
             assert shared_state() == before
     first, second = (opening.result() for opening in openings)
     assert first[1] is second[1] and first[2] is second[2] and shared_state() == before

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from safetensors.torch import load_file, save_file
 import ltxchain
 from ltxchain.demo import scenes
 from ltxchain.media.frames import read_frames
+from tests.support import forks
 from tests.support.casts import write_portrait
 from tests.support.checkpoints import DEMO
 from tests.support.media_files import tone, write_clip, write_image, write_sound
@@ -65,26 +67,28 @@ def test_a_new_process_gives_the_same_file_and_prints_only_json(demo, tmp_path, 
 @pytest.mark.slow
 def test_a_terminal_shows_a_bar_with_the_time_left_and_ctrl_c_keeps_the_work(tmp_path):
     ours, theirs = pty.openpty()
-    process = subprocess.Popen(
-        [*COMMAND, "generate", RED, "-o", tmp_path / "a.mp4", *TINY, "--frames", "5000"],
-        stderr=theirs,
-        env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
-    os.close(theirs)
+    arguments = "generate", RED, "-o", tmp_path / "a.mp4", *TINY, "--frames", "5000"
     screen = b""
-    while len(list(tmp_path.glob("*.work/*.safetensors"))) < 3 or b"Denoising" not in screen:
-        screen += os.read(ours, 4096)
-    process.send_signal(signal.SIGINT)
-    while b"Finished chunks are kept" not in screen:
-        screen += os.read(ours, 4096)
-    assert process.wait(60) == 130
+
+    def read_until(condition):
+        nonlocal screen
+        while not condition():
+            assert ours in select.select([ours, process.sentinel], [], [], forks.PATIENCE)[0], screen
+            screen += os.read(ours, 4096)
+
+    with forks.command(arguments, os.ttyname(theirs), TERM="xterm") as process:
+        read_until(lambda: len(list(tmp_path.glob("*.work/*.safetensors"))) >= 3 and b"Denoising" in screen)
+        os.kill(process.pid, signal.SIGINT)
+        read_until(lambda: b"Finished chunks are kept" in screen)
+        assert forks.status_of(process) == 130
     os.close(ours)
+    os.close(theirs)
     assert b"left" in screen and b"%" in screen and b"Traceback" not in screen
     assert len(list(tmp_path.glob("*.work/*.safetensors"))) >= 3 and not (tmp_path / "a.mp4").exists()
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:audio")
 def test_every_flag_reaches_the_render(run, tmp_path):
     """Each gives what the same argument gives in Python, and not what its absence does."""
     weight = "model.diffusion_model.patchify_proj"
@@ -103,12 +107,16 @@ def test_every_flag_reaches_the_render(run, tmp_path):
         "video": write_clip(tmp_path / "in.mp4", clip),
         "audio": write_sound(tmp_path / "a.wav", tone(700, 2)),
     }
-    assert run("generate", RED, "-o", "plain.mkv", *TINY)[0] == 0
+    plain = {frames: f"plain-{frames}.mkv" for frames in (9, 30)}
+    for frames, output in plain.items():
+        assert run("generate", RED, "-o", output, *TINY, "--frames", frames)[0] == 0
     for name, value in flags.items():
-        assert run("generate", RED, "-o", "a.mkv", *TINY, f"--{name.replace('_', '-')}", value)[0] == 0
-        python = ltxchain.txt2vid(RED, "b.mkv", model="demo", device="cpu", frames=30, **SMALL, **{name: value})
+        frames = 30 if name == "drift" else 9  # It alone needs a second chunk.
+        flag = f"--{name.replace('_', '-')}"
+        assert run("generate", RED, "-o", "a.mkv", *TINY, "--frames", frames, flag, value)[0] == 0
+        python = ltxchain.txt2vid(RED, "b.mkv", model="demo", device="cpu", frames=frames, **SMALL, **{name: value})
         assert (tmp_path / "a.mkv").read_bytes() == python.path.read_bytes(), name
-        assert (read_frames(python.path) != read_frames(tmp_path / "plain.mkv")).any(), name
+        assert (read_frames(python.path) != read_frames(tmp_path / plain[frames])).any(), name
 
 
 @pytest.mark.slow

@@ -34,6 +34,8 @@ def _on_another_machine(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("LTXCHAIN_TOKEN", TOKEN)
+    yield
+    server.cancel_all()
 
 
 @pytest.fixture

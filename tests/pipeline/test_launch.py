@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,15 +17,19 @@ import torch
 import ltxchain
 from ltxchain.memory.device import Device
 from ltxchain.options import Options
+from ltxchain.pipeline import processes
 from ltxchain.pipeline.model import describe_model
 from ltxchain.pipeline.processes import Processes
 from ltxchain.placement.machine import Machine
 from ltxchain.placement.needs import Demand
 from ltxchain.track.windows import Geometry
+from tests.support import forks, launched
 from tests.support.checkpoints import DATA
 from tests.support.outputs import BLUE, GREEN, RED, SMALL
 
-RENDER = ["-m", "ltxchain", "render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
+pytestmark = pytest.mark.usefixtures("two_steps")
+
+RENDER = ["render", "a.json", "b.json", "-o", "films", "--model", "demo", "--device", "cpu", "--json"]
 # The dissolves join runs that two processes render.
 CUT = [{"prompt": prompt, "frames": 51, "join": "dissolve", "transition": 0.25} for prompt in (RED, BLUE, RED)]
 SCRIPTS = {
@@ -39,7 +45,7 @@ ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platfor
 
 
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
+def alone(two_steps, tmp_path_factory):
     """Each film's bytes from one process with one thread."""
     folder, threads = tmp_path_factory.mktemp("alone"), torch.get_num_threads()
     torch.set_num_threads(1)
@@ -50,7 +56,8 @@ def alone(tmp_path_factory):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for name, script in SCRIPTS.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(script))
     return tmp_path
@@ -61,15 +68,25 @@ def free_port():
         return str(server.getsockname()[1])
 
 
-def start(folder, *arguments, **environment):
-    return subprocess.Popen(
-        [sys.executable, *arguments],
-        cwd=folder,
-        env=os.environ | ENVIRONMENT | environment,
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
+def launch(*arguments):
+    """Its status, and what it wrote to stdout and stderr."""
+    paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+    environment, pipe = os.environ | ENVIRONMENT | {"PYTHONPATH": paths}, subprocess.PIPE
+    with psutil.Popen([sys.executable, *arguments], env=environment, text=True, stdout=pipe, stderr=pipe) as job:
+        try:
+            out, err = job.communicate(timeout=2 * forks.PATIENCE)
+        except subprocess.TimeoutExpired:
+            for process in (*job.children(recursive=True), job):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            raise
+    return job.returncode, out, err
+
+
+def one_of_two(rank, port, prepare=launched.prepare):
+    """With no launcher. It writes its stderr to RANK.err."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "RANK": rank}
+    return forks.command(RENDER, f"{rank}.err", prepare, **ENVIRONMENT, **place)
 
 
 def torchrun():
@@ -87,36 +104,32 @@ def torchrun():
 
 def accelerate():
     place = ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
-    return ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", *place]
+    return ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", *place, "-m", launched.__name__]
 
 
 def films(folder):
     return {path.name: path.read_bytes() for path in folder.glob("films/*.mp4")}
 
 
-def wait_for_chunks(folder, process):
-    while len(list(folder.glob("films/*.work/*.safetensors"))) < 8:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.02)
-
-
 @pytest.mark.slow
-def test_killed_under_accelerate_and_resumed_by_the_same_command(folder, alone):
-    job = start(folder, *accelerate(), *RENDER)
-    wait_for_chunks(folder, job)
-    workers = psutil.Process(job.pid).children()
-    assert len(workers) == 2
-    workers[1].kill()
-    job.communicate(timeout=120)
-    assert job.returncode != 0 and not psutil.wait_procs(workers, 10)[1] and films(folder) != alone
+def test_a_process_stops_when_its_peer_is_killed_and_accelerate_resumes_their_job(folder, alone):
+    """No launcher is there to end the first, as on another machine."""
+    (folder / "1.doomed").touch()
+    port = free_port()
+    with one_of_two("0", port) as first, one_of_two("1", port) as second:
+        assert (forks.status_of(first), forks.status_of(second)) == (1, -signal.SIGKILL)
+    err = (folder / "0.err").read_text()
+    assert "Another process of this job has stopped" in err and "Traceback" not in err and films(folder) != alone
 
-    job = start(folder, *accelerate(), *RENDER)
-    out, err = job.communicate(timeout=300)
-    assert job.returncode == 0, err
+    for path in (folder / "1.doomed", *folder.glob("*.denoised")):
+        path.unlink()
+    status, out, err = launch(*accelerate(), *RENDER)
+    assert status == 0, err
     results = json.loads(out)  # one list, for the whole job
     assert [result["frames"] for result in results] == [171, 89] and err.count("171 frames at") == 1
     assert {0, 1} <= {chunk["reused_stages"] for result in results for chunk in result["chunks"]}
-    assert [phase["name"] for phase in results[0]["phases"]].count("denoise") == 2  # both worked on the first film
+    assert [phase["name"] for phase in results[0]["phases"]].count("denoise") == 2  # a row from each process
+    assert len(list(folder.glob("*.denoised"))) == 2
     assert films(folder) == alone
 
 
@@ -125,6 +138,7 @@ def test_pipeline_render_under_torchrun(folder, alone):
     (folder / "films").mkdir()
     (folder / "job.py").write_text(
         "import os, pathlib, shutil, ltxchain\n"
+        "from tests.support import launched; launched.prepare()\n"
         "with ltxchain.load('demo', device='cpu') as pipe:\n"
         "    videos = [pipe.render(f'{name}.json', f'films/{name}.mp4') for name in 'ab']\n"
         "    rank = int(os.environ['RANK'])\n"
@@ -139,32 +153,22 @@ def test_pipeline_render_under_torchrun(folder, alone):
         "        pathlib.Path(f'refused{rank}').write_text(str(error))\n"
         "pathlib.Path(os.environ['RANK']).write_text(repr([video.to_dict() for video in videos]))\n"
     )
-    job = start(folder, *torchrun(), "job.py")
-    _, err = job.communicate(timeout=300)
-    assert job.returncode == 0, err
+    status, _, err = launch(*torchrun(), "job.py")
+    assert status == 0, err
     assert films(folder) == alone and (folder / "0").read_text() == (folder / "1").read_text()
     assert (folder / "own0.mp4").read_bytes() != (folder / "own1.mp4").read_bytes()
     assert all("here they differ" in (folder / f"refused{rank}").read_text() for rank in (0, 1))
 
 
-@pytest.mark.slow
-def test_a_process_whose_peer_dies_stops_with_no_launcher_to_end_it(folder):
-    """As on another machine."""
-    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
-    first, second = (start(folder, *RENDER, RANK=rank, **place) for rank in "01")
-    wait_for_chunks(folder, first)
-    second.kill()
-    second.communicate()
-    _, err = first.communicate(timeout=120)
-    assert first.returncode == 1 and "Another process of this job has stopped" in err and "Traceback" not in err
+def wait_briefly():
+    processes.JOINING /= 600
 
 
 @pytest.mark.slow
 def test_a_process_that_never_joins_is_not_waited_for(folder):
-    program = "from ltxchain.pipeline import processes; processes.JOINING /= 300; from ltxchain.cli import main; main()"
-    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "RANK": "0"}
-    job = start(folder, "-c", program, *RENDER[2:], **place)
-    assert "did not join" in job.communicate(timeout=120)[1] and job.returncode == 1
+    with one_of_two("0", free_port(), wait_briefly) as process:
+        assert forks.status_of(process) == 1
+    assert "did not join" in (folder / "0.err").read_text()
 
 
 @pytest.mark.parametrize("gib", [64, 128])
@@ -199,6 +203,6 @@ def test_processes_on_one_machine_divide_its_threads_and_ram(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     place_of(monkeypatch, 0, 4)
     monkeypatch.delenv("OMP_NUM_THREADS")
-    processes = place_of(monkeypatch, 0, 4)
+    place = place_of(monkeypatch, 0, 4)
     assert chosen == [4]
-    assert Machine.found(Options(ram=2**30), Device("cpu"), processes.local_size).ram == 2**28
+    assert Machine.found(Options(ram=2**30), Device("cpu"), place.local_size).ram == 2**28

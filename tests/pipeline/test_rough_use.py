@@ -6,9 +6,8 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import psutil
@@ -108,16 +107,30 @@ def test_a_fault_at_any_point(demo, undisturbed, tmp_path_factory, fault):
             assert same(demo.render(track_in(folder), folder / "a.mkv", progress=False), expected), moment
 
 
+class PipeToHead(io.FileIO):
+    """A real pipe, whose reader leaves after some lines."""
+
+    def __init__(self, lines):
+        reader, writer = os.pipe()
+        super().__init__(writer, "w")
+        self._reader, self._lines, self.has_broken = io.FileIO(reader), lines, False
+
+    def write(self, data):
+        if self._lines <= 0:
+            self._reader.close()
+            self.has_broken = True
+        self._lines -= bytes(data).count(b"\n")
+        return super().write(data)
+
+
 @pytest.mark.slow
 def test_a_pipe_closed_at_any_point(demo, undisturbed, tmp_path, monkeypatch):
     monkeypatch.setattr("ltxchain.base.display._LOG_SECONDS", 0)
-    for number, lines in enumerate(random.Random(0).sample(range(8), 2)):
-        with subprocess.Popen(
-            ["head", f"-n{lines}"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
-        ) as reader:
-            monkeypatch.setattr(sys, "stderr", io.TextIOWrapper(reader.stdin, write_through=True))
-            assert same(demo.render(track_in(tmp_path), tmp_path / f"{number}.mkv"), undisturbed[0])
-            assert reader.poll() == 0
+    for lines in (1, 6):
+        with PipeToHead(lines) as pipe, monkeypatch.context() as patch:
+            patch.setattr(sys, "stderr", io.TextIOWrapper(pipe, write_through=True))
+            assert same(demo.render(track_in(tmp_path), tmp_path / f"{lines}.mkv"), undisturbed[0])
+        assert pipe.has_broken
 
 
 def test_an_image_saved_again_while_it_is_read_is_never_stored_under_the_old_key(demo, undisturbed, tmp_path):
@@ -144,7 +157,7 @@ def test_a_soundtrack_saved_again_is_never_delivered_over_the_old_picture(demo, 
 
 def test_work_files_with_swapped_names_are_made_again(demo, undisturbed, tmp_path):
     track = track_in(tmp_path)
-    demo.render(track, tmp_path / "a.mkv", progress=False)
+    shutil.copytree(f"{undisturbed[0].path}.work", tmp_path / "a.mkv.work")
     paths = sorted((tmp_path / "a.mkv.work").glob("*.safetensors"), key=lambda path: path.stat().st_size)
     contents = [path.read_bytes() for path in paths]
     for path, content in zip(paths, contents[1:] + contents[:1], strict=True):
@@ -171,7 +184,7 @@ def test_a_corrected_reader_makes_new_latents_only_for_the_files_that_it_correct
 def test_two_threads_on_a_fresh_pipeline_both_work(demo, tmp_path):
     with ltxchain.load("demo", device="cpu") as pipe, ThreadPoolExecutor(2) as pool:
         renders = [pool.submit(pipe.txt2vid, RED, tmp_path / f"{n}.mkv", **TINY) for n in range(2)]
-        while not all(render.done() for render in renders):
+        while wait(renders, timeout=0.001).not_done:
             assert torch.nn.Linear(1, 1).weight.device.type == "cpu"
     expected = demo.txt2vid(RED, tmp_path / "alone.mkv", **TINY)
     assert all(same(render.result(), expected) for render in renders)

@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import shutil
 import time
 from fractions import Fraction
 from unittest.mock import Mock
@@ -66,23 +67,29 @@ def test_the_same_request_gives_the_same_bytes_whatever_the_global_state(demo, t
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.fixture(scope="module")
+def plain(demo, two_steps, tmp_path_factory):
+    return demo.txt2vid(RED, tmp_path_factory.mktemp("plain") / "a.mkv", frames=41, **SMALL, keep_work=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [{"seed": 1}, {"stages": 1}, {"window": 33}, {"overlap": 1}, {"drift": 1}, {"prompt": GREEN}]
 )
-def test_each_setting_reaches_the_picture(demo, tmp_path, change):
-    request = {"prompt": RED, "frames": 41, **SMALL}
-    plain = demo.txt2vid(output=tmp_path / "a.mkv", **request, keep_work=True)
-    before = frames_of(plain)
-    assert not np.array_equal(before, frames_of(demo.txt2vid(output=plain.path, **request | change)))
+def test_each_setting_reaches_the_picture(demo, plain, tmp_path, change):
+    shutil.copytree(f"{plain.path}.work", tmp_path / "a.mkv.work")
+    changed = demo.txt2vid(output=tmp_path / "a.mkv", **{"prompt": RED, "frames": 41, **SMALL} | change)
+    assert not np.array_equal(frames_of(plain), frames_of(changed))
 
 
-def test_phases_account_for_the_time_and_progress_reaches_its_end(demo, tmp_path):
-    reports, start = [], time.perf_counter()
+def test_phases_account_for_the_time_and_progress_reaches_its_end(demo, tmp_path, monkeypatch):
+    """By the thread's own clock, which a slow disk or another program does not move."""
+    monkeypatch.setattr("ltxchain.memory.phase_timer.time", Mock(perf_counter=time.thread_time))
+    reports, start = [], time.thread_time()
     video = demo.txt2vid(RED, tmp_path / "a.mp4", frames=57, **SMALL, progress=lambda *report: reports.append(report))
-    wall = time.perf_counter() - start
+    whole = time.thread_time() - start
     assert [name for name in phase_names(video) if name != "load"] == ["plan", "text", "denoise", "decode"]
-    assert 0.9 * wall < sum(phase["seconds"] for phase in video.phases) <= wall
+    assert 0.9 * whole < sum(phase["seconds"] for phase in video.phases) <= whole
     denoising = [done / total for label, done, total in reports if label == "Denoising"]
     assert denoising == sorted(denoising) and (denoising[0], denoising[-1], len(denoising)) == (0, 1, 1 + 3 * 2)
 

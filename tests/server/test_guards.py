@@ -22,14 +22,14 @@ from ltxchain.server.settings import Limits
 from ltxchain.server.shapes import Film
 from tests.support import media_files
 from tests.support.outputs import BLUE, GREEN, RED
-from tests.support.servers import LONG, TOKEN, Server, film, sha256
+from tests.support.servers import LONG, PATIENCE, TOKEN, Server, film, sha256
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def stranger(server):
-    with httpx.Client(base_url=server.url, trust_env=False) as client:
+    with httpx.Client(base_url=server.url, timeout=PATIENCE, trust_env=False) as client:
         yield client
 
 
@@ -187,7 +187,9 @@ def test_no_request_that_the_document_allows_or_forbids_gets_a_5xx(tmp_path):
                 @settings(max_examples=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
                 @given(found.ok().as_strategy(generation_mode=mode))
                 def ask(case):
-                    answer = case.call(base_url=server.url, headers={"Authorization": f"Bearer {TOKEN}"})
+                    answer = case.call(
+                        base_url=server.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=PATIENCE
+                    )
                     case.validate_response(answer, checks=[not_a_server_error, response_schema_conformance])
                     assert str(tmp_path).encode() not in answer.content
 

@@ -9,7 +9,7 @@ import pytest
 
 import ltxchain
 from tests.support.outputs import BLUE, GREEN, RED
-from tests.support.servers import LONG, Server, film, sha256, until
+from tests.support.servers import LONG, PATIENCE, Server, film, sha256, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("two_steps")]
 
@@ -24,9 +24,11 @@ def test_ten_kills_lose_no_job_and_no_finished_chunk(demo, tmp_path):
     chance = random.Random(0)
     seen = {}
     jobs = []
+    interruptions = 0
     with Server(tmp_path / "root") as server:
-        for number in range(5):
-            asked = film(RED, GREEN, frames=25, output=f"{number}.mkv", overrides={"seed": 3})
+        while len(jobs) < 5 or interruptions < 3:  # On a fast machine, more kills come after their job has ended.
+            assert len(jobs) < 50
+            asked = film(RED, GREEN, frames=25, output=f"{len(jobs)}.mkv", overrides={"seed": 3})
             jobs.append(server.submit(asked))
             for victim in chance.sample(["worker", "server"], 2):
                 count = len(stored(server)) + chance.randrange(4)
@@ -39,19 +41,17 @@ def test_ten_kills_lose_no_job_and_no_finished_chunk(demo, tmp_path):
                     server.stop(kill=True)
                     server.start()
             jobs[-1] = server.ended(jobs[-1])
-            assert jobs[-1]["error"] is None
-        attempts = sum(event["event"] == "running" for job in jobs for event in server.events(job))
-        assert attempts > 7  # A kill may come just after its job has ended.
+            assert jobs[-1]["error"] is None, jobs[-1]["error"]["message"]
+            interruptions += sum(event["event"] == "running" for event in server.events(jobs[-1])) - 1
         assert seen.items() <= stored(server).items()
     local = demo.render(ltxchain.Track(**asked["track"], seed=3), tmp_path / "local.mkv", progress=False)
     assert {job["results"][0]["files"][0]["sha256"] for job in jobs} == {sha256(local.path.read_bytes())}
 
 
 def test_a_job_fails_at_the_second_death_that_may_be_its_doing_and_the_next_runs(tmp_path):
-    def kill_at_start(number):
+    def wait_for_start(number):
         starts = (event for event in server.events(doomed) if event["event"] == "started")
         assert len(list(islice(starts, number))) == number
-        server.kill_workers()
 
     with Server(tmp_path) as server:
         for worker in server.workers():
@@ -59,11 +59,17 @@ def test_a_job_fails_at_the_second_death_that_may_be_its_doing_and_the_next_runs
         doomed, next_one = server.submit(film(frames=LONG)), server.submit(film(BLUE, output="next.mp4"))
         server.wait_for(doomed, "running")
         server.kill_workers()  # before it could begin
-        kill_at_start(1)
-        kill_at_start(2)
+        wait_for_start(1)
+        server.kill_workers()
+        wait_for_start(2)
+        server.stop()
+        server.start(signal_seconds=PATIENCE)
+        wait_for_start(3)
+        server.kill_workers()
         server.stop()  # along with its workers, as by a service manager
         server.start()
-        kill_at_start(3)
+        wait_for_start(4)
+        server.kill_workers()
         assert "died twice" in server.ended(doomed)["error"]["message"]
         assert server.ended(next_one)["status"] == "completed"
         assert server.post("/v1/plan", film())["frames"] == 9

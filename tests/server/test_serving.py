@@ -34,13 +34,12 @@ def test_the_command_needs_only_a_model_and_keeps_torch_in_its_workers(tmp_path)
             assert url.startswith("http://127.0.0.1:")
             assert (kept.read_text().strip(), kept.stat().st_mode & 0o777) == (token, 0o600)
             headers = {"Authorization": f"Bearer {token}"}
-            checked = httpx.post(
-                f"{url}/v1/check", json={"one_shot": {"prompt": "a"}}, headers=headers, trust_env=False
-            )
+            shot = {"one_shot": {"prompt": "a"}}
+            checked = httpx.post(f"{url}/v1/check", json=shot, headers=headers, timeout=PATIENCE, trust_env=False)
             assert checked.status_code == 200
             workers = process.children()
-            has_torch = [any("libtorch" in part.path for part in one.memory_maps()) for one in (process, workers[0])]
-            assert has_torch == [False, True]
+            has_torch = [any("libtorch" in part.path for part in one.memory_maps()) for one in (process, *workers)]
+            assert not has_torch[0] and any(has_torch)  # The worker that gives prices may still be starting.
         finally:
             process.send_signal(signal.SIGINT)
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
@@ -88,7 +87,7 @@ def test_tls_and_another_name(tmp_path):
     trusting = ssl.create_default_context(cafile=tls["certificate"])
     with (
         Server(tmp_path / "root", allowed_hosts=["Card"], **tls) as server,
-        httpx.Client(base_url=server.url, verify=trusting, trust_env=False) as anyone,
+        httpx.Client(base_url=server.url, verify=trusting, timeout=PATIENCE, trust_env=False) as anyone,
     ):
         answers = [anyone.get("/health", headers={"Host": f"{name}:8760"}) for name in ("card", "another")]
         assert [answer.status_code for answer in answers] == [200, 403]

@@ -99,4 +99,4 @@ def test_mistakes_are_openais_errors(server, videos):
         assert [refusal.value.param] == list(changed)
     with pytest.raises(openai.AuthenticationError):
         videos.list(extra_headers={"Authorization": "Bearer wrong"})
-    assert httpx.get(f"{server.url}/health", trust_env=False).json() == {"status": "ok"}
+    assert httpx.get(f"{server.url}/health", timeout=PATIENCE, trust_env=False).json() == {"status": "ok"}

@@ -1,4 +1,4 @@
-"""A real server whose processes start in milliseconds. A fork server imports this once, and all are its forks."""
+"""A real server whose workers start in milliseconds, as its forks."""
 
 import gc
 import os
@@ -10,18 +10,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import ltxchain.pipeline.pipeline  # noqa: F401
-from ltxchain.server import worker, workers
+from ltxchain.server import runner, worker, workers
 from ltxchain.server.serving import serve
-from tests.support import doomed, recipes  # noqa: F401 (it imports the model's classes)
-
-gc.freeze()  # or each fork would copy every page as it looks for garbage
+from tests.support import recipes
 
 
-def run(settings, environment, threads, ready):
-    os.environ.update(environment)
-    torch.set_num_threads(threads)
+def run(settings, signal_seconds, ready):
     recipes.shorten(pytest.MonkeyPatch())
+    runner._SIGNAL_SECONDS = signal_seconds
     forking = partial(subprocess.Popen, preexec_fn=_become_worker)
     workers.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": forking})
     serve(settings, on_ready=lambda url, _: ready.send(url))
@@ -29,6 +25,9 @@ def run(settings, environment, threads, ready):
 
 def _become_worker():
     """In place of the command that would be run."""
+    gc.freeze()  # A file in the server's garbage would otherwise close a number that the worker has used again.
+    # torch rebuilds its pool at the first use after a fork, with no lock, and fails if two threads get there at once.
+    torch.set_num_threads(torch.get_num_threads())
     os.closerange(3, 4096)
     sys.stdin, sys.stdout, sys.stderr = (os.fdopen(number, mode) for number, mode in enumerate("rww"))
     worker.main()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import multiprocessing
-import os
 import subprocess
 import time
 from contextlib import suppress
@@ -11,15 +10,16 @@ from dataclasses import replace
 
 import httpx
 import psutil
-import torch
 
 from ltxchain.options import Options
+from ltxchain.server.job_queue import UNFINISHED
 from ltxchain.server.settings import Settings
+from tests.support import forked_server, forks
+from tests.support.forks import PATIENCE
 from tests.support.outputs import RED, SMALL
 
 TOKEN = "a-token-for-tests"
 LONG = 5000  # frames, which no test lets finish
-PATIENCE = 240  # seconds, after which a test has surely hung
 
 
 def sha256(data):
@@ -56,14 +56,10 @@ class Server:
         self._settings = Settings(Options.parse(model="demo", device="cpu", **options or {}), root, port=0, **settings)
         self.start()
 
-    def start(self):
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tests.support.forked_server"])
-        ours, theirs = context.Pipe()
-        environment = {**os.environ, "LTXCHAIN_TOKEN": TOKEN}
-        arguments = self._settings, environment, torch.get_num_threads(), theirs
-        self.process = context.Process(target=_run, args=arguments, daemon=True)
-        self.process.start()
+    def start(self, signal_seconds=0):
+        """That is how long it waits for a signal of its own, before it counts a worker's death against the job."""
+        ours, theirs = multiprocessing.Pipe()
+        self.process = forks.start(forked_server.run, self._settings, signal_seconds, theirs, LTXCHAIN_TOKEN=TOKEN)
         theirs.close()
         self.url = ours.recv()
         headers = {"Authorization": f"Bearer {TOKEN}"}
@@ -89,8 +85,14 @@ class Server:
         workers = self.workers()
         self.http.close()
         self.process.kill() if kill else self.process.terminate()
-        self.process.join(PATIENCE)
+        assert forks.status_of(self.process) is not None
         until(lambda: not any(map(_is_alive, workers)))
+
+    def cancel_all(self):
+        """A job that a test left would hold up all later tests."""
+        for job in self.get("/v1/jobs")["data"]:
+            if job["status"] in UNFINISHED:
+                self.post(f"/v1/jobs/{job['id']}/cancel")
 
     def __enter__(self):
         return self
@@ -124,14 +126,19 @@ class Server:
     def events(self, job, **headers):
         with self.http.stream("GET", f"/v1/jobs/{job['id']}/events", headers=headers) as answer:
             assert answer.headers["content-type"].startswith("text/event-stream")
+            deadline = time.monotonic() + PATIENCE
             for line in answer.iter_lines():
+                assert time.monotonic() < deadline  # A stuck job's stream is kept alive, and so never times out.
                 if line.startswith("data: "):
                     assert str(self.root) not in line
                     yield json.loads(line.removeprefix("data: "))
 
     def wait_for(self, job, name, **facts):
         wanted = {"event": name, **facts}.items()
-        return next(event for event in self.events(job) if wanted <= event.items())
+        for event in self.events(job):
+            if wanted <= event.items():
+                return event
+        raise AssertionError(f"The job's events ended without {dict(wanted)}.")
 
     def ended(self, job):
         return self.wait_for(job, "ended")["job"]
@@ -143,18 +150,13 @@ class Server:
         return self.post(f"/v1/jobs/{job['id']}/collected")["results"]
 
 
-def _run(*arguments):
-    from tests.support import forked_server
-
-    forked_server.run(*arguments)
-
-
 def _succeeded(answer):
     assert answer.status_code == 200, answer.text
     return answer
 
 
 def _is_alive(process):
+    """A process shows as a zombie once its first thread has ended, and holds its locks until its last has."""
     with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return False

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import random
+import shutil
 import time
 from contextlib import nullcontext
 
@@ -13,7 +14,7 @@ import ltxchain
 from ltxchain import Track
 from ltxchain.demo import scenes
 from ltxchain.model.denoiser import Denoiser
-from tests.support import doomed
+from tests.support import doomed, forks
 from tests.support.checkpoints import edited_demo
 from tests.support.media_files import tone, write_image, write_sound
 from tests.support.outputs import BLUE, GREEN, RED, SMALL, loaded_units, phase_names, reused, same
@@ -35,14 +36,16 @@ def uninterrupted(demo, script):
     return demo.render(script, script.with_suffix(".mkv"))
 
 
-def start_elsewhere(script, output, **limits):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.support.doomed"])
-    ours, theirs = context.Pipe()
-    process = context.Process(
-        target=doomed.render, args=(script, output, torch.get_num_threads(), theirs), kwargs=limits
-    )
-    process.start()
+@pytest.fixture
+def output(demo, script, uninterrupted, tmp_path):
+    """A finished film with its work folder, which starts as a copy so that nothing is rendered."""
+    shutil.copytree(f"{uninterrupted.path}.work", tmp_path / "a.mkv.work")
+    return demo.render(script, tmp_path / "a.mkv").path
+
+
+def start_elsewhere(script, output, largest_file=None):
+    ours, theirs = multiprocessing.Pipe()
+    process = forks.start(doomed.render, script, output, theirs, largest_file)
     theirs.close()
     ours.recv()
     return process, ours
@@ -55,7 +58,9 @@ def records(output):
 @pytest.mark.slow
 def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
     process, connection = start_elsewhere(script, tmp_path / "whole.mkv")
+    began = time.monotonic()
     assert connection.recv() == "finished"
+    record_seconds = (time.monotonic() - began) / len(records(uninterrupted.path))  # on this machine
     process.join()
     assert (tmp_path / "whole.mkv").read_bytes() == uninterrupted.path.read_bytes()
 
@@ -66,8 +71,8 @@ def test_killed_at_twenty_random_moments(demo, script, uninterrupted, tmp_path):
         # A moment is counted from a stored record, since by the clock nearly all would fall in the decode.
         wanted = moments.randint(0, len(records(uninterrupted.path)))
         while process.is_alive() and len(records(output)) < wanted:
-            time.sleep(0.005)
-        time.sleep(moments.uniform(0, 0.1))
+            time.sleep(record_seconds / 20)
+        time.sleep(moments.uniform(0, record_seconds))
         process.kill()
         process.join()
         assert not output.exists() or output.read_bytes() == uninterrupted.path.read_bytes()
@@ -95,6 +100,7 @@ def test_a_full_disk_loses_nothing(demo, script, uninterrupted, tmp_path):
     assert all(reused(resumed)) and same(resumed, uninterrupted)
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_finished_chunks_even_of_txt2vid(demo, tmp_path):
     def interrupt(label, *_):
         if "chunk 2, stage 2" in label.detail:
@@ -193,8 +199,7 @@ def test_a_resumed_render_starts_from_the_pieces_that_running_out_of_memory_led_
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + b"x" + data[-8:], lambda data: b""]
 )
-def test_damaged_files_are_made_again(demo, script, uninterrupted, tmp_path, damage):
-    output = demo.render(script, tmp_path / "a.mkv").path
+def test_damaged_files_are_made_again(demo, script, uninterrupted, output, tmp_path, damage):
     for path in [*records(output), tmp_path / "a.mkv.work" / "ltxchain.json"]:
         path.write_bytes(damage(path.read_bytes()))
     with pytest.warns(ltxchain.LtxchainWarning, match="damaged"):
@@ -211,7 +216,7 @@ def test_a_second_render_to_the_same_output_is_refused(demo, script, tmp_path):
             refusals.append(connection.recv())
             process.join()
 
-    assert demo.render(script, tmp_path / "a.mkv", progress=try_again).path.exists()
+    assert demo.txt2vid(RED, tmp_path / "a.mkv", frames=9, **SMALL, progress=try_again).path.exists()
     assert "is being rendered by another process" in refusals[0]
 
 
@@ -224,10 +229,9 @@ def test_cleaning_up_removes_only_what_ltxchain_wrote(demo, tmp_path):
     assert {path.name for path in folder.iterdir()} == theirs
 
 
-def test_a_quick_try_does_not_clear_away_a_films_work(demo, script, tmp_path):
-    demo.render(script, tmp_path / "a.mkv")
-    demo.txt2vid(RED, tmp_path / "a.mkv", frames=25, **SMALL)
-    assert all(reused(demo.render(script, tmp_path / "a.mkv")))
+def test_a_quick_try_does_not_clear_away_a_films_work(demo, script, output):
+    demo.txt2vid(RED, output, frames=25, **SMALL)
+    assert all(reused(demo.render(script, output)))
 
 
 def test_an_error_from_the_callers_function_stops_a_batch_as_it_is(demo, script, tmp_path):
@@ -239,8 +243,7 @@ def test_an_error_from_the_callers_function_stops_a_batch_as_it_is(demo, script,
         demo.render_all({tmp_path / "a.mkv": script, tmp_path / "b.mkv": script}, progress=stop)
 
 
-def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, tmp_path):
-    output = demo.render(script, tmp_path / "a.mkv").path
+def test_a_work_folder_from_a_later_release_is_left_alone(demo, script, output, tmp_path):
     (tmp_path / "a.mkv.work" / "ltxchain.json").write_text('{"format_version": 4}')
     before = records(output)
     with pytest.raises(ltxchain.InputError, match=r"has format 4.*Upgrade"):
