@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The models are tiny, so two processes of one thread beat one of two. tests/conftest.py puts the files in order.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # LTXCHAIN_TEST_BF16=native or emulated runs the tests as on such a CPU. This takes the answer to R's workers too.
 ifdef LTXCHAIN_TEST_BF16
@@ -26,7 +28,7 @@ studio: setup
 	$(BIN)/ltxchain studio demo.toml --model demo
 
 check: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # The linters and R each keep one core busy, so they run side by side.
 test: setup
@@ -49,9 +51,8 @@ node_modules/.installed: package.json package-lock.json
 lint-page: node_modules/.installed
 	npm run --silent check
 
-# The models are tiny, so two processes of one thread beat one of two.
 test-python: setup node_modules/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST)
 
 test-r: setup
 	LTXCHAIN_PYTHON="$(CURDIR)/$(BIN)/python" sh r-package/tools/check.sh

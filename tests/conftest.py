@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,22 @@ os.environ.pop("LTXCHAIN_SERVER", None)  # which would send the renders to a dev
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These start first, so that both workers end together. Each takes about a minute or more.
+LONGEST_FILES = [
+    "placement/test_forecast.py",
+    "kernels/test_triton_code.py",
+    "pipeline/test_launch.py",
+    "pipeline/test_revising.py",
+    "demo/test_demo.py",
+    "placement/test_placement.py",
+    "work/test_resume.py",
+    "pipeline/test_film.py",
+    "test_benchmarks.py",
+    "pipeline/test_rough_use.py",
+    "work/test_sources.py",
+    "tuning/test_compile.py",
+]
+
 
 def pytest_configure(config):
     """LTXCHAIN_TEST_BF16=native or emulated runs the tests as on such a CPU, where `auto` chooses otherwise."""
@@ -23,6 +40,12 @@ def pytest_configure(config):
         Device.emulates_bf16 = property(lambda device: device.is_cpu and answer == "emulated")
         folders = str(config.rootpath / "tests/other_cpu"), os.environ.get("PYTHONPATH")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))  # for child processes
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    places = {config.rootpath / "tests" / name: place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 def pytest_runtest_setup(item):
@@ -37,6 +60,13 @@ def _private_cache_and_no_hub(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Closing a pipeline collects garbage. This spares it the million objects of the libraries and earlier modules."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -55,6 +85,12 @@ def two_steps():
     with pytest.MonkeyPatch.context() as patch:
         recipes.shorten(patch)
         yield
+
+
+@pytest.fixture
+def two_steps_here(monkeypatch):
+    """For one such test in another module."""
+    recipes.shorten(monkeypatch)
 
 
 @pytest.fixture

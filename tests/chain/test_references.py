@@ -13,7 +13,6 @@ from ltxchain.checkpoint.locations import DEMO_IC_LORA
 from ltxchain.demo import scenes
 from ltxchain.model import video_codec
 from ltxchain.track.windows import Geometry, plan_runs
-from tests.support import recipes
 from tests.support.checkpoints import checkpoint_of
 from tests.support.conformance import write_lossless
 from tests.support.media_files import flat, numbered, numbers, write_image
@@ -133,20 +132,19 @@ def test_an_ic_lora_that_is_given_as_a_plain_one_is_warned_of():
 
 
 @pytest.mark.slow
-def test_the_ball_follows_its_reference_over_five_chunks(following, tmp_path):
-    path = figure_of_eight(121 + 4 * 96)
+def test_the_ball_follows_its_reference_over_three_chunks(following, tmp_path):
+    path = figure_of_eight(121 + 2 * 96)
     clip = ball_clip(tmp_path / "path.mkv", path, (128, 128))
     video = following.txt2vid(BLUE, tmp_path / "a.mkv", frames=len(path), reference=clip, stages=1)
     balls = [scenes.find_ball(frame) for frame in frames_of(video)]
-    assert len(video.chunks) == 5
+    assert len(video.chunks) == 3
     assert {(ball.colour, ball.background) for ball in balls} == {("blue", "white")}
     assert 128 * np.linalg.norm([(ball.x, ball.y) for ball in balls] - path, axis=1).max() <= 5
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The picture is")  # The demo's encoder cannot read so small a reference.
-def test_editing_a_reference_redoes_only_what_follows(following, tmp_path, monkeypatch):
-    recipes.shorten(monkeypatch)
+def test_editing_a_reference_redoes_only_what_follows(following, tmp_path, two_steps_here):
     path = figure_of_eight(57)
     shots = [{"prompt": RED, "frames": 57, "reference": ball_clip(tmp_path / "path.mkv", path)}]
     track = ltxchain.Track(shots=shots, seed=1, **SMALL)

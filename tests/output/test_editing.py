@@ -117,6 +117,7 @@ def test_a_dissolve_mixes_the_handles_across_its_cut(demo, render, takes, sounds
     assert_array_equal(sound_of(part), video.read_sound(24))
 
 
+@pytest.mark.slow
 def test_a_take_and_a_preview_show_their_shot_alone(demo, render, takes, tmp_path):
     track = film(card({"title": "One"}), A | {"join": "fade"}, B | DISSOLVE)
     tried = demo.takes(track, tmp_path / "takes", shot="b", n=1, work=tmp_path / "other", progress=False)

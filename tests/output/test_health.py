@@ -88,6 +88,7 @@ def tamper_with(monkeypatch, change):
     monkeypatch.setattr(Denoiser, "denoise", tampered)
 
 
+@pytest.mark.usefixtures("two_steps_here")
 def test_a_nan_stops_at_its_chunk_and_keeps_those_before(demo, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         tamper_with(patch, lambda number, latents: number == 1 and latents[-1, 0, 0].fill_(torch.nan))
@@ -102,12 +103,14 @@ def test_a_nan_stops_at_its_chunk_and_keeps_those_before(demo, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("tensor", "what"), [("vae.decoder.conv_out.conv.bias", "picture"), ("vocoder.vocoder.conv_pre.bias", "sound")]
 )
+@pytest.mark.usefixtures("two_steps_here")
 def test_a_decoder_that_gives_nan_is_not_written_as_black(tmp_path, tensor, what):
     model = edited_demo(tmp_path / "m", lambda tensors, _: tensors[tensor].fill_(torch.nan))
     with pytest.raises(LtxchainError, match=f"decoded {what} is non-finite"):
         ltxchain.txt2vid(RED, tmp_path / "a.mp4", frames=9, **SMALL, model=model)
 
 
+@pytest.mark.usefixtures("two_steps_here")
 def test_a_flat_render_is_in_its_result(tmp_path):
     model = edited_demo(
         tmp_path / "m",

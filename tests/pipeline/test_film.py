@@ -20,6 +20,8 @@ from tests.support.outputs import BLUE, GREEN, RED, SMALL, colours, frames_of, p
 STORY = Path(__file__).parents[2] / "docs" / "examples" / "story.toml"
 NEAR = 0.08  # of the picture's side: half the ball's radius
 
+plumbing = pytest.mark.usefixtures("two_steps_here")
+
 
 def distance(frame, position):
     ball = scenes.find_ball(frame)
@@ -80,13 +82,15 @@ def test_a_lone_frame_from_an_image(demo, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("position", [(0.25, 0.7), (0.75, 0.3)])
-def test_a_keyframe_in_a_later_window_puts_the_ball_where_it_has_it(demo, tmp_path, position):
-    image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", position))
-    frames = frames_of(demo.txt2vid(RED, tmp_path / "a.mkv", frames=217, keyframes=[{"at": 8, "image": image}]))
-    assert len(frames) == 217 and distance(frames[192], position) < NEAR
+def test_a_keyframe_in_a_later_window_puts_the_ball_where_it_has_it(demo, tmp_path):
+    for position in (0.25, 0.7), (0.75, 0.3):  # They share their first window.
+        image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", position))
+        video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=217, keyframes=[{"at": 8, "image": image}], keep_work=True)
+        frames = frames_of(video)
+        assert len(frames) == 217 and distance(frames[192], position) < NEAR
 
 
+@plumbing
 def test_a_keyframes_strength_and_time_reach_both_stages(demo, tmp_path, given_stages):
     image = write_image(tmp_path / "a.png", scenes.draw_frame("red", "black", (0.5, 0.5)))
     keyframes = [{"at": 3, "image": image, "strength": 0.75}]  # frame 72, and the second window starts at frame 32
@@ -110,6 +114,7 @@ def test_footage_is_continued_and_left_out(demo, tmp_path, given_stages, start, 
     assert [int((stage.audio_mask == 0).sum()) for stage in given_stages] == [26 * sound] * 2
 
 
+@plumbing
 def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo, tmp_path, jobs):
     footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(30)))
     video = demo.txt2vid(RED, tmp_path / "a.mkv", frames=20, size="64x64", video=footage, keep_work=True)
@@ -126,6 +131,7 @@ def test_the_output_starts_with_the_frame_and_the_sample_after_the_footage(demo,
     assert np.abs(samples[:, 50_000:90_000] - sound_of(video)).max() < 1e-6
 
 
+@plumbing
 def test_short_footage_is_padded_with_a_warning(demo, tmp_path):
     footage = write_clip(tmp_path / "in.mp4", scenes.draw_clip("red", "black", scenes.path(3)))
     with pytest.warns(LtxchainWarning, match="in.mp4"):
@@ -134,6 +140,7 @@ def test_short_footage_is_padded_with_a_warning(demo, tmp_path):
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(44_100, 2), (48_000, 1)])
+@plumbing
 def test_a_soundtrack_sets_the_length_and_keeps_its_bandwidth(demo, tmp_path, given_stages, rate, channels):
     song = tone(12_000, 1.51, rate, channels)
     video = demo.txt2vid(RED, tmp_path / "a.mkv", **SMALL, audio=write_sound(tmp_path / "song.wav", song, rate))
@@ -143,6 +150,8 @@ def test_a_soundtrack_sets_the_length_and_keeps_its_bandwidth(demo, tmp_path, gi
     assert all(stage.frozen_audio and not stage.audio_mask.any() for stage in given_stages)
 
 
+@pytest.mark.slow
+@plumbing
 def test_each_window_hears_its_own_part_of_the_soundtrack(demo, tmp_path, given_stages):
     """Also across a cut, and when footage comes before the song's start."""
     song = np.concatenate([scenes.tone("red", 3), scenes.tone("yellow", 2)], axis=1)
@@ -159,6 +168,7 @@ def test_each_window_hears_its_own_part_of_the_soundtrack(demo, tmp_path, given_
     assert abs(nearest(second).index(2) - 25) <= 1  # a second after the cut
 
 
+@plumbing
 def test_a_track_longer_than_its_soundtrack_says_so(demo, tmp_path):
     with pytest.warns(LtxchainWarning, match=r"lasts 0.5 s of the track's 1 s, and silence follows"):
         video = demo.txt2vid(
@@ -187,6 +197,7 @@ def test_a_retake_changes_its_range_and_nothing_else(demo, tmp_path, jobs):
             assert (old != new).flatten(1).any(dim=1).nonzero().flatten().tolist() == list(retaken)
 
 
+@plumbing
 def test_a_retake_stops_at_a_cut_and_leaves_a_soundtrack_alone(demo, tmp_path, given_stages):
     song = write_sound(tmp_path / "song.wav", tone(440, 2))
     shots = [{"prompt": RED, "seconds": 1}, {"prompt": BLUE, "join": "cut"}]

@@ -67,6 +67,7 @@ def prices(plan):
     return {shot["name"]: (shot["new"], shot["reused"], shot["why"]) for shot in plan.shots}
 
 
+@pytest.mark.slow
 def test_in_a_pinned_film_only_an_inserted_shot_is_rendered(render):
     before = pictures(render(pinned(A, B, C)))
     for shots, new in [((A, D, B, C), {"d"}), ((A, C), set()), ((C, B, A), set())]:
@@ -92,6 +93,7 @@ def test_a_name_never_reaches_the_picture(render):
     assert all(chunk["reused"] for chunk in render(film(A | {"name": "x"}, B | {"name": None})).chunks)
 
 
+@pytest.mark.slow
 def test_moved_shots_are_announced_and_pinning_keeps_their_takes(demo, render, tmp_path):
     script, work, said = tmp_path / "my film.toml", tmp_path / "w", []
     film(A, B, C).save(script)
@@ -266,6 +268,7 @@ def test_the_bar_names_the_shot_and_the_chunk(render):
     assert "shot 1 ('a'), chunk 2, stage 1" in details
 
 
+@pytest.mark.slow
 def test_a_mix_costs_nothing_and_a_line_recorded_again_costs_its_shot(render, tmp_path):
     def narrated(hertz, **keys):
         line = write_sound(tmp_path / "line.wav", tone(hertz, 1))

@@ -45,6 +45,7 @@ def test_every_shot_gets_takes_and_a_sheet_that_begins_with_the_films_own(demo):
 
 
 @pytest.mark.filterwarnings("ignore::ltxchain.LtxchainWarning")
+@pytest.mark.slow
 def test_a_take_that_fails_costs_only_its_own_sheet_and_the_rest_is_kept(demo, monkeypatch):
     Path("t").mkdir()
     Path("t/red-in-film.mp4").write_text("mine")

@@ -108,11 +108,16 @@ def test_a_branch_is_the_fused_weights_within_rounding_and_adds_nothing_to_the_c
     assert torch.equal(before, after)
 
 
-@pytest.mark.parametrize("residency", ["resident", "cycled", "streamed"])
-def test_residency_changes_no_branch_and_none_stays_on_the_device(loras, residency):
+@pytest.fixture(scope="module")
+def on_the_cpu(loras):
     combinations = loras, loras[:1], [], loras
     with ltxchain.load("demo", device="cpu", precision="fp32") as pipe:
-        expected = velocities(pipe, *combinations)
+        return combinations, velocities(pipe, *combinations)
+
+
+@pytest.mark.parametrize("residency", ["resident", "cycled", "streamed"])
+def test_residency_changes_no_branch_and_none_stays_on_the_device(on_the_cpu, residency):
+    combinations, expected = on_the_cpu
     ledger = second_device.new_ledger()
     with ltxchain.load("demo", device=second_device.NAME, precision="fp32", residency=residency) as pipe:
         velocities(pipe, [])

@@ -254,6 +254,7 @@ def test_deeply_nested_notes_count_as_damage(render):
         assert all(reused(render()))
 
 
+@pytest.mark.slow
 def test_the_bookkeeping_of_previews_grows_no_faster_than_the_film(render, monkeypatch):
     placed, place = [], Timeline.place
     monkeypatch.setattr(Timeline, "place", lambda *arguments: placed.append(1) or place(*arguments))

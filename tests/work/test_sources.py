@@ -78,6 +78,13 @@ def render(model, output, work, **options):
     return video
 
 
+@pytest.fixture(scope="module")
+def sound(two_steps, tmp_path_factory):
+    """The film of undamaged files in an empty folder."""
+    folder = tmp_path_factory.mktemp("sound")
+    return render("demo", folder / "sound.mkv", folder / "work")
+
+
 def test_a_digest_is_of_every_block_however_the_file_was_read(model, hashed):
     content = model.read_bytes()
     blocks = (hashlib.sha256(content[start : start + 2**20]).digest() for start in range(0, len(content), 2**20))
@@ -155,19 +162,19 @@ def test_a_process_that_loses_a_name_to_another_copy_converts_its_own(model, cac
         ("gemma/model.safetensors", "mlp"),
     ],
 )
-def test_a_repaired_file_gives_the_film_of_an_empty_folder(tmp_path, model, name, part):
+def test_a_repaired_file_gives_the_film_of_an_empty_folder(tmp_path, model, sound, name, part):
     make_hole(model.parent / name, part)
     damaged = render(model, tmp_path / "damaged.mkv", tmp_path / "work")
     repair(model, name)
     repaired = render(model, tmp_path / "repaired.mkv", tmp_path / "work")
     assert not same(repaired, damaged)
-    assert same(repaired, render("demo", tmp_path / "sound.mkv", tmp_path / "empty"))
+    assert same(repaired, sound)
     assert reused(render("demo", tmp_path / "again.mkv", tmp_path / "work")) == [True]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["tokenizer.json", "config.json"])
-def test_gemmas_tokenizer_and_config_count(tmp_path, model, name):
+def test_gemmas_tokenizer_and_config_count(tmp_path, model, sound, name):
     path = model.parent / "gemma" / name
     content = json.loads(path.read_text())
     if name == "config.json":
@@ -179,7 +186,7 @@ def test_gemmas_tokenizer_and_config_count(tmp_path, model, name):
     render(model, tmp_path / "wrong.mkv", tmp_path / "work")
     repair(model, f"gemma/{name}")
     corrected = render(model, tmp_path / "corrected.mkv", tmp_path / "work")
-    assert reused(corrected) == [False] and same(corrected, render("demo", tmp_path / "a.mkv", tmp_path / "empty"))
+    assert reused(corrected) == [False] and same(corrected, sound)
 
 
 @pytest.mark.slow
@@ -195,7 +202,7 @@ def test_a_folder_serves_another_copy_on_another_machine_unless_its_record_is_da
 
 
 @pytest.mark.slow
-def test_prompts_stored_before_the_first_chunk_are_not_taken_for_a_repaired_files(tmp_path, model):
+def test_prompts_stored_before_the_first_chunk_are_not_taken_for_a_repaired_files(tmp_path, model, sound):
     def stop(label, done, total):
         if label == "Denoising" and done:
             raise KeyboardInterrupt
@@ -206,7 +213,7 @@ def test_prompts_stored_before_the_first_chunk_are_not_taken_for_a_repaired_file
     assert list((tmp_path / "work").glob("*.safetensors"))
     repair(model)
     repaired = render(model, tmp_path / "a.mkv", tmp_path / "work")
-    assert same(repaired, render("demo", tmp_path / "b.mkv", tmp_path / "empty"))
+    assert same(repaired, sound)
 
 
 @pytest.mark.slow
