@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
 from filelock import FileLock, Timeout
 
 from ltxchain.base.errors import LtxchainError, LtxchainWarning
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ltxchain.pipeline.pipeline import Pipeline
 
 _LOCK_SECONDS = 120
+_NICENESS = 10
 
 
 class _Cancelled(BaseException):
@@ -85,6 +87,8 @@ class _Worker(Listener):
 
         match task:
             case Load(options, planning, lock):
+                if not planning:
+                    _give_way()
                 if lock:
                     self._lock = _acquired(lock)
                 self._pipeline = Pipeline(options, planning)
@@ -114,6 +118,14 @@ class _Worker(Listener):
                 self._to_server.flush()
             except BrokenPipeError:
                 os._exit(0)
+
+
+def _give_way() -> None:
+    """A render can fill every core for an hour, and someone waits for each price and each answer."""
+    if sys.platform == "win32":
+        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        os.nice(_NICENESS)
 
 
 def _acquired(path: Path) -> FileLock:

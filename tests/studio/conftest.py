@@ -1,6 +1,5 @@
 import pytest
 
-from ltxchain.server.job_queue import UNFINISHED
 from tests.support.servers import Server
 from tests.support.studios import SCRIPT, Studio
 
@@ -25,6 +24,4 @@ def open_studio(server, tmp_path):
     yield open_studio
     for studio in opened:
         studio.stop()
-    for job in server.get("/v1/jobs")["data"]:  # One that a test left would hold up all later tests.
-        if job["status"] in UNFINISHED:
-            server.post(f"/v1/jobs/{job['id']}/cancel")
+    server.cancel_all()
