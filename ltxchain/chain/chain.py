@@ -190,7 +190,7 @@ class Chain:
 
     @cached_property
     def _may_be_format_1(self) -> bool:
-        """Looking for such a record hashes its prompt's embeddings, which are 13 MB with the real model."""
+        """Looking for such a record builds and hashes the inputs of every stage once more."""
         return self._keys.could_be_format_1 and self._store.manifest().may_hold_format_1
 
     def _format_1(self, run: int, absent: Set[TensorFile]) -> Stored:

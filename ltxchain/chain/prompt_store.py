@@ -1,6 +1,5 @@
 """The embeddings of a track's prompts: those that the caller gave, and those in the work folder."""
 
-from ltxchain.checkpoint.formats.records import EMBEDDINGS
 from ltxchain.model import embeds
 from ltxchain.model.embeds import ConnectorEmbeds
 from ltxchain.work.keys import Keys
@@ -15,7 +14,7 @@ class PromptStore:
         self._digests = {given.prompt: embeds.digest(given)} if given else {}
 
     def has(self, prompt: str) -> bool:
-        return prompt in self._given or self._store.has(self._keys.prompt(prompt), EMBEDDINGS)
+        return prompt in self._given or self._store.has_embeds(self._keys.prompt(prompt))
 
     def get(self, prompt: str) -> ConnectorEmbeds:
         return self._given.get(prompt) or self._store.embeds(self._keys.prompt(prompt))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -144,17 +144,12 @@ class Store:
         with self.writing(), replacing(self.folder / _MANIFEST) as partial:
             partial.write_text(json.dumps(manifest, indent=2))
 
-    def has(self, key: str, kind: str = LATENTS) -> bool:
-        """Whether it is there and whole."""
-        if key not in self._used and self._path(key).exists():
-            try:
-                if kind == EMBEDDINGS:
-                    self._embeds_digest(key)
-                else:
-                    self._read(key)
-            except (InputError, OSError):
-                warn(f"A damaged file in {quote(self.folder)} is being made again.")
-        return key in self._used
+    def has(self, key: str) -> bool:
+        """Whether the record is there and whole."""
+        return self._is_whole(key, self._read)
+
+    def has_embeds(self, key: str) -> bool:
+        return self._is_whole(key, self._embeds_digest)
 
     def get(self, key: str) -> Record:
         if key not in self._recent:
@@ -215,6 +210,14 @@ class Store:
 
     def _removed(self) -> LtxchainError:
         return LtxchainError(f"The work folder {quote(self.folder)} was removed during the render. Run it again.")
+
+    def _is_whole(self, key: str, read: Callable[[str], object]) -> bool:
+        if key not in self._used and self._path(key).exists():
+            try:
+                read(key)
+            except (InputError, OSError):
+                warn(f"A damaged file in {quote(self.folder)} is being made again.")
+        return key in self._used
 
     def _read(self, key: str) -> None:
         record, _ = _checked_record(self._path(key), LATENTS)
